@@ -1,0 +1,73 @@
+/* PM4 packet definitions for compute queues. Source: Linux amdgpu/nvd.h and soc15d.h. */
+#pragma once
+
+#define PM4_HEADER(opcode, payload_dwords) \
+    (3u << 30 | ((payload_dwords) - 1u) << 16 | (unsigned)(opcode) << 8)
+#define PM4_HEADER_COMPUTE (1u << 1)
+#define PM4_NOP_DWORD 0xFFFF1000u /* a NOP with no payload */
+
+enum pm4_opcode {
+    PM4_NOP = 0x10,
+    PM4_DISPATCH_DIRECT = 0x15,
+    PM4_DISPATCH_INDIRECT = 0x16,
+    PM4_ATOMIC_MEM = 0x1E,
+    PM4_COND_EXEC = 0x22,
+    PM4_PRED_EXEC = 0x23,
+    PM4_WRITE_DATA = 0x37,
+    PM4_WAIT_REG_MEM = 0x3C,
+    PM4_INDIRECT_BUFFER = 0x3F,
+    PM4_COPY_DATA = 0x40,
+    PM4_EVENT_WRITE = 0x46,
+    PM4_RELEASE_MEM = 0x49,
+    PM4_DMA_DATA = 0x50,
+    PM4_ACQUIRE_MEM = 0x58,
+    PM4_SET_SH_REG = 0x76,
+    PM4_WAIT_REG_MEM64 = 0x93,
+    PM4_PROTECTED_FENCE_SIGNAL = 0xD0, /* Mesa pm4_it_opcodes_gfx11.h */
+};
+
+/* The event dword of EVENT_WRITE and RELEASE_MEM. */
+#define PM4_EVENT(type, index) ((type) | (index) << 8)
+#define PM4_EVENT_CS_PARTIAL_FLUSH 0x07u
+#define PM4_EVENT_CACHE_FLUSH_AND_INV_TS 0x14u
+#define PM4_EVENT_BOTTOM_OF_PIPE_TS 0x28u
+#define PM4_EVENT_INDEX_PARTIAL_FLUSH 4u
+#define PM4_EVENT_INDEX_END_OF_PIPE 5u
+
+/* RELEASE_MEM's cache actions from gfx10 on, in its event dword. */
+#define PM4_RELEASE_GLM_WB (1u << 12)
+#define PM4_RELEASE_GLM_INV (1u << 13)
+#define PM4_RELEASE_GLV_INV (1u << 14)
+#define PM4_RELEASE_GL1_INV (1u << 15)
+#define PM4_RELEASE_GL2_INV (1u << 20)
+#define PM4_RELEASE_GL2_WB (1u << 21)
+#define PM4_RELEASE_SEQ_FORWARD (1u << 22)
+#define PM4_RELEASE_POLICY_BYPASS (3u << 25)
+
+/* RELEASE_MEM's select dword. */
+#define PM4_RELEASE_DATA_32 (1u << 29)
+#define PM4_RELEASE_DATA_64 (2u << 29)
+#define PM4_RELEASE_DATA_CLOCK (3u << 29)
+#define PM4_RELEASE_INTERRUPT_AFTER_WRITE (2u << 24)
+#define PM4_RELEASE_CONFIRM_WRITE (3u << 24)
+
+/* ACQUIRE_MEM's GCR_CNTL dword from gfx10 on. */
+#define PM4_GCR_GLI_INV (1u << 0) /* instruction cache */
+#define PM4_GCR_GLM_WB (1u << 4)  /* metadata cache */
+#define PM4_GCR_GLM_INV (1u << 5)
+#define PM4_GCR_GLK_WB (1u << 6) /* scalar cache */
+#define PM4_GCR_GLK_INV (1u << 7)
+#define PM4_GCR_GLV_INV (1u << 8) /* vector cache */
+#define PM4_GCR_GL1_INV (1u << 9)
+#define PM4_GCR_GL2_INV (1u << 14)
+#define PM4_GCR_GL2_WB (1u << 15)
+
+/* WAIT_REG_MEM's first dword. */
+#define PM4_WAIT_EQUAL 3u
+#define PM4_WAIT_AT_LEAST 5u
+#define PM4_WAIT_ON_MEMORY (1u << 4)
+
+/* INDIRECT_BUFFER's control dword, above the size in dwords. */
+#define PM4_IB_CHAIN (1u << 20)
+#define PM4_IB_VALID (1u << 23)
+#define PM4_IB_INHERIT_VMID (1u << 30)

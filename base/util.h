@@ -1,0 +1,23 @@
+/* Small arithmetic shared by every layer. */
+#pragma once
+
+#include <stdint.h>
+
+#define KRM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define KRM_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define KRM_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#define KRM_KIB(n) ((uint64_t)(n) << 10)
+#define KRM_MIB(n) ((uint64_t)(n) << 20)
+#define KRM_GIB(n) ((uint64_t)(n) << 30)
+
+static inline uint64_t krm_div_up(uint64_t value, uint64_t divisor)
+{
+    return value / divisor + (value % divisor != 0);
+}
+
+/* `alignment` is a power of two. */
+static inline uint64_t krm_align_up(uint64_t value, uint64_t alignment)
+{
+    return (value + alignment - 1) & ~(alignment - 1);
+}

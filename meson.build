@@ -1,0 +1,33 @@
+project('kermes', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c17', 'buildtype=release', 'debug=true', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wvla', '-Wstrict-prototypes', language: 'c')
+
+# Private headers are named from the root ("base/pm4.h"), public ones as <kermes/kermes.h>.
+public_includes = include_directories('include')
+includes = [public_includes, include_directories('.', 'base/shim')]
+
+libm = cc.find_library('m')
+threads = dependency('threads')
+libdrm = dependency('libdrm', include_type: 'system')
+libdrm_amdgpu = dependency('libdrm_amdgpu', include_type: 'system')
+libelf = dependency('libelf', include_type: 'system')
+jansson = dependency('jansson', include_type: 'system')
+
+# Device code: append '-mcpu=CHIP' to make a custom_target's command, and name its depfile.
+clang = find_program('clang-22')
+device_compile = [
+  clang, '--target=amdgcn-amd-amdhsa', '-nogpulib', '-std=c23', '-O3',
+  '-Wall', '-Wextra', '-Werror',
+  '-I', meson.project_source_root() / 'include', '-I', meson.project_source_root(),
+  '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
+]
+
+subdir('vgpu')
+subdir('tools')
+subdir('tests')

@@ -1,0 +1,5 @@
+krm = executable('krm', 'main.c', 'sim.c',
+  include_directories: includes,
+  dependencies: [jansson],
+  install: true,
+)
