@@ -1,5 +1,6 @@
 /* What a kernel written in C23 needs: indices, shared memory and barriers. Compile with
- *     clang-22 --target=amdgcn-amd-amdhsa -mcpu=gfx1100 -nogpulib -std=c23 -O3 k.c -o k.co */
+ *     clang-22 --target=amdgcn-amd-amdhsa -mcpu=gfx1100 -nogpulib -ffreestanding \
+ *         -std=c23 -O3 kernel.c -o kernel.co */
 #pragma once
 
 #ifndef __AMDGCN__
