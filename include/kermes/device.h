@@ -12,9 +12,9 @@
 
 /* Starts a kernel that is launched with at most `threads` threads in a block. The bound is
  * required: the compiler's default of 1,024 holds a kernel to fewer registers. */
-#define KRM_KERNEL(threads)                                                 \
-    [[clang::amdgpu_kernel, clang::amdgpu_flat_work_group_size(1, threads), \
-      gnu::visibility("protected")]] void
+#define KRM_KERNEL(threads)                                                \
+    __attribute__((amdgpu_kernel, amdgpu_flat_work_group_size(1, threads), \
+                   visibility("protected"))) void
 
 #define KRM_DEVICE [[gnu::always_inline, maybe_unused]] static inline
 
