@@ -65,3 +65,93 @@ struct uapi_userq_signal {
     uint32_t num_bo_read_handles, num_bo_write_handles;
 };
 #define UAPI_USERQ_SIGNAL DRM_IOWR(DRM_COMMAND_BASE + 0x17, struct uapi_userq_signal)
+
+struct uapi_userq_sdma_mqd {
+    uint64_t csa_va;
+};
+
+/* With num_fences zero, the kernel only counts them. */
+struct uapi_userq_wait {
+    uint32_t waitq_id, pad;
+    uint64_t syncobj_handles, syncobj_timeline_handles, syncobj_timeline_points;
+    uint64_t bo_read_handles, bo_write_handles;
+    uint16_t num_syncobj_timeline_handles, num_fences;
+    uint32_t num_syncobj_handles, num_bo_read_handles, num_bo_write_handles;
+    uint64_t out_fences;
+};
+struct uapi_userq_fence_info {
+    uint64_t va, value;
+};
+#define UAPI_USERQ_WAIT DRM_IOWR(DRM_COMMAND_BASE + 0x18, struct uapi_userq_wait)
+
+/* drm_amdgpu_gem_va as of Linux 6.16. */
+struct uapi_gem_va {
+    uint32_t handle, pad, operation, flags;
+    uint64_t va_address, offset_in_bo, map_size;
+    uint64_t vm_timeline_point;
+    uint32_t vm_timeline_syncobj_out, num_syncobj_handles;
+    uint64_t input_fence_syncobj_handles;
+};
+#define UAPI_GEM_VA DRM_IOWR(DRM_COMMAND_BASE + DRM_AMDGPU_GEM_VA, struct uapi_gem_va)
+
+#define UAPI_GEM_CREATE_COHERENT (1u << 13)
+#define UAPI_GEM_CREATE_UNCACHED (1u << 14)
+#define UAPI_GEM_CREATE_EXT_COHERENT (1u << 15)
+#define UAPI_GEM_CREATE_GFX12_DCC (1u << 16)
+
+#define UAPI_INFO_MAX_IBS 0x22u
+#define UAPI_INFO_GPUVM_FAULT 0x23u
+#define UAPI_INFO_UQ_FW_AREAS 0x24u
+struct uapi_gpuvm_fault {
+    uint64_t addr;
+    uint32_t status, vmhub;
+};
+
+/* Sync objects, Linux 6.6 and later. */
+struct uapi_syncobj_eventfd {
+    uint32_t handle, flags;
+    uint64_t point;
+    int32_t fd;
+    uint32_t pad;
+};
+#define UAPI_SYNCOBJ_EVENTFD DRM_IOWR(0xcf, struct uapi_syncobj_eventfd)
+#define UAPI_SYNCOBJ_WAIT_DEADLINE (1u << 3)
+struct uapi_syncobj_handle {
+    uint32_t handle, flags;
+    int32_t fd;
+    uint32_t pad;
+    uint64_t point;
+};
+#define UAPI_SYNCOBJ_HANDLE_TO_FD DRM_IOWR(0xc1, struct uapi_syncobj_handle)
+#define UAPI_SYNCOBJ_FD_TO_HANDLE DRM_IOWR(0xc2, struct uapi_syncobj_handle)
+#define UAPI_SYNCOBJ_HANDLE_TIMELINE (1u << 1)
+
+/* KFD 1.12 */
+struct uapi_kfd_export_dmabuf {
+    uint64_t handle;
+    uint32_t flags, dmabuf_fd;
+};
+#define UAPI_KFD_EXPORT_DMABUF AMDKFD_IOWR(0x24, struct uapi_kfd_export_dmabuf)
+#define UAPI_KFD_ALLOC_EXT_COHERENT (1u << 24)
+
+/* KFD 1.14: kfd_event_data with the age of a signal event. */
+struct uapi_kfd_event_data {
+    union {
+        struct kfd_hsa_memory_exception_data memory_exception_data;
+        struct kfd_hsa_hw_exception_data hw_exception_data;
+        uint64_t last_event_age;
+    };
+    uint64_t extension;
+    uint32_t event_id, pad;
+};
+
+/* kfd_ioctl_create_queue_args as of KFD 1.22. */
+union uapi_kfd_create_queue {
+    struct kfd_ioctl_create_queue_args base;
+    struct {
+        uint8_t base_bytes[offsetof(struct kfd_ioctl_create_queue_args, ctl_stack_size) + 4];
+        uint32_t sdma_engine_id, metadata_ring_size;
+    };
+};
+#define UAPI_KFD_CREATE_QUEUE AMDKFD_IOWR(0x02, union uapi_kfd_create_queue)
+#define UAPI_KFD_QUEUE_TYPE_SDMA_BY_ENGINE 4u

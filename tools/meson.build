@@ -1,4 +1,4 @@
-krm = executable('krm', 'main.c', 'sim.c',
+krm = executable('krm', 'main.c', sim_sources,
   include_directories: includes,
   dependencies: [jansson],
   install: true,

@@ -7,3 +7,6 @@ subdir('shader')
 subdir('checker')
 subdir('engines')
 subdir('driver')
+
+# What `krm sim` adds to the krm command.
+sim_sources = files('../tools/sim.c')
