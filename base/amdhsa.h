@@ -48,7 +48,67 @@ typedef struct amdhsa_dispatch_packet {
 } amdhsa_dispatch_packet;
 _Static_assert(sizeof(amdhsa_dispatch_packet) == 64, "AQL packet");
 
+/* A packet's header: its type in bits 7:0, then these. */
+#define AMDHSA_PACKET_VENDOR 0u
+#define AMDHSA_PACKET_INVALID 1u
 #define AMDHSA_PACKET_DISPATCH 2u
+#define AMDHSA_PACKET_BARRIER_AND 3u
+#define AMDHSA_PACKET_BARRIER_OR 5u
+#define AMDHSA_HEADER_BARRIER (1u << 8)
+#define AMDHSA_HEADER_ACQUIRE_SHIFT 9
+#define AMDHSA_HEADER_RELEASE_SHIFT 11
+enum amdhsa_scope { AMDHSA_SCOPE_NONE, AMDHSA_SCOPE_AGENT, AMDHSA_SCOPE_SYSTEM };
+
+/* Source: ROCr hsa.h, hsa_barrier_and_packet_t. */
+typedef struct amdhsa_barrier_packet {
+    uint16_t header;
+    uint16_t reserved0[3];
+    uint64_t signals[5];
+    uint64_t reserved1;
+    uint64_t completion_signal;
+} amdhsa_barrier_packet;
+
+/* A vendor packet's format follows its header. */
+#define AMDHSA_VENDOR_PM4 1u
+#define AMDHSA_VENDOR_BARRIER_VALUE 2u
+
+/* Source: ROCr amd_aql_queue.cpp, ExecutePM4. */
+typedef struct amdhsa_pm4_packet {
+    uint16_t header;
+    uint16_t format;
+    uint32_t jump[4];          /* an INDIRECT_BUFFER packet */
+    uint32_t remaining_dwords; /* 10 */
+    uint32_t reserved[8];
+    uint64_t completion_signal;
+} amdhsa_pm4_packet;
+
+/* Source: ROCr hsa_ext_amd.h, hsa_amd_barrier_value_packet_t. */
+typedef struct amdhsa_barrier_value_packet {
+    uint16_t header;
+    uint16_t format;
+    uint32_t reserved0;
+    uint64_t signal;
+    uint64_t value, mask;
+    uint32_t condition; /* equal, not equal, less, at least */
+    uint32_t reserved1[5];
+    uint64_t completion_signal;
+} amdhsa_barrier_value_packet;
+
+/* What a signal handle points at. Source: ROCr amd_hsa_signal.h, amd_signal_t. */
+typedef struct amdhsa_signal {
+    int64_t kind;
+    int64_t value;
+    uint64_t mailbox;
+    uint32_t event_id;
+    uint32_t reserved0;
+    uint64_t start_time, end_time;
+    uint64_t reserved1[2];
+} amdhsa_signal;
+_Static_assert(sizeof(amdhsa_signal) == 64, "amd_signal_t");
+
+#define AMDHSA_QUEUE_64_BIT_POINTERS (1u << 1)
+#define AMDHSA_QUEUE_PROFILING (1u << 3)
+#define AMDHSA_QUEUE_USE_SCRATCH_ONCE (1u << 4)
 
 /* Source: ROCr amd_hsa_queue.h, amd_queue_t. */
 typedef struct amdhsa_queue {

@@ -1,0 +1,2 @@
+vgpu_checker_sources = files('checker.c')
+vgpu_sources += vgpu_checker_sources

@@ -47,6 +47,9 @@ vgpu_queue *vgpu_queue_create(const vgpu_queue_config *config);
 /* Abandons unfinished work and joins the queue's thread: hold no lock that the events take. */
 void vgpu_queue_destroy(vgpu_queue *queue);
 
+/* A paused queue finishes the packets that it has already seen, and looks for no more. */
+void vgpu_queue_pause(vgpu_queue *queue, bool paused);
+
 typedef struct vgpu_ib {
     uint64_t va;
     uint32_t dwords;

@@ -1,0 +1,120 @@
+/* The PM4 packets that move data. */
+#include "vgpu/engines/pm4.h"
+
+#define DESTINATION_MASK (0xFu << 8)
+#define SOURCE_CACHE_POLICY (3u << 13)
+
+/* A write that asks for no confirmation may still be on its way when the next packet runs. */
+static void begin_write(vgpu_queue *queue, bool confirmed)
+{
+    if (confirmed)
+        engine_drain(queue, VGPU_LANE_POSTED);
+    engine_command(queue, confirmed ? VGPU_LANE_FRONT : VGPU_LANE_POSTED, VGPU_IN_ORDER);
+}
+
+static bool check_destination(vgpu_queue *queue, uint32_t control)
+{
+    uint32_t destination = control & DESTINATION_MASK;
+    return destination == PM4_DATA_TO_L2 || destination == PM4_DATA_TO_MEMORY ||
+           engine_reject(queue, "destination %u is not modelled; memory is 2 or 5",
+                         destination >> 8);
+}
+
+bool pm4_write_data(vgpu_queue *queue, pm4_packet *packet)
+{
+    const uint32_t *body = packet->body, same_address = 1u << 16;
+    if (!engine_known_bits(queue, "control", body[0],
+                           DESTINATION_MASK | same_address | PM4_DATA_CONFIRM | PM4_CACHE_POLICY) ||
+        !check_destination(queue, body[0]) || !engine_known_bits(queue, "address", body[1], ~3u))
+        return false;
+    uint32_t dwords = body[0] & same_address ? 1 : packet->count - 3;
+    begin_write(queue, body[0] & PM4_DATA_CONFIRM);
+    return engine_write_data(queue, engine_u64(body + 1), body + packet->count - dwords, dwords);
+}
+
+bool pm4_copy_data(vgpu_queue *queue, pm4_packet *packet)
+{
+    enum { FROM_MEMORY = 1, FROM_L2, FROM_PACKET = 5, FROM_GPU_CLOCK = 9, FROM_SYSTEM_CLOCK };
+    const uint32_t *body = packet->body, wide = 1u << 16;
+    uint32_t source = body[0] & 0xF, size = body[0] & wide ? 8 : 4;
+    if (!engine_known_bits(queue, "control", body[0],
+                           0xF | DESTINATION_MASK | SOURCE_CACHE_POLICY | wide | PM4_DATA_CONFIRM |
+                               PM4_CACHE_POLICY) ||
+        !check_destination(queue, body[0]))
+        return false;
+    engine_update update = {
+        .va = engine_u64(body + 3),
+        .size = size,
+        .operation = ENGINE_STORE,
+        .value = engine_u64(body + 1),
+        .is_data = true,
+    };
+    if (source == FROM_MEMORY || source == FROM_L2) {
+        engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+        if (!engine_known_bits(queue, "source address", body[1], ~(size - 1)) ||
+            !engine_read(queue, engine_u64(body + 1), &update.value, size, VGPU_READ,
+                         engine_route(queue)))
+            return false;
+    } else if (source == FROM_GPU_CLOCK || source == FROM_SYSTEM_CLOCK) {
+        update.value = engine_clock();
+    } else if (source != FROM_PACKET) {
+        return engine_reject(queue, "source %u is not modelled", source);
+    }
+    begin_write(queue, body[0] & PM4_DATA_CONFIRM);
+    return engine_signal(queue, &update);
+}
+
+/* Later packets, and even the kernel's fence, pass a transfer that lacks the sync bit (Mesa
+ * radv_cp_dma.c, radv_cp_dma_wait_for_idle). */
+bool pm4_dma_data(vgpu_queue *queue, pm4_packet *packet)
+{
+    const uint32_t *body = packet->body, control = body[0], command = body[5];
+    uint32_t from = control & PM4_DMA_FROM_L2, to = control & PM4_DMA_TO_L2;
+    uint32_t size = command & PM4_DMA_BYTES_MASK;
+    if (!engine_known_bits(queue, "control", control,
+                           SOURCE_CACHE_POLICY | PM4_DMA_TO_L2 | PM4_CACHE_POLICY |
+                               PM4_DMA_FROM_L2 | PM4_DMA_SYNC) ||
+        !engine_known_bits(queue, "command", command,
+                           PM4_DMA_BYTES_MASK | PM4_DMA_RAW_WAIT | PM4_DMA_NO_CONFIRM))
+        return false;
+    if (from == 1u << 29 || to == 1u << 20)
+        return engine_reject(queue, "GDS is not modelled");
+    if (from == PM4_DMA_FROM_DATA && (size | body[3]) % 4)
+        return engine_reject(queue, "a fill's address and size must be multiples of 4");
+
+    bool has_l2 = !queue->family->processor_bypasses_l2;
+    vgpu_route read = has_l2 && from == PM4_DMA_FROM_L2 ? VGPU_ROUTE_THROUGH_L2 : VGPU_ROUTE_MEMORY;
+    vgpu_route write = has_l2 && to == PM4_DMA_TO_L2 ? VGPU_ROUTE_INTO_L2 : VGPU_ROUTE_MEMORY;
+    engine_command(queue, VGPU_LANE_DMA,
+                   command & PM4_DMA_RAW_WAIT ? VGPU_IN_ORDER : VGPU_READS_AHEAD);
+    if (to != PM4_DMA_TO_NOWHERE &&
+        !(from == PM4_DMA_FROM_DATA
+              ? engine_fill(queue, engine_u64(body + 3), body[1], size, write)
+              : engine_copy(queue, engine_u64(body + 3), write, engine_u64(body + 1), read, size)))
+        return false;
+    if (control & PM4_DMA_SYNC && !(size && command & PM4_DMA_NO_CONFIRM))
+        engine_drain(queue, VGPU_LANE_DMA);
+    return true;
+}
+
+bool pm4_atomic_mem(vgpu_queue *queue, pm4_packet *packet)
+{
+    enum { SINGLE_PASS, LOOP, CONFIRM, CONTINUE };
+    const uint32_t *body = packet->body;
+    uint32_t command = body[0] >> 8 & 3;
+    engine_update update = {
+        .va = engine_u64(body + 1),
+        .value = engine_u64(body + 3),
+        .compare = engine_u64(body + 5),
+    };
+    if (!engine_known_bits(queue, "control", body[0], 0x37F | PM4_CACHE_POLICY) ||
+        !engine_decode_atomic(queue, body[0] & 0x7F, &update))
+        return false;
+    if (command == LOOP)
+        return engine_reject(queue, "looping is not modelled; wait with WAIT_REG_MEM");
+    begin_write(queue, command != CONTINUE);
+    for (int die = __builtin_popcount(queue->dies); die > 0; die--)
+        if (!engine_signal(queue, &update))
+            return false;
+    return true;
+}
