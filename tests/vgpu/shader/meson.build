@@ -1,0 +1,43 @@
+# The same list as in variants.h.
+shader_variants = [
+  ['gfx1030', '32'], ['gfx1030', '64'], ['gfx1100', '32'], ['gfx1100', '64'], ['gfx1103', '32'],
+  ['gfx1151', '32'], ['gfx1201', '32'], ['gfx1201', '64'], ['gfx90a', '64'], ['gfx942', '64'],
+  ['gfx950', '64'],
+]
+
+shader_test_kernels = []
+foreach source : ['gemm']
+  foreach variant : shader_variants
+    name = '-'.join(source, variant[0], variant[1])
+    shader_test_kernels += custom_target(
+      input: source + '.device.c',
+      output: name + '.co',
+      depfile: name + '.d',
+      command: device_compile + ['-g', '-mcpu=' + variant[0]] +
+        (variant[1] == '64' ? ['-mwavefrontsize64', '-DWAVE64'] : []),
+    )
+  endforeach
+endforeach
+
+shader_rig_library = static_library('shader-rig', 'rig.c', 'gemm.c', vgpu_chip_source,
+  include_directories: includes,
+  dependencies: [libelf, libdrm],
+  pic: true,
+)
+shader_rig = declare_dependency(
+  sources: shader_test_kernels,
+  link_whole: shader_rig_library,
+  include_directories: includes,
+  compile_args: '-DKERNEL_DIRECTORY="@0@"'.format(meson.current_build_dir()),
+  dependencies: [vgpu_shader, libelf],
+)
+
+foreach name : ['kernels']
+  test('shader ' + name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: [shader_rig, cmocka]),
+    suite: 'shader',
+    timeout: 120,
+  )
+endforeach
+
+executable('bench_vgpu', meson.project_source_root() / 'bench/vgpu.c', dependencies: shader_rig)

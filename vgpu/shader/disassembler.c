@@ -1,0 +1,88 @@
+#include "vgpu/shader/disassembler.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "vgpu/shader/isa.h"
+
+#define LLVM_LIBRARY "libLLVM.so.22.1"
+
+/* From llvm-c/Disassembler.h, so that building needs none of LLVM's headers. */
+typedef void *create_function(const char *triple, const char *cpu, const char *features, void *info,
+                              int tag_type, void *get_op_info, void *look_up_symbol);
+typedef size_t decode_function(void *context, const uint8_t *bytes, uint64_t size, uint64_t pc,
+                               char *text, size_t text_size);
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static create_function *create_context;
+static decode_function *decode;
+static struct {
+    char chip[32];
+    bool wave32;
+    void *llvm;
+} contexts[64];
+
+/* The client may have loaded another LLVM. Ours stays out of the global scope, and its calls to
+ * itself cannot land in the other, because LLVM versions every symbol by release. */
+static bool open_llvm(char text[LONGEST_TEXT])
+{
+    static const char *const initializers[] = {"LLVMInitializeAMDGPUTargetInfo",
+                                               "LLVMInitializeAMDGPUTargetMC",
+                                               "LLVMInitializeAMDGPUDisassembler"};
+    void *library = dlopen(LLVM_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+    for (size_t i = 0; i < KRM_COUNT(initializers); i++) {
+        void (*initialize)(void) = library ? (void (*)(void))dlsym(library, initializers[i]) : NULL;
+        if (!initialize) {
+            snprintf(text, LONGEST_TEXT, "decoding needs LLVM 22 (%s); install libllvm22",
+                     dlerror());
+            return false;
+        }
+        initialize();
+    }
+    create_context = (create_function *)dlsym(library, "LLVMCreateDisasmCPUFeatures");
+    decode = (decode_function *)dlsym(library, "LLVMDisasmInstruction");
+    return true;
+}
+
+static void *context_for(const vgpu_chip *chip, bool wave32)
+{
+    size_t i = 0;
+    for (; i + 1 < KRM_COUNT(contexts) && contexts[i].llvm; i++)
+        if (contexts[i].wave32 == wave32 && !strcmp(contexts[i].chip, chip->name))
+            return contexts[i].llvm;
+    char features[64];
+    snprintf(features, sizeof features, "+wavefrontsize%d%s", wave32 ? 32 : 64,
+             isa_of(chip)->true16 ? ",+real-true16" : "");
+    snprintf(contexts[i].chip, sizeof contexts[i].chip, "%s", chip->name);
+    contexts[i].wave32 = wave32;
+    contexts[i].llvm =
+        create_context("amdgcn-amd-amdhsa", chip->name, features, NULL, 0, NULL, NULL);
+    return contexts[i].llvm;
+}
+
+size_t disassemble(const vgpu_chip *chip, bool wave32, const uint8_t *code, size_t available,
+                   char text[LONGEST_TEXT])
+{
+    size_t length = 0;
+    pthread_mutex_lock(&lock);
+    if (decode || open_llvm(text)) {
+        void *context = context_for(chip, wave32);
+        if (context)
+            length = decode(context, code, available, 0, text, LONGEST_TEXT);
+        if (length) {
+            size_t indent = strspn(text, " \t");
+            memmove(text, text + indent, strlen(text + indent) + 1);
+        } else {
+            uint32_t word = 0;
+            memcpy(&word, code, KRM_MIN(available, sizeof word));
+            snprintf(text, LONGEST_TEXT,
+                     "0x%08x is no %s instruction; was the code built for this chip?", word,
+                     chip->name);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    return length;
+}
