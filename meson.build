@@ -5,6 +5,7 @@ project('kermes', 'c',
   default_options: ['c_std=c17', 'buildtype=release', 'debug=true', 'warning_level=2'],
 )
 
+pkgconfig = import('pkgconfig')
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wvla', '-Wstrict-prototypes', language: 'c')
 
@@ -17,6 +18,8 @@ threads = dependency('threads')
 libdrm = dependency('libdrm', include_type: 'system')
 libdrm_amdgpu = dependency('libdrm_amdgpu', include_type: 'system')
 libelf = dependency('libelf', include_type: 'system')
+# msgpack-c took its present name in version 6.
+msgpack = dependency('msgpack-c', 'msgpack', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')
 
 # Device code: append '-mcpu=CHIP' to make a custom_target's command, and name its depfile.
@@ -28,6 +31,14 @@ device_compile = [
   '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
 ]
 
+core_sources = []
+core_arguments = []
+subdir('base')
+subdir('kmd-iface')
+subdir('memory')
+subdir('loader')
+subdir('queues')
+subdir('runtime')
 subdir('vgpu')
 subdir('tools')
 subdir('tests')

@@ -1,0 +1,183 @@
+/* Kermes: a kernel-bypass compute runtime for AMD GPUs.
+ *
+ * Every call may be made from any thread. Options may be NULL; an options structure starts with
+ * its own size, and a zero field means the default. Destructors accept NULL. */
+#ifndef KERMES_KERMES_H
+#define KERMES_KERMES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define KRM_API __attribute__((visibility("default")))
+
+typedef struct krm_device krm_device;
+typedef struct krm_stream krm_stream;
+typedef struct krm_module krm_module;
+typedef struct krm_kernel krm_kernel;
+
+/* Errors */
+
+typedef enum krm_status {
+    KRM_OK = 0,
+    KRM_ERR_NO_DEVICE,   /* no such GPU, or no way to reach it */
+    KRM_ERR_INVALID,     /* a wrong argument; nothing was done */
+    KRM_ERR_NO_MEMORY,   /* on the GPU or the host */
+    KRM_ERR_BAD_CODE,    /* a damaged code object, or one for another chip */
+    KRM_ERR_UNSUPPORTED, /* valid, but beyond Kermes or this chip */
+    KRM_ERR_TIMEOUT,
+    KRM_ERR_FAULT,     /* a kernel touched a bad address; close the device */
+    KRM_ERR_LOST,      /* the GPU was reset; close the device */
+    KRM_ERR_NOT_FOUND, /* no such kernel, file or allocation */
+    KRM_ERR_SYSTEM,    /* the operating system refused a call */
+} krm_status;
+
+/* This thread's last failure: what, why, and what to do. Valid until its next one. */
+KRM_API const char *krm_last_error(void);
+
+/* Sets that text, for libraries built on Kermes. */
+KRM_API void krm_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Devices */
+
+typedef enum krm_path {
+    KRM_PATH_AUTO = 0, /* what $KRM_PATH names, or else the first of these that is offered */
+    KRM_PATH_USERQ,    /* DRM user-mode queues */
+    KRM_PATH_KFD,      /* KFD user-mode queues */
+} krm_path;
+
+typedef enum krm_wait_mode {
+    KRM_WAIT_AUTO = 0, /* spin briefly, then sleep */
+    KRM_WAIT_SPIN,
+    KRM_WAIT_SLEEP,
+} krm_wait_mode;
+
+typedef struct krm_device_options {
+    size_t size;
+    krm_path path;
+    krm_wait_mode wait;
+    uint64_t memory_limit; /* bytes of device memory for allocations, code and scratch */
+} krm_device_options;
+
+typedef struct krm_device_info {
+    const char *chip; /* as LLVM spells it: "gfx1100" */
+    const char *path; /* as $KRM_PATH spells it */
+    const char *path_reason;
+    const char *pci_address;
+    uint32_t pci_device_id;
+    uint32_t compute_units;
+    uint32_t max_shared_bytes; /* for one block, static and dynamic together */
+    uint64_t memory_bytes;
+} krm_device_info;
+
+/* Counts AMD GPUs, in PCI order. Where there is none it gives 0 and KRM_ERR_NO_DEVICE. */
+KRM_API krm_status krm_device_count(int *out);
+KRM_API krm_status krm_device_open(int index, const krm_device_options *options, krm_device **out);
+
+/* Waits for the device's work, then releases every stream, module and allocation made from it. */
+KRM_API void krm_device_close(krm_device *device);
+
+/* Valid until the device closes. */
+KRM_API const krm_device_info *krm_device_get_info(const krm_device *device);
+
+/* Memory. Allocations are aligned to 256 bytes and start undefined. Size 0 gives NULL. */
+
+typedef struct krm_pointer_info {
+    void *base;
+    size_t size;
+    int host; /* nonzero if krm_malloc_host made it */
+} krm_pointer_info;
+
+KRM_API krm_status krm_malloc(krm_device *device, size_t size, void **out);
+
+/* Host memory that the GPU sees at the same address. */
+KRM_API krm_status krm_malloc_host(krm_device *device, size_t size, void **out);
+
+/* Never waits. Work that is already queued, on any stream, may go on using the memory. */
+KRM_API krm_status krm_free(krm_device *device, void *ptr);
+
+/* Finds the allocation that holds `ptr`. */
+KRM_API krm_status krm_pointer_query(krm_device *device, const void *ptr, krm_pointer_info *out);
+
+/* Code: LLVM code objects of version 5 or 6, linked or not */
+
+/* The image is copied. */
+KRM_API krm_status krm_module_load(krm_device *device, const void *image, size_t size,
+                                   krm_module **out);
+KRM_API krm_status krm_module_open(krm_device *device, const char *path, krm_module **out);
+
+/* Never waits. Launches that are already queued still run. */
+KRM_API void krm_module_close(krm_module *module);
+
+/* The kernel lives as long as its module. */
+KRM_API krm_status krm_module_kernel(krm_module *module, const char *name, krm_kernel **out);
+
+typedef struct krm_kernel_source {
+    const void *image;
+    size_t size;
+    const char *name;
+} krm_kernel_source;
+
+/* For libraries that embed their kernels: loads one on first use and keeps it until the device
+ * closes. `source` is its key, so it must stay in place, unchanged, for that long. */
+KRM_API krm_status krm_kernel_get(krm_device *device, const krm_kernel_source *source,
+                                  krm_kernel **out);
+
+/* Streams. Commands on one stream act in order, and start without any further call. */
+
+typedef struct krm_stream_options {
+    size_t size;
+    int priority; /* -1 low, 0 normal, 1 high */
+} krm_stream_options;
+
+KRM_API krm_status krm_stream_create(krm_device *device, const krm_stream_options *options,
+                                     krm_stream **out);
+
+/* Waits for the stream's work first. */
+KRM_API void krm_stream_destroy(krm_stream *stream);
+
+KRM_API krm_device *krm_stream_device(const krm_stream *stream);
+
+/* Returns once all earlier commands have finished and the host can see what they wrote. */
+KRM_API krm_status krm_stream_sync(krm_stream *stream);
+
+/* Copies between any two ranges that do not overlap. Ordinary host memory is finished with when
+ * the call returns; memory from krm_malloc_host is used in stream order, like device memory. */
+KRM_API krm_status krm_copy(krm_stream *stream, void *dst, const void *src, size_t size);
+
+/* Launches */
+
+typedef struct krm_dim3 {
+    uint32_t x, y, z;
+} krm_dim3;
+
+/* `grid` counts blocks, and an empty one launches nothing. `args` points to each argument in
+ * turn, as in CUDA; they are copied before the call returns. */
+KRM_API krm_status krm_launch(krm_stream *stream, const krm_kernel *kernel, krm_dim3 grid,
+                              krm_dim3 block, uint32_t shared_bytes, void **args);
+
+typedef struct krm_launch_desc {
+    size_t size;
+    const krm_kernel *kernel;
+    krm_dim3 grid, block;
+    uint32_t shared_bytes;
+    void **args;             /* as for krm_launch, or else: */
+    const void *packed_args; /* the arguments laid out as the members of a C structure */
+    size_t packed_size;
+} krm_launch_desc;
+
+/* Names a command recorded into a graph; 0 for one that went straight to the GPU. */
+typedef uint64_t krm_node;
+
+/* `out_node` may be NULL. */
+KRM_API krm_status krm_launch_ex(krm_stream *stream, const krm_launch_desc *desc,
+                                 krm_node *out_node);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,42 @@
+/* Shared by the files of the loader. */
+#pragma once
+
+#include <libelf.h>
+
+#include "loader/code.h"
+
+#define KRM_NOT_LOADED UINT64_MAX /* in section_offsets */
+
+/* `what` completes "the code object is damaged: ...". */
+#define krm_damaged(what, ...) \
+    krm_fail(KRM_ERR_BAD_CODE, \
+             "the code object is damaged: " what "; rebuild it or copy it again", ##__VA_ARGS__)
+
+static inline bool krm_range_fits(uint64_t offset, uint64_t size, uint64_t limit)
+{
+    return offset <= limit && size <= limit - offset;
+}
+
+typedef struct krm_symbols {
+    const Elf64_Sym *table;
+    size_t count;
+    size_t names; /* the string table's section */
+} krm_symbols;
+
+krm_status krm_read_symbols(const krm_code *code, size_t section, krm_symbols *out);
+const char *krm_symbol_name(const krm_code *code, const krm_symbols *symbols,
+                            const Elf64_Sym *symbol);
+
+/* Where a defined symbol lies in the image; KRM_NOT_LOADED if it does not. */
+uint64_t krm_symbol_offset(const krm_code *code, const Elf64_Sym *symbol);
+
+krm_status krm_build_image(krm_code *code);
+krm_status krm_relocate(krm_code *code, uint64_t address);
+
+/* Adds the kernels of one metadata note, and copies the name of the chip that it targets. */
+#define KRM_TARGET_BYTES 64
+krm_status krm_read_metadata(krm_code *code, const char *note, size_t size,
+                             char target[KRM_TARGET_BYTES]);
+
+/* Finds each program's descriptor in the relocated image. */
+krm_status krm_read_descriptors(krm_code *code, const krm_chip *chip, uint64_t address);

@@ -1,0 +1,62 @@
+/* A GPU's memory, carved from kernel buffers. The bookkeeping stays on the host, which cannot
+ * touch VRAM. The caller serialises calls on one heap. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "kmd-iface/kmd.h"
+
+#define KRM_MIN_ALIGNMENT 256
+#define KRM_HEAP_KINDS (KRM_MEMORY_HOST + 1)
+#define KRM_SIZE_CLASSES 40
+
+typedef struct krm_allocation {
+    struct krm_block *block;
+    uint64_t address;
+    uint64_t size; /* as asked for; the owner zeroes it to hide the allocation from lookups */
+    SLIST_ENTRY(krm_allocation) link;
+} krm_allocation;
+typedef SLIST_HEAD(krm_allocation_list, krm_allocation) krm_allocation_list;
+
+/* One kernel buffer, divided into equal slots. A large allocation has a block to itself. */
+typedef struct krm_block {
+    struct krm_heap *heap;
+    krm_memory_kind kind;
+    krm_buffer buffer;
+    uint64_t slot_bytes;
+    uint32_t slot_count, slots_made, slots_in_use;
+    krm_allocation_list free_slots;
+    struct krm_block_list *list; /* the one it is on */
+    TAILQ_ENTRY(krm_block) link;
+    krm_allocation slots[];
+} krm_block;
+typedef TAILQ_HEAD(krm_block_list, krm_block) krm_block_list;
+
+typedef struct krm_heap {
+    krm_gpu *gpu;
+    uint64_t device_limit, device_bytes;
+    krm_block_list partial[KRM_HEAP_KINDS][KRM_SIZE_CLASSES];
+    krm_block_list full;
+    krm_block_list spare; /* empty, newest first */
+    uint64_t spare_bytes;
+} krm_heap;
+
+/* A limit of zero is the card's. */
+void krm_heap_init(krm_heap *heap, krm_gpu *gpu, uint64_t device_limit);
+void krm_heap_finish(krm_heap *heap);
+
+/* Takes memory that the heap already holds; NULL if none fits. `size` is from 1 to 2^47. One
+ * that is a power of two, up to 2 MiB, is aligned to itself. */
+krm_allocation *krm_heap_reuse(krm_heap *heap, krm_memory_kind kind, uint64_t size);
+
+/* The same from a new kernel buffer. */
+krm_status krm_heap_grow(krm_heap *heap, krm_memory_kind kind, uint64_t size, krm_allocation **out);
+
+/* No queued work may still use it. */
+void krm_heap_release(krm_heap *heap, krm_allocation *allocation);
+
+/* Returns empty blocks to the kernel until they hold at most `keep_bytes`. */
+void krm_heap_trim(krm_heap *heap, uint64_t keep_bytes);
+
+/* The live allocation of `block` that holds `address`, or NULL. */
+krm_allocation *krm_block_allocation(krm_block *block, uint64_t address);

@@ -1,0 +1,1 @@
+core_sources += files('address_map.c', 'heap.c')

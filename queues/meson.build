@@ -1,0 +1,1 @@
+core_sources += files('copy.c', 'dispatch.c', 'queue.c', 'scratch.c', 'timeline.c')

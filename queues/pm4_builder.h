@@ -1,0 +1,99 @@
+/* Writes PM4 packets. Each function takes a cursor and returns the next one.
+ * Source: Linux nvd.h, and Mesa's cp_pm4_table_data_gfx11.json for compute queues. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/pm4.h"
+
+#define KRM_PM4_RELEASE_DWORDS 8
+
+static inline uint32_t *krm_pm4_u64(uint32_t *p, uint64_t value)
+{
+    *p++ = (uint32_t)value;
+    *p++ = (uint32_t)(value >> 32);
+    return p;
+}
+
+/* The caller writes the `count` values. */
+static inline uint32_t *krm_pm4_set_registers(uint32_t *p, uint32_t first, uint32_t count)
+{
+    *p++ = PM4_HEADER(PM4_SET_SH_REG, 1 + count);
+    *p++ = first;
+    return p;
+}
+
+static inline uint32_t *krm_pm4_fill_registers(uint32_t *p, uint32_t first, uint32_t count,
+                                               uint32_t value)
+{
+    p = krm_pm4_set_registers(p, first, count);
+    for (uint32_t i = 0; i < count; i++)
+        *p++ = value;
+    return p;
+}
+
+/* Holds later packets until earlier dispatches have finished. */
+static inline uint32_t *krm_pm4_wait_for_dispatches(uint32_t *p)
+{
+    *p++ = PM4_HEADER(PM4_EVENT_WRITE, 1);
+    *p++ = PM4_EVENT(PM4_EVENT_CS_PARTIAL_FLUSH, PM4_EVENT_INDEX_PARTIAL_FLUSH);
+    return p;
+}
+
+/* Acts on caches over all addresses. It waits for no dispatch (Mesa ac_emit_cp_acquire_mem). */
+static inline uint32_t *krm_pm4_acquire(uint32_t *p, uint32_t cache_actions)
+{
+    *p++ = PM4_HEADER(PM4_ACQUIRE_MEM, 7);
+    *p++ = 0;
+    p = krm_pm4_u64(p, 0xFFFFFFFFFF); /* size */
+    p = krm_pm4_u64(p, 0);            /* base */
+    *p++ = 10;                        /* poll interval */
+    *p++ = cache_actions;
+    return p;
+}
+
+/* Writes `value` once all earlier work has finished. Later packets do not wait for it. */
+static inline uint32_t *krm_pm4_release(uint32_t *p, uint32_t event, uint32_t selects,
+                                        uint64_t address, uint64_t value, uint32_t interrupt_id)
+{
+    *p++ = PM4_HEADER(PM4_RELEASE_MEM, KRM_PM4_RELEASE_DWORDS - 1);
+    *p++ = event;
+    *p++ = selects;
+    p = krm_pm4_u64(p, address);
+    p = krm_pm4_u64(p, value);
+    *p++ = interrupt_id;
+    return p;
+}
+
+/* The same for the kernel's own fence of a DRM user queue (Mesa amdgpu_cs_add_userq_packets). */
+static inline uint32_t *krm_pm4_protected_fence(uint32_t *p)
+{
+    *p++ = PM4_HEADER(PM4_PROTECTED_FENCE_SIGNAL, 1);
+    *p++ = 0;
+    return p;
+}
+
+static inline uint32_t *krm_pm4_dispatch(uint32_t *p, uint32_t x, uint32_t y, uint32_t z,
+                                         uint32_t initiator)
+{
+    *p++ = PM4_HEADER(PM4_DISPATCH_DIRECT, 4) | PM4_HEADER_COMPUTE;
+    *p++ = x;
+    *p++ = y;
+    *p++ = z;
+    *p++ = initiator;
+    return p;
+}
+
+/* Copies through L2. With `last`, later packets wait for this copy and all before it. Mesa says
+ * that compute queues always wait; PAL (gfx9ComputeCmdBuffer.cpp) says not, and sets the bit. */
+static inline uint32_t *krm_pm4_copy(uint32_t *p, uint64_t to, uint64_t from, uint32_t bytes,
+                                     bool last)
+{
+    *p++ = PM4_HEADER(PM4_DMA_DATA, 6);
+    *p++ = PM4_DMA_FROM_L2 | PM4_DMA_TO_L2 | (last ? PM4_DMA_SYNC : 0);
+    p = krm_pm4_u64(p, from);
+    p = krm_pm4_u64(p, to);
+    *p++ = bytes;
+    return p;
+}

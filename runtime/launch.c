@@ -1,0 +1,91 @@
+/* Checks a launch, once, above the queues. */
+#include "base/options.h"
+#include "runtime/runtime.h"
+
+#define refuse(program, text, ...) \
+    krm_fail(KRM_ERR_INVALID, "kernel \"%.200s\" " text, (program)->name, ##__VA_ARGS__)
+
+static krm_status check_shape(const krm_chip *chip, const krm_program *program,
+                              const krm_launch_desc *launch)
+{
+    const krm_dim3 grid = launch->grid, block = launch->block;
+    /* The first test keeps the product from wrapping. */
+    uint64_t threads = (uint64_t)block.x * block.y * block.z;
+    if ((block.x | block.y | block.z) >> 16 || threads - 1 >= program->max_threads)
+        return refuse(program,
+                      "was given a block of %u x %u x %u threads; it takes from 1 to %u in all, "
+                      "by its launch bound",
+                      block.x, block.y, block.z, program->max_threads);
+    const uint32_t *required = program->required_block;
+    if (required[0] && (block.x != required[0] || block.y != required[1] || block.z != required[2]))
+        return refuse(program, "was given a block of %u x %u x %u; it requires %u x %u x %u",
+                      block.x, block.y, block.z, required[0], required[1], required[2]);
+    if (((uint64_t)grid.x * block.x | (uint64_t)grid.y * block.y | (uint64_t)grid.z * block.z) >>
+        32)
+        return refuse(program,
+                      "was given a grid of %u x %u x %u blocks; keep each axis below 2^32 threads",
+                      grid.x, grid.y, grid.z);
+    if (launch->shared_bytes > chip->lds_bytes - program->descriptor.lds_bytes)
+        return refuse(program,
+                      "needs %u static and %u dynamic bytes of shared memory (LDS), and %s has %u "
+                      "for a block; ask for less",
+                      program->descriptor.lds_bytes, launch->shared_bytes, chip->name,
+                      chip->lds_bytes);
+    return KRM_OK;
+}
+
+static krm_status check_arguments(const krm_program *program, const krm_launch_desc *launch)
+{
+    if (launch->args && launch->packed_args)
+        return refuse(program, "was given both args and packed_args; pass one");
+    if (launch->args) {
+        for (uint32_t i = 0; i < program->explicit_count; i++)
+            if (!launch->args[i])
+                return refuse(program, "was given NULL in args[%u]; pass each argument's address",
+                              i);
+    } else if (!launch->packed_args && program->explicit_count) {
+        return refuse(program, "was given no arguments; it takes %u", program->explicit_count);
+    } else if (launch->packed_size < program->explicit_bytes) {
+        return refuse(program, "was given %zu bytes of arguments; it takes %u", launch->packed_size,
+                      program->explicit_bytes);
+    }
+    return KRM_OK;
+}
+
+static krm_status submit(const char *call, krm_stream *stream, const krm_launch_desc *launch)
+{
+    const krm_kernel *kernel = launch->kernel;
+    if (!stream || !kernel)
+        return krm_null_argument(call);
+    const krm_program *program = kernel->program;
+    if (kernel->device != stream->device)
+        return refuse(program, "was loaded on another device; load its module on the stream's");
+    KRM_TRY(check_shape(stream->device->gpu.chip, program, launch));
+    KRM_TRY(check_arguments(program, launch));
+    if (!launch->grid.x || !launch->grid.y || !launch->grid.z)
+        return KRM_OK;
+    krm_queue *queue;
+    KRM_TRY(krm_stream_queue(stream, &queue));
+    if (kernel->scratch_wave_bytes > stream->scratch_wave_bytes)
+        KRM_TRY(krm_stream_grow_scratch(stream, queue, kernel->scratch_wave_bytes));
+    return krm_queue_launch(queue, program, launch);
+}
+
+krm_status krm_launch(krm_stream *stream, const krm_kernel *kernel, krm_dim3 grid, krm_dim3 block,
+                      uint32_t shared_bytes, void **args)
+{
+    const krm_launch_desc launch = {
+        .kernel = kernel, .grid = grid, .block = block, .shared_bytes = shared_bytes, .args = args};
+    return submit(__func__, stream, &launch);
+}
+
+krm_status krm_launch_ex(krm_stream *stream, const krm_launch_desc *desc, krm_node *out_node)
+{
+    if (out_node)
+        *out_node = 0;
+    if (desc && desc->size == sizeof *desc)
+        return submit(__func__, stream, desc);
+    krm_launch_desc launch;
+    KRM_TRY(KRM_READ_OPTIONS(krm_launch_desc, desc, &launch));
+    return submit(__func__, stream, &launch);
+}
