@@ -110,14 +110,14 @@ INLINE void multiply_tiles(const matrix_op *op, const items *a, const items *b, 
     enum { COLUMNS = 16, ROWS = 8 };
     typedef float strip __attribute__((vector_size(COLUMNS * sizeof(float)), may_alias));
     for (unsigned first = 0; first < op->blocks * op->size; first += ROWS) {
-        unsigned block = first / op->size * op->size;
+        unsigned start = first / op->size * op->size;
         for (unsigned column = 0; column < op->size; column += COLUMNS) {
             strip sum[ROWS];
 #pragma GCC unroll 8
             for (unsigned i = 0; i < ROWS; i++)
                 sum[i] = *(strip *)&sums->at[op->row_at[first + i] + column];
             for (unsigned k = 0; k < op->k; k++) {
-                const strip right = *(const strip *)&b->at[op->b_at[k] + block + column];
+                const strip right = *(const strip *)&b->at[op->b_at[k] + start + column];
                 const float *left = &a->at[op->a_at[k] + first];
 #pragma GCC unroll 8
                 for (unsigned i = 0; i < ROWS; i++)
