@@ -1,7 +1,7 @@
 /* Source: RDNA3 ISA 16.12. Its pseudocode has three slips, any of which breaks the division that
  * LLVM builds from these steps: v_div_scale must scale a huge denominator down, not up;
  * v_div_fmas must undo the whole scale, in either direction; and v_div_fixup must detect overflow
- * from the quotient. */
+ * from the quotient. When the flag is set follows tinygrad's tests, made on hardware. */
 #include "vgpu/shader/division.h"
 
 #include <float.h>
@@ -17,8 +17,10 @@ double division_scale(double value, double denominator, double numerator, bool w
                       unsigned lane)
 {
     const double least = wide ? DBL_MIN : FLT_MIN, factor = wide ? 0x1p128 : 0x1p64;
-    if (numerator == 0 || denominator == 0)
+    if (numerator == 0 || denominator == 0) {
+        *mask |= 1u << lane;
         return NAN;
+    }
     if (biased_exponent(numerator, wide) - biased_exponent(denominator, wide) >=
         (wide ? 768 : 96)) {
         *mask |= 1u << lane;
@@ -27,7 +29,7 @@ double division_scale(double value, double denominator, double numerator, bool w
     if (fabs(denominator) < least)
         return value * factor;
     bool huge_denominator = fabs(denominator) > 1 / least;
-    if (fabsl((long double)numerator) < fabsl((long double)denominator) * least) {
+    if (logb(numerator) - logb(denominator) <= logb(least)) {
         *mask |= 1u << lane;
         if (huge_denominator)
             return value == denominator ? value / factor : value;

@@ -40,4 +40,22 @@ foreach name : ['kernels']
   )
 endforeach
 
-executable('bench_vgpu', meson.project_source_root() / 'bench/vgpu.c', dependencies: shader_rig)
+shader_targets = []
+foreach variant : shader_variants
+  shader_targets += '-'.join(variant)
+endforeach
+test('shader random kernels', find_program('random_kernels.py'),
+  args: [
+    executable('compare_kernels', 'compare_kernels.c', dependencies: shader_rig),
+    shader_targets, '--clang', clang.full_path(),
+  ],
+  suite: 'shader',
+  timeout: 300,
+)
+
+shared_module('shader-rig-python', dependencies: shader_rig, build_by_default: false)
+
+benchmark('virtual GPU',
+  executable('bench_vgpu', meson.project_source_root() / 'bench/vgpu.c', dependencies: shader_rig),
+  timeout: 300,
+)
