@@ -1,0 +1,17 @@
+/* Defines SYMBOL as a krm_kernel_source for the kernel NAME in the code object FILE.
+ * GCC 12 has no #embed. */
+    .section .rodata
+    .balign 8
+.Limage:
+    .incbin FILE
+.Lname:
+    .asciz NAME
+
+    .section .data.rel.ro, "aw"
+    .balign 8
+    .globl SYMBOL
+    .hidden SYMBOL
+SYMBOL:
+    .quad .Limage, .Lname - .Limage, .Lname
+
+    .section .note.GNU-stack, "", %progbits

@@ -1,0 +1,122 @@
+/* Checks a GEMM and picks its kernel. */
+#include "base/options.h"
+#include "base/util.h"
+#include "kernels/embedded.h"
+#include "kernels/gemm_kernel.h"
+#include "kernels/view.h"
+
+/* A variant is named by type, tile side, and the contiguous axis of A and of B. */
+#define FOR_ORDERS(X, name) \
+    X(name##_depth_depth) X(name##_depth_rows) X(name##_rows_depth) X(name##_rows_rows)
+#define FOR_VARIANTS(X)        \
+    FOR_ORDERS(X, gemm_f16_64) \
+    FOR_ORDERS(X, gemm_f16_128) FOR_ORDERS(X, gemm_bf16_64) FOR_ORDERS(X, gemm_bf16_128)
+#define DECLARE(variant) KRM_EMBEDDED(variant);
+#define LIST(variant) &krm_code_##variant,
+FOR_VARIANTS(DECLARE)
+static const krm_kernel_source *const variants[] = {FOR_VARIANTS(LIST)};
+
+enum { ROWS = 2, COLUMNS = 3 };
+
+static krm_status check_shapes(const krm_view *a, const krm_view *b, const krm_view *c)
+{
+    if (a->shape[COLUMNS] != b->shape[ROWS])
+        return krm_fail(KRM_ERR_INVALID,
+                        "A has shape %s and B has shape %s; A needs as many columns as B has rows",
+                        krm_shape_of(a).text, krm_shape_of(b).text);
+    krm_view product = {.rank = KRM_MAX(a->rank, b->rank),
+                        .shape = {[ROWS] = a->shape[ROWS], [COLUMNS] = b->shape[COLUMNS]}};
+    for (int axis = 0; axis < ROWS; axis++) {
+        product.shape[axis] = a->shape[axis] == 1 ? b->shape[axis] : a->shape[axis];
+        if (b->shape[axis] != 1 && b->shape[axis] != product.shape[axis])
+            return krm_fail(KRM_ERR_INVALID,
+                            "A has shape %s and B has shape %s; make each batch axis equal, or 1",
+                            krm_shape_of(a).text, krm_shape_of(b).text);
+    }
+    if (memcmp(product.shape, c->shape, sizeof c->shape) != 0)
+        return krm_fail(KRM_ERR_INVALID, "C has shape %s; the product needs %s",
+                        krm_shape_of(c).text, krm_shape_of(&product).text);
+    if (c->dtype != a->dtype && c->dtype != KRM_F32)
+        return krm_fail(KRM_ERR_INVALID, "C is %s; make it %s like A and B, or fp32",
+                        krm_dtype_name(c->dtype), krm_dtype_name(a->dtype));
+    return KRM_OK;
+}
+
+static gemm_matrix matrix_of(const krm_view *view, bool transposed)
+{
+    const int64_t *stride = view->stride;
+    return (gemm_matrix){view->data,
+                         {stride[0], stride[1]},
+                         stride[transposed ? COLUMNS : ROWS],
+                         stride[transposed ? ROWS : COLUMNS]};
+}
+
+/* Lowers `vector_k` to what 128-bit loads can take of this operand. True if they run along its
+ * rows, and false if along K. */
+static bool plan_loads(const gemm_matrix *operand, uint32_t rows, uint32_t k, uint32_t *vector_k)
+{
+    int64_t row_stride = operand->row_stride, k_stride = operand->inner_stride;
+    bool along_k = k_stride == 1 && row_stride >= 0 && row_stride <= KRM_MAX_TILE_STRIDE;
+    bool along_rows = !along_k && (row_stride == 1 || rows == 1) && k_stride > 0 &&
+                      k_stride <= KRM_MAX_TILE_STRIDE;
+    /* An odd number of rows reads one element further, which the last K must not do. */
+    uint32_t usable = along_k ? k : along_rows ? k - rows % 2 : 0;
+    *vector_k = KRM_MIN(*vector_k, usable / 8 * 8);
+    return along_rows;
+}
+
+static uint64_t tile_count(const gemm_arguments *arguments, uint32_t side)
+{
+    return krm_div_up(arguments->m, side) * krm_div_up(arguments->n, side);
+}
+
+static krm_status launch(krm_stream *stream, const krm_view *a, const krm_view *b,
+                         const krm_view *c)
+{
+    /* Stores are wide along N, so a column-major C is made as the transposed product. */
+    bool swap = c->stride[ROWS] == 1 && c->stride[COLUMNS] != 1;
+    gemm_arguments arguments = {
+        .a = swap ? matrix_of(b, true) : matrix_of(a, false),
+        .b = swap ? matrix_of(a, false) : matrix_of(b, true),
+        .c = matrix_of(c, swap),
+        .m = (uint32_t)c->shape[swap ? COLUMNS : ROWS],
+        .n = (uint32_t)c->shape[swap ? ROWS : COLUMNS],
+        .k = (uint32_t)a->shape[COLUMNS],
+        .vector_k = UINT32_MAX,
+        .wide_output = c->dtype == KRM_F32,
+    };
+    bool a_along_rows = plan_loads(&arguments.a, arguments.m, arguments.k, &arguments.vector_k);
+    bool b_along_rows = plan_loads(&arguments.b, arguments.n, arguments.k, &arguments.vector_k);
+
+    /* Large tiles halve the loads, but only pay if they are filled and every CU gets one. */
+    uint64_t batches = (uint64_t)(c->shape[0] * c->shape[1]);
+    bool large = KRM_MIN(arguments.m, arguments.n) > GEMM_SMALL_SIDE &&
+                 tile_count(&arguments, GEMM_LARGE_SIDE) * batches >=
+                     krm_device_get_info(krm_stream_device(stream))->compute_units;
+    uint64_t tiles = tile_count(&arguments, large ? GEMM_LARGE_SIDE : GEMM_SMALL_SIDE);
+    if (tiles > UINT32_MAX / GEMM_THREADS)
+        return krm_fail(KRM_ERR_UNSUPPORTED,
+                        "C, of shape %s, is too large for one launch; split it",
+                        krm_shape_of(c).text);
+    size_t variant = (a->dtype == KRM_BF16) * 8u + large * 4u + a_along_rows * 2u + b_along_rows;
+    krm_dim3 grid = {(uint32_t)tiles, (uint32_t)c->shape[1], (uint32_t)c->shape[0]};
+    return krm_launch_embedded(stream, variants[variant], grid, GEMM_THREADS, &arguments);
+}
+
+krm_status krm_gemm(krm_stream *stream, const krm_tensor *a, const krm_tensor *b,
+                    const krm_tensor *c, const krm_gemm_options *options)
+{
+    krm_device *device = krm_stream_device(stream);
+    if (!device)
+        return krm_null_argument(__func__);
+    krm_gemm_options chosen;
+    KRM_TRY(KRM_READ_OPTIONS(krm_gemm_options, options, &chosen));
+    krm_view inputs[2], output;
+    KRM_TRY(krm_view_of(device, "A", a, 2, &inputs[0]));
+    KRM_TRY(krm_view_of(device, "B", b, 2, &inputs[1]));
+    KRM_TRY(krm_view_of(device, "C", c, 2, &output));
+    KRM_TRY(krm_check_half_inputs(inputs, 2));
+    KRM_TRY(check_shapes(&inputs[0], &inputs[1], &output));
+    KRM_TRY(krm_check_output(&output, inputs, 2));
+    return output.empty ? KRM_OK : launch(stream, &inputs[0], &inputs[1], &output);
+}

@@ -1,0 +1,178 @@
+/* GEMM. The build sets ELEMENT, SIDE, A_ORDER and B_ORDER. */
+#include "kernels/gemm_kernel.h"
+#include "kernels/tile/tile.h"
+
+constexpr uint32_t DEPTH = GEMM_TILE_ELEMENTS / SIDE;
+constexpr uint32_t WAVE_SIDE = SIDE / 2; /* four waves, two by two */
+constexpr uint32_t FRAGMENTS = WAVE_SIDE / 16;
+constexpr uint32_t GROUP_ROWS = 8;
+
+/* Two buffers, each with a tile of A and one of B. */
+KRM_SHARED krm_chunk buffers[2][2][KRM_TILE_CHUNKS(SIDE, DEPTH)];
+
+typedef struct operand {
+    const uint16_t *data; /* at this block's first row */
+    int64_t row_stride, depth_stride;
+    uint32_t rows;
+    krm_order order;
+} operand;
+
+typedef struct sums {
+    krm_product of[FRAGMENTS][FRAGMENTS];
+} sums;
+
+typedef struct position {
+    uint32_t m, n;
+} position;
+
+KRM_DEVICE krm_tile tile_of(uint32_t buffer, uint32_t which)
+{
+    return (krm_tile){buffers[buffer][which], SIDE, DEPTH, GEMM_THREADS};
+}
+
+/* Blocks walk down a few rows of tiles before moving across, so that those running together
+ * share their operands in L2. */
+KRM_DEVICE position block_position(uint32_t m, uint32_t n)
+{
+    uint32_t rows = (m + SIDE - 1) / SIDE, columns = (n + SIDE - 1) / SIDE;
+    uint32_t first_row = krm_block_index(0) / (GROUP_ROWS * columns) * GROUP_ROWS;
+    uint32_t within = krm_block_index(0) - first_row * columns;
+    uint32_t height = krm_min(rows - first_row, GROUP_ROWS);
+    return (position){(first_row + within % height) * SIDE, within / height * SIDE};
+}
+
+KRM_DEVICE position wave_position(void)
+{
+    uint32_t wave = krm_thread_index(0) / KRM_WAVE;
+    return (position){wave / 2 * WAVE_SIDE, wave % 2 * WAVE_SIDE};
+}
+
+KRM_DEVICE int64_t batch_offset(gemm_matrix matrix)
+{
+    return krm_block_index(2) * matrix.batch_stride[0] +
+           krm_block_index(1) * matrix.batch_stride[1];
+}
+
+KRM_DEVICE operand operand_of(gemm_matrix matrix, uint32_t first, uint32_t rows, krm_order order)
+{
+    return (operand){(const uint16_t *)matrix.data + batch_offset(matrix) +
+                         first * matrix.row_stride,
+                     matrix.row_stride, matrix.inner_stride, krm_min(rows - first, SIDE), order};
+}
+
+KRM_DEVICE krm_in_flight load(operand from, uint32_t k, uint32_t depth)
+{
+    bool along_depth = from.order == KRM_ALONG_DEPTH;
+    uint32_t stride = (uint32_t)(along_depth ? from.row_stride : from.depth_stride);
+    const uint16_t *data = from.data + (uint64_t)k * (along_depth ? 1 : stride);
+    return krm_tile_load(tile_of(0, 0), (krm_source){data, stride, from.order, from.rows, depth});
+}
+
+KRM_DEVICE void multiply(sums *c, uint32_t buffer, uint32_t steps)
+{
+    position wave = wave_position();
+    KRM_UNROLL
+    for (uint32_t step = 0; step < steps; step++) {
+        krm_fragment a[FRAGMENTS];
+        KRM_UNROLL
+        for (uint32_t i = 0; i < FRAGMENTS; i++)
+            a[i] = krm_tile_fragment(tile_of(buffer, 0), wave.m + 16 * i, krm_own_row(), step);
+        KRM_UNROLL
+        for (uint32_t j = 0; j < FRAGMENTS; j++) {
+            krm_fragment b =
+                krm_tile_fragment(tile_of(buffer, 1), wave.n + 16 * j, krm_across_row(), step);
+            KRM_UNROLL
+            for (uint32_t i = 0; i < FRAGMENTS; i++)
+                c->of[i][j] = krm_multiply(ELEMENT, a[i], b, c->of[i][j]);
+        }
+        krm_schedule_fence();
+    }
+}
+
+KRM_DEVICE void publish(uint32_t buffer, krm_in_flight a, krm_in_flight b)
+{
+    krm_tile_store(tile_of(buffer, 0), A_ORDER, a);
+    krm_tile_store(tile_of(buffer, 1), B_ORDER, b);
+    krm_barrier_shared();
+}
+
+/* The next tiles load while these are multiplied. The short tile goes first, which keeps every
+ * bound out of the loop. */
+KRM_DEVICE void sum_vectors(sums *c, operand a, operand b, uint32_t vector_k)
+{
+    uint32_t k = (vector_k - 1) % DEPTH + 1, buffer = 0;
+    publish(buffer, load(a, 0, k), load(b, 0, k));
+    for (; k < vector_k; k += DEPTH) {
+        krm_in_flight next_a = load(a, k, DEPTH), next_b = load(b, k, DEPTH);
+        krm_schedule_fence();
+        multiply(c, buffer, DEPTH / 16);
+        buffer ^= 1;
+        publish(buffer, next_a, next_b);
+    }
+    multiply(c, buffer, DEPTH / 16);
+}
+
+KRM_DEVICE void sum_elements(sums *c, operand a, operand b, uint32_t k, uint32_t end)
+{
+    for (; k < end; k += 16) {
+        uint32_t depth = krm_min(end - k, 16);
+        krm_barrier_shared();
+        krm_tile_gather(tile_of(0, 0), a.data + k * a.depth_stride, a.row_stride, a.depth_stride,
+                        a.rows, depth);
+        krm_tile_gather(tile_of(0, 1), b.data + k * b.depth_stride, b.row_stride, b.depth_stride,
+                        b.rows, depth);
+        krm_barrier_shared();
+        multiply(c, 0, 1);
+    }
+}
+
+/* Stores the first `count` of a lane's eight results. */
+KRM_DEVICE void store_product(gemm_matrix c, bool wide, int64_t at, uint32_t count,
+                              krm_product values)
+{
+    typedef krm_product unaligned_product __attribute__((aligned(4)));
+    typedef uint16_t elements __attribute__((ext_vector_type(8)));
+    KRM_GLOBAL float *floats = (KRM_GLOBAL float *)c.data + at;
+    KRM_GLOBAL uint16_t *halves = (KRM_GLOBAL uint16_t *)c.data + at;
+    krm_chunk narrowed = krm_narrow(ELEMENT, values);
+    if (count == 8 && c.inner_stride == 1) {
+        if (wide)
+            *(KRM_GLOBAL unaligned_product *)floats = values;
+        else
+            *(KRM_GLOBAL krm_unaligned_chunk *)halves = narrowed;
+        return;
+    }
+#pragma clang loop unroll(disable)
+    for (uint32_t i = 0; i < count; i++) {
+        if (wide)
+            floats[i * c.inner_stride] = values[i];
+        else
+            halves[i * c.inner_stride] = ((elements)narrowed)[i];
+    }
+}
+
+KRM_KERNEL(GEMM_THREADS) gemm(gemm_arguments arguments)
+{
+    position block = block_position(arguments.m, arguments.n);
+    operand a = operand_of(arguments.a, block.m, arguments.m, A_ORDER);
+    operand b = operand_of(arguments.b, block.n, arguments.n, B_ORDER);
+    sums c = {};
+    if (arguments.vector_k)
+        sum_vectors(&c, a, b, arguments.vector_k);
+    sum_elements(&c, a, b, arguments.vector_k, arguments.k);
+
+    position wave = wave_position();
+    KRM_UNROLL
+    for (uint32_t i = 0; i < FRAGMENTS; i++) {
+        uint32_t m = block.m + wave.m + 16 * i + krm_own_row();
+        int64_t row = batch_offset(arguments.c) + m * arguments.c.row_stride;
+        KRM_UNROLL
+        for (uint32_t j = 0; j < FRAGMENTS; j++) {
+            uint32_t n = block.n + wave.n + 16 * j + krm_product_start();
+            if (m < arguments.m && n < arguments.n)
+                store_product(arguments.c, arguments.wide_output,
+                              row + n * arguments.c.inner_stride, krm_min(arguments.n - n, 8),
+                              c.of[i][j]);
+        }
+    }
+}

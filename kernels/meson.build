@@ -1,0 +1,49 @@
+# Each variant is [kernel, name, definitions], and becomes a code object of its own.
+variants = []
+foreach type : ['f16', 'bf16']
+  element = '-DELEMENT=KRM_ELEMENT_' + type.to_upper()
+  foreach size : ['64', '128']
+    variants += [['attention', f'attention_@type@_@size@', [element, '-DHEAD_SIZE=' + size]]]
+    foreach a : ['depth', 'rows']
+      foreach b : ['depth', 'rows']
+        variants += [['gemm', f'gemm_@type@_@size@_@a@_@b@', [
+          element, '-DSIDE=' + size,
+          '-DA_ORDER=KRM_ALONG_' + a.to_upper(), '-DB_ORDER=KRM_ALONG_' + b.to_upper(),
+        ]]]
+      endforeach
+    endforeach
+  endforeach
+endforeach
+
+embedded = []
+foreach variant : variants
+  name = variant[1]
+  code = custom_target(name + '.co',
+    input: variant[0] + '_kernel.c',
+    output: name + '.co',
+    depfile: name + '.d',
+    command: device_compile + ['-mcpu=gfx1100'] + variant[2],
+  )
+  embedded += custom_target(name + '.o',
+    input: ['embed.S', code],
+    output: name + '.o',
+    command: cc.cmd_array() + [
+      '-c', '@INPUT0@', '-o', '@OUTPUT@',
+      '-DFILE="@INPUT1@"', '-DNAME="' + variant[0] + '"', '-DSYMBOL=krm_code_' + name,
+    ],
+  )
+endforeach
+
+libkermes_ops = library('kermes-ops', 'attention.c', 'gemm.c', 'view.c', embedded,
+  include_directories: includes,
+  dependencies: [kermes, libm],
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  install: true,
+)
+kermes_ops = declare_dependency(link_with: libkermes_ops, dependencies: kermes)
+install_headers('../include/kermes/ops.h', subdir: 'kermes')
+pkgconfig.generate(libkermes_ops,
+  description: 'GEMM and attention for Kermes',
+  requires: libkermes,
+)

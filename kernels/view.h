@@ -1,0 +1,39 @@
+/* A caller's tensor, checked and widened to four axes. */
+#pragma once
+
+#include <kermes/ops.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* The largest stride that the tile layer's 128-bit loads take. */
+#define KRM_MAX_TILE_STRIDE ((int64_t)1 << 23)
+
+typedef struct krm_view {
+    const char *name; /* for messages */
+    void *data;
+    krm_dtype dtype;
+    int rank;
+    int64_t shape[KRM_MAX_RANK];  /* with leading ones */
+    int64_t stride[KRM_MAX_RANK]; /* zero on an axis of one element, so that it broadcasts */
+    bool empty, dense;
+    uintptr_t first, end; /* the bytes that it spans */
+} krm_view;
+
+/* Also checks that the tensor lies within one of the device's allocations. */
+krm_status krm_view_of(krm_device *device, const char *name, const krm_tensor *tensor, int min_rank,
+                       krm_view *out);
+
+/* Refuses an output whose elements are known to alias each other, or an input's. */
+krm_status krm_check_output(const krm_view *output, const krm_view *inputs, int input_count);
+
+/* Refuses inputs unless they are all fp16 or all bf16. */
+krm_status krm_check_half_inputs(const krm_view *inputs, int input_count);
+
+const char *krm_dtype_name(krm_dtype dtype);
+
+/* "[2, 3]", which lives until the end of the expression. */
+typedef struct krm_shape_text {
+    char text[64];
+} krm_shape_text;
+krm_shape_text krm_shape_of(const krm_view *view);
