@@ -86,7 +86,7 @@ enum pm4_opcode {
 #define PM4_DMA_TO_L2 (3u << 20)
 #define PM4_DMA_FROM_DATA (2u << 29)
 #define PM4_DMA_FROM_L2 (3u << 29)
-#define PM4_DMA_SYNC (1u << 31) /* later packets wait for this transfer and all before it */
+#define PM4_DMA_SYNC (1u << 31) /* implied on compute queues */
 #define PM4_DMA_BYTES_MASK 0x3FFFFFFu
 #define PM4_DMA_RAW_WAIT (1u << 30)
 #define PM4_DMA_NO_CONFIRM (1u << 31)

@@ -8,11 +8,12 @@
 
 typedef struct vgpu_checker vgpu_checker;
 
-/* The parts of a queue that work at once. Within one, commands finish in order. */
+/* The parts of a queue that work at once. Within one, commands finish in order, though
+ * dispatches and copies may overlap before that. */
 typedef enum vgpu_lane {
     VGPU_LANE_FRONT,  /* the packet processor, which waits for each of its own commands */
     VGPU_LANE_PIPE,   /* dispatches and end-of-pipe events */
-    VGPU_LANE_DMA,    /* copies and fills */
+    VGPU_LANE_DMA,    /* SDMA's copies and fills */
     VGPU_LANE_POSTED, /* writes that ask for no confirmation */
     VGPU_LANE_COUNT,
 } vgpu_lane;
@@ -71,16 +72,8 @@ typedef enum vgpu_route {
     VGPU_ROUTE_FETCH,      /* packets and descriptors: from L2 if it has them, never kept there */
 } vgpu_route;
 
-/* Which earlier commands of the same lane a command stays behind. */
-typedef enum vgpu_overlap {
-    VGPU_IN_ORDER,
-    VGPU_READS_AHEAD,
-    VGPU_ANY_ORDER,
-} vgpu_overlap;
-
 /* Starts a command of the engine's own. `packet` is a string that lives for ever. */
-void vgpu_check_command(vgpu_checker *checker, const char *packet, vgpu_lane lane,
-                        vgpu_overlap overlap);
+void vgpu_check_command(vgpu_checker *checker, const char *packet, vgpu_lane lane);
 /* The command has read or written this part of one window. */
 void vgpu_check_access(vgpu_checker *checker, const vgpu_window *part, bool write,
                        vgpu_route route);

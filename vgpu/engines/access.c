@@ -74,10 +74,10 @@ bool engine_translate_value(vgpu_queue *queue, uint64_t va, uint32_t size, uint3
     return engine_translate(queue, va, size, rights, out);
 }
 
-void engine_command(vgpu_queue *queue, vgpu_lane lane, vgpu_overlap overlap)
+void engine_command(vgpu_queue *queue, vgpu_lane lane)
 {
     if (queue->checker)
-        vgpu_check_command(queue->checker, queue->packet, lane, overlap);
+        vgpu_check_command(queue->checker, queue->packet, lane);
 }
 
 static void record(vgpu_queue *queue, const vgpu_window *part, bool write, vgpu_route route)
@@ -170,7 +170,7 @@ uint32_t *engine_fetch(vgpu_queue *queue, uint64_t va, uint32_t dwords)
     uint32_t rights = VGPU_READ | (queue->config.engine == VGPU_SDMA ? 0 : VGPU_EXECUTE);
     vgpu_route route =
         engine_route(queue) == VGPU_ROUTE_MEMORY ? VGPU_ROUTE_MEMORY : VGPU_ROUTE_FETCH;
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     if (engine_read(queue, va, copy, dwords * sizeof *copy, rights, route))
         return copy;
     free(copy);

@@ -105,7 +105,7 @@ static bool ask_runtime(vgpu_queue *queue, uint64_t inactive_signal, uint64_t co
                         engine_condition resume)
 {
     wait_for_earlier_packets(queue);
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     return send_signal(queue, inactive_signal, ENGINE_STORE, code) &&
            engine_wait(queue, &resume, 1);
 }
@@ -214,7 +214,7 @@ static bool run_dispatch(vgpu_queue *queue, const amdhsa_dispatch_packet *packet
     amdhsa_queue state;
     uint64_t state_va;
     acquire(queue, packet->header);
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     /* Under --null the descriptor may be missing, since runtimes upload code with a kernel. */
     if (queue->config.null) {
         kernel = (amdhsa_descriptor){0};
@@ -322,7 +322,7 @@ static bool run_packet(vgpu_queue *queue, const aql_packet *packet)
         return run_dispatch(queue, &packet->dispatch);
     if (type == AMDHSA_PACKET_VENDOR && packet->format == AMDHSA_VENDOR_PM4)
         return run_pm4(queue, &packet->pm4);
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     if (type == AMDHSA_PACKET_VENDOR
             ? !run_barrier_value(queue, &packet->barrier_value)
             : !run_barrier(queue, &packet->barrier, type == AMDHSA_PACKET_BARRIER_OR))
@@ -357,7 +357,7 @@ static bool complete(vgpu_queue *queue, const aql_packet *packet, uint64_t start
         engine_caches(queue, lane, VGPU_WRITE_BACK);
     if (!signal)
         return true;
-    engine_command(queue, lane, VGPU_IN_ORDER);
+    engine_command(queue, lane);
     return record_times(queue, signal, start) && send_signal(queue, signal, ENGINE_SUBTRACT, 1);
 }
 

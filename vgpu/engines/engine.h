@@ -100,7 +100,7 @@ bool engine_translate_value(vgpu_queue *queue, uint64_t va, uint32_t size, uint3
 bool engine_peek(vgpu_queue *queue, uint64_t va, void *out, uint64_t size, uint32_t rights);
 
 /* Starts a command. The accesses and signals that follow belong to it. */
-void engine_command(vgpu_queue *queue, vgpu_lane lane, vgpu_overlap overlap);
+void engine_command(vgpu_queue *queue, vgpu_lane lane);
 bool engine_read(vgpu_queue *queue, uint64_t va, void *out, uint64_t size, uint32_t rights,
                  vgpu_route route);
 bool engine_write(vgpu_queue *queue, uint64_t va, const void *data, uint64_t size,
@@ -117,7 +117,8 @@ vgpu_route engine_route(const vgpu_queue *queue);
 
 /* Numbered as the L2 cache's 32-bit atomic operations. Source: Mesa's PM4 tables, ATOMIC_MEM. */
 typedef enum engine_operation {
-    ENGINE_STORE = 7,
+    ENGINE_STORE,
+    ENGINE_SWAP = 7,
     ENGINE_COMPARE_SWAP = 8,
     ENGINE_ADD = 15,
     ENGINE_SUBTRACT,

@@ -21,7 +21,7 @@ static bool read_operand(vgpu_queue *queue, uint64_t va, uint32_t size, uint64_t
 {
     vgpu_window part;
     *out = 0;
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     return engine_translate_value(queue, va, size, VGPU_READ, &part) &&
            engine_read(queue, va, out, size, VGPU_READ, engine_route(queue));
 }
@@ -270,7 +270,7 @@ bool pm4_run_job(vgpu_queue *queue, const engine_job *job)
         if (!run_buffer(queue, job->ibs[i]))
             return false;
     queue->packet = "the kernel's fence";
-    engine_command(queue, VGPU_LANE_PIPE, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_PIPE);
     engine_caches(
         queue, VGPU_LANE_PIPE,
         VGPU_WRITE_BACK |

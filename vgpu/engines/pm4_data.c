@@ -9,7 +9,7 @@ static void begin_write(vgpu_queue *queue, bool confirmed)
 {
     if (confirmed)
         engine_drain(queue, VGPU_LANE_POSTED);
-    engine_command(queue, confirmed ? VGPU_LANE_FRONT : VGPU_LANE_POSTED, VGPU_IN_ORDER);
+    engine_command(queue, confirmed ? VGPU_LANE_FRONT : VGPU_LANE_POSTED);
 }
 
 static bool check_destination(vgpu_queue *queue, uint32_t control)
@@ -50,7 +50,7 @@ bool pm4_copy_data(vgpu_queue *queue, pm4_packet *packet)
         .is_data = true,
     };
     if (source == FROM_MEMORY || source == FROM_L2) {
-        engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+        engine_command(queue, VGPU_LANE_FRONT);
         if (!engine_known_bits(queue, "source address", body[1], ~(size - 1)) ||
             !engine_read(queue, engine_u64(body + 1), &update.value, size, VGPU_READ,
                          engine_route(queue)))
@@ -64,8 +64,8 @@ bool pm4_copy_data(vgpu_queue *queue, pm4_packet *packet)
     return engine_signal(queue, &update);
 }
 
-/* Later packets, and even the kernel's fence, pass a transfer that lacks the sync bit (Mesa
- * radv_cp_dma.c, radv_cp_dma_wait_for_idle). */
+/* A compute queue waits for each transfer, with or without the sync bit that a graphics queue
+ * needs (Mesa radv_cp_dma.c, radv_cs_emit_cp_dma). */
 bool pm4_dma_data(vgpu_queue *queue, pm4_packet *packet)
 {
     const uint32_t *body = packet->body, control = body[0], command = body[5];
@@ -85,16 +85,12 @@ bool pm4_dma_data(vgpu_queue *queue, pm4_packet *packet)
     bool has_l2 = !queue->family->processor_bypasses_l2;
     vgpu_route read = has_l2 && from == PM4_DMA_FROM_L2 ? VGPU_ROUTE_THROUGH_L2 : VGPU_ROUTE_MEMORY;
     vgpu_route write = has_l2 && to == PM4_DMA_TO_L2 ? VGPU_ROUTE_INTO_L2 : VGPU_ROUTE_MEMORY;
-    engine_command(queue, VGPU_LANE_DMA,
-                   command & PM4_DMA_RAW_WAIT ? VGPU_IN_ORDER : VGPU_READS_AHEAD);
-    if (to != PM4_DMA_TO_NOWHERE &&
-        !(from == PM4_DMA_FROM_DATA
-              ? engine_fill(queue, engine_u64(body + 3), body[1], size, write)
-              : engine_copy(queue, engine_u64(body + 3), write, engine_u64(body + 1), read, size)))
-        return false;
-    if (control & PM4_DMA_SYNC && !(size && command & PM4_DMA_NO_CONFIRM))
-        engine_drain(queue, VGPU_LANE_DMA);
-    return true;
+    begin_write(queue, !(command & PM4_DMA_NO_CONFIRM));
+    if (to == PM4_DMA_TO_NOWHERE)
+        return true;
+    if (from == PM4_DMA_FROM_DATA)
+        return engine_fill(queue, engine_u64(body + 3), body[1], size, write);
+    return engine_copy(queue, engine_u64(body + 3), write, engine_u64(body + 1), read, size);
 }
 
 bool pm4_atomic_mem(vgpu_queue *queue, pm4_packet *packet)

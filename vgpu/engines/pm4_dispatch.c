@@ -203,7 +203,7 @@ bool pm4_dispatch_direct(vgpu_queue *queue, pm4_packet *packet)
 bool pm4_dispatch_indirect(vgpu_queue *queue, pm4_packet *packet)
 {
     uint32_t size[3];
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     return engine_known_bits(queue, "address", packet->body[0], ~3u) &&
            engine_read(queue, engine_u64(packet->body), size, sizeof size, VGPU_READ,
                        engine_route(queue)) &&

@@ -94,7 +94,7 @@ static bool begin_end_of_pipe(vgpu_queue *queue)
 {
     if (queue->config.owner != VGPU_KERNEL_RING && !queue->config.eop_va)
         return engine_reject(queue, "the queue has no end-of-pipe buffer; create it with one");
-    engine_command(queue, VGPU_LANE_PIPE, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_PIPE);
     return true;
 }
 
@@ -148,7 +148,7 @@ static bool wait(vgpu_queue *queue, const uint32_t *body, engine_condition condi
         return engine_reject(queue, "operation %u does not apply to memory", operation);
     condition.va = engine_u64(body + 1);
     condition.test = control & 7;
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     return engine_wait(queue, &condition, 1);
 }
 
@@ -173,7 +173,7 @@ bool pm4_fence_wait_multi(vgpu_queue *queue, pm4_packet *packet)
         return engine_reject(queue, "each fence takes four dwords");
     if (!engine_known_bits(queue, "control", packet->body[0], 0xFFFF000F))
         return false;
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     for (uint32_t i = 1; i < packet->count; i += 4) {
         engine_condition fence = {
             .va = engine_u64(packet->body + i),

@@ -236,12 +236,12 @@ static bool run_packet(vgpu_queue *queue, const uint32_t *packet, uint64_t va, u
     *out_dwords = dwords;
     queue->position += in_ring ? dwords : 0;
 
-    /* Mesa radv_sdma.c, radv_sdma_emit_nop: a NOP stands between copies that depend on each other.
+    /* Mesa ac_cmdbuf_sdma.c, ac_emit_sdma_nop: a NOP stands between copies that depend on each
+     * other.
      */
     if (!type->moves_data)
         engine_drain(queue, VGPU_LANE_DMA);
-    engine_command(queue, type->moves_data ? VGPU_LANE_DMA : VGPU_LANE_FRONT,
-                   type->moves_data ? VGPU_ANY_ORDER : VGPU_IN_ORDER);
+    engine_command(queue, type->moves_data ? VGPU_LANE_DMA : VGPU_LANE_FRONT);
     return type->run(queue, packet) && !queue->stop;
 }
 
@@ -281,7 +281,7 @@ bool sdma_run_job(vgpu_queue *queue, const engine_job *job)
             return false;
     queue->packet = "the kernel's fence";
     engine_drain(queue, VGPU_LANE_DMA);
-    engine_command(queue, VGPU_LANE_FRONT, VGPU_IN_ORDER);
+    engine_command(queue, VGPU_LANE_FRONT);
     engine_kernel_fence(queue, job->tag);
     return true;
 }

@@ -26,6 +26,7 @@ static uint64_t updated(const engine_update *update, uint64_t old)
     uint64_t value = update->value & all;
     switch (update->operation) {
     case ENGINE_STORE:
+    case ENGINE_SWAP:
         return value;
     case ENGINE_COMPARE_SWAP:
         return old == (update->compare & all) ? value : old;
@@ -67,7 +68,7 @@ bool engine_decode_atomic(vgpu_queue *queue, uint32_t opcode, engine_update *upd
 {
     /* Bit 5 widens an operation, and bit 6 drops its result. */
     uint32_t operation = opcode & 0x1F;
-    if (operation != ENGINE_STORE && operation != ENGINE_COMPARE_SWAP &&
+    if (operation != ENGINE_SWAP && operation != ENGINE_COMPARE_SWAP &&
         (operation < ENGINE_ADD || operation > ENGINE_XOR))
         return engine_reject(queue, "atomic operation %u is not modelled", opcode);
     update->operation = operation;

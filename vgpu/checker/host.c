@@ -1,0 +1,128 @@
+/* The program polls memory, which the simulator cannot see. So a signal is held back until the
+ * program behaves as if it were waiting: it rings no doorbell, and each of its threads either
+ * sleeps or has used up a stretch of processor time. A program that forgot to wait runs on
+ * meanwhile, and is caught however the threads were scheduled.
+ *
+ * Files are read by system call, because libc's functions lead into the driver model. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "vgpu/checker/clock.h"
+#include "vgpu/checker/state.h"
+
+#define QUIET_CPU_NS 500000
+#define MOST_CPU_NS 20000000 /* one thread may wait while another submits for ever */
+#define MOST_WALL_NS 1000000000
+#define ROUND_NS 30000
+#define MAX_THREADS 512
+
+typedef struct host_thread {
+    pid_t id;
+    uint64_t cpu_at_start, cpu_at_doorbell;
+    unsigned rounds_asleep;
+} host_thread;
+
+static bool is_engine(pid_t id)
+{
+    for (uint32_t i = 0; i < check.slot_count; i++)
+        if (check.slots[i].checker && check.slots[i].checker->thread == id)
+            return true;
+    return false;
+}
+
+/* Source: Linux include/linux/posix-timers.h, make_thread_cpuclock. */
+static uint64_t cpu_time(pid_t id)
+{
+    return vgpu_clock_ns((clockid_t)(~(unsigned)id << 3 | 6));
+}
+
+static size_t list_threads(int tasks, host_thread *threads)
+{
+    _Alignas(struct dirent64) char entries[4096];
+    size_t count = 0;
+    ssize_t size;
+    pthread_mutex_lock(&check.lock);
+    while ((size = getdents64(tasks, entries, sizeof entries)) > 0) {
+        for (const char *at = entries; at < entries + size && count < MAX_THREADS;) {
+            const struct dirent64 *entry = (const struct dirent64 *)at;
+            pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (id && !is_engine(id)) {
+                uint64_t cpu = cpu_time(id);
+                threads[count++] = (host_thread){id, cpu, cpu, 0};
+            }
+            at += entry->d_reclen;
+        }
+    }
+    check_leave();
+    return count;
+}
+
+/* A thread that is waiting for a core, or for a page, is not asleep. One that has ended is. */
+static bool is_asleep(int tasks, pid_t id)
+{
+    char text[64];
+    snprintf(text, sizeof text, "%d/stat", id);
+    int file = (int)syscall(SYS_openat, tasks, text, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return true;
+    long size = syscall(SYS_read, file, text, sizeof text - 1);
+    syscall(SYS_close, file);
+    text[KRM_MAX(size, 0)] = '\0';
+    const char *name_end = strrchr(text, ')');
+    return !name_end || !name_end[1] || (name_end[2] != 'R' && name_end[2] != 'D');
+}
+
+static uint64_t all_submitted(void)
+{
+    uint64_t sum = 0;
+    pthread_mutex_lock(&check.lock);
+    for (uint32_t i = 0; i < check.slot_count; i++) {
+        const vgpu_checker *checker = check.slots[i].checker;
+        sum += checker ? checker->config.submitted(checker->config.context) : 0;
+    }
+    check_leave();
+    return sum;
+}
+
+static void watch(const vgpu_checker *checker, int tasks, host_thread *threads, size_t count)
+{
+    uint64_t submitted = all_submitted();
+    for (uint64_t end = vgpu_now_ns() + MOST_WALL_NS;
+         !*checker->config.stop && vgpu_now_ns() < end;) {
+        bool quiet = true, patience_left = true;
+        for (host_thread *thread = threads; thread < threads + count; thread++) {
+            uint64_t cpu = cpu_time(thread->id);
+            patience_left &= cpu < thread->cpu_at_start + MOST_CPU_NS;
+            if (cpu >= thread->cpu_at_doorbell + QUIET_CPU_NS)
+                continue;
+            /* Twice, because a thread also sleeps for a moment on the simulator's own locks. */
+            thread->rounds_asleep = is_asleep(tasks, thread->id) ? thread->rounds_asleep + 1 : 0;
+            quiet &= thread->rounds_asleep >= 2;
+        }
+        uint64_t now_submitted = all_submitted();
+        if (!patience_left || (quiet && now_submitted == submitted))
+            return;
+        for (size_t i = 0; now_submitted != submitted && i < count; i++) {
+            threads[i].cpu_at_doorbell = cpu_time(threads[i].id);
+            threads[i].rounds_asleep = 0;
+        }
+        submitted = now_submitted;
+        nanosleep(&(struct timespec){.tv_nsec = ROUND_NS}, NULL);
+    }
+}
+
+void check_await_quiet_host(const vgpu_checker *checker)
+{
+    int tasks =
+        (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (tasks < 0)
+        return;
+    host_thread threads[MAX_THREADS];
+    watch(checker, tasks, threads, list_threads(tasks, threads));
+    syscall(SYS_close, tasks);
+}

@@ -1,0 +1,256 @@
+/* Signals and waits. Each signalled address keeps its recent values with the view behind each. A
+ * wait learns only from the earliest value that would have let it pass, so what it orders does not
+ * depend on how far the signalling queue happened to be. */
+#include <stdlib.h>
+
+#include "vgpu/checker/clock.h"
+#include "vgpu/checker/state.h"
+
+#define MAX_HISTORY 4096
+#define HOLDS_IN_FULL 32
+#define KERNEL_PATIENCE_NS 200000000
+
+typedef struct signal_value {
+    TAILQ_ENTRY(signal_value) link;
+    uint64_t qword;
+    const vgpu_checker *sender; /* only compared */
+    uint64_t published;         /* the tick, or 0 if the host cannot see it */
+    check_view view;
+} signal_value;
+
+typedef struct signal_history {
+    TAILQ_HEAD(signal_values, signal_value) values;
+    unsigned count;
+} signal_history;
+
+typedef struct signal_page {
+    signal_history *histories[CHECK_PAGE_BYTES / 8];
+} signal_page;
+
+static uint64_t current_qword(const vgpu_window *part)
+{
+    return __atomic_load_n((const uint64_t *)((uintptr_t)part->host & ~(uintptr_t)7),
+                           __ATOMIC_ACQUIRE);
+}
+
+static signal_history *history_of(const vgpu_window *part)
+{
+    signal_page *page = pages_get(&check.signals, (uintptr_t)part->host, sizeof *page);
+    if (!page)
+        return NULL;
+    signal_history **history = &page->histories[(uintptr_t)part->host % CHECK_PAGE_BYTES / 8];
+    if (!*history && (*history = check_new(sizeof **history)))
+        TAILQ_INIT(&(*history)->values);
+    return *history;
+}
+
+static signal_value *newest(const signal_history *history)
+{
+    return TAILQ_LAST(&history->values, signal_values);
+}
+
+static void keep_newest(signal_history *history, unsigned count)
+{
+    signal_value *oldest = TAILQ_FIRST(&history->values);
+    for (signal_value *next; oldest && history->count > count; history->count--, oldest = next) {
+        next = TAILQ_NEXT(oldest, link);
+        TAILQ_REMOVE(&history->values, oldest, link);
+        view_free(&oldest->view);
+        free(oldest);
+    }
+}
+
+/* Every packet that has yet to run was submitted after all that was published up to this tick. */
+static uint64_t known_to_all(void)
+{
+    uint64_t tick = check.host_tick;
+    for (uint32_t i = 0; i < check.slot_count; i++) {
+        const vgpu_checker *checker = check.slots[i].checker;
+        if (checker && checker->idle_at != checker->batched_up_to &&
+            !STAILQ_EMPTY(&checker->batches))
+            tick = KRM_MIN(tick, STAILQ_FIRST(&checker->batches)->tick);
+    }
+    return tick;
+}
+
+static void append(signal_history *history, const vgpu_window *part, signal_value fields,
+                   const check_view *view, bool accumulates)
+{
+    signal_value *value = check_new(sizeof *value);
+    if (!value)
+        return;
+    *value = fields;
+    value->qword = current_qword(part);
+    view_join(&value->view, view);
+    if (accumulates && history->count)
+        view_join(&value->view, &newest(history)->view);
+    TAILQ_INSERT_TAIL(&history->values, value, link);
+
+    unsigned keep = ++history->count;
+    uint64_t known = known_to_all();
+    for (const signal_value *each = TAILQ_NEXT(TAILQ_FIRST(&history->values), link);
+         each && each->published && each->published <= known; each = TAILQ_NEXT(each, link))
+        keep--;
+    keep_newest(history, KRM_MIN(keep, MAX_HISTORY));
+}
+
+static bool is_up_to_date(const signal_history *history, const vgpu_window *part)
+{
+    return history->count && newest(history)->qword == current_qword(part);
+}
+
+/* A kernel's flag orders that whole kernel, and whatever its queue has come after since. */
+static void learn_from_kernel(const check_party *writer, const vgpu_window *overlap, void *context)
+{
+    (void)overlap;
+    const vgpu_checker *sender = check_slot_of(writer->stamp.lane)->checker;
+    if (!writer->is_kernel || !writer->is_flag || !sender)
+        return;
+    view_join(context, &sender->front);
+    view_raise(context, ROW_FINISHED, writer->stamp.lane, writer->stamp.tick);
+}
+
+/* A value that no engine stored is a kernel's or the host's, and the host may have known all that
+ * was published. */
+static void note_other_store(signal_history *history, const vgpu_window *part)
+{
+    if (is_up_to_date(history, part))
+        return;
+    check_view view = {0};
+    shadow_visit(&(check_touch){.party.use = USE_READ, .part = *part}, learn_from_kernel, &view);
+    uint64_t published = view.ticks ? 0 : check.host_tick;
+    view_join(&view, &check.host);
+    append(history, part, (signal_value){.published = published}, &view, true);
+    keep_newest(history, 1);
+    view_free(&view);
+}
+
+static bool is_news_to_host(const check_view *view)
+{
+    for (uint32_t lane = 0; lane < view->lanes; lane++) {
+        uint64_t known = view_get(&check.host, ROW_FINISHED, lane);
+        if (view_get(view, ROW_FINISHED, lane) > known &&
+            check_slot_of(lane)->last_work[lane % VGPU_LANE_COUNT] > known)
+            return true;
+    }
+    return false;
+}
+
+/* A queue that never runs dry holds ever fewer of its signals, so that the cost stays bounded. */
+static bool is_due_for_hold(vgpu_checker *checker)
+{
+    unsigned round = checker->holds++ / HOLDS_IN_FULL;
+    return checker->holds % (round * round + 1) == 0;
+}
+
+static bool reaches_host(const vgpu_check_signal *signal)
+{
+    return !signal->part || signal->part->host_visible;
+}
+
+void vgpu_check_signal_begin(vgpu_checker *checker, const vgpu_check_signal *signal)
+{
+    check_enter(checker);
+    if (reaches_host(signal) && is_news_to_host(check_command_view(checker)) &&
+        is_due_for_hold(checker)) {
+        check_leave();
+        check_await_quiet_host(checker);
+        check_enter(checker);
+    }
+    signal_history *history = signal->part ? history_of(signal->part) : NULL;
+    if (history)
+        note_other_store(history, signal->part);
+
+    /* Whoever sees the value knows that the write itself is over, even one that was posted. */
+    check_stamp own = checker->command.stamp;
+    view_join(&checker->signalled, check_command_view(checker));
+    view_raise(&checker->signalled, ROW_FINISHED, own.lane, own.tick);
+    if (reaches_host(signal))
+        check_publish(&checker->signalled);
+    checker->woke_host |= signal->wakes_host;
+    uint32_t pipe = checker->first_lane + VGPU_LANE_PIPE;
+    if (own.lane != pipe && (reaches_host(signal) || !signal->is_data))
+        check_need_barrier(checker, view_get(&checker->front, ROW_FINISHED, pipe));
+}
+
+void vgpu_check_signal_end(vgpu_checker *checker, const vgpu_check_signal *signal)
+{
+    signal_history *history = signal->part ? history_of(signal->part) : NULL;
+    if (history) {
+        signal_value fields = {.sender = checker,
+                               .published = reaches_host(signal) ? check.host_tick : 0};
+        append(history, signal->part, fields, &checker->signalled, signal->accumulates);
+        check_engine_touch(checker, signal->part, signal->is_data ? USE_WRITE : USE_ATOMIC,
+                           signal->route, true);
+    }
+    view_free(&checker->signalled);
+    check_leave();
+}
+
+static bool runs_since_before(uint64_t tick)
+{
+    for (uint32_t i = 0; i < check.slot_count; i++) {
+        const vgpu_checker *checker = check.slots[i].checker;
+        if (checker && checker->running_since && checker->running_since <= tick)
+            return true;
+    }
+    return false;
+}
+
+/* The value may come from a kernel, whose accesses are known only once it has finished. */
+static signal_history *settled_history(vgpu_checker *checker, const vgpu_window *part)
+{
+    uint64_t tick = check.tick, end = vgpu_now_ns() + KERNEL_PATIENCE_NS;
+    signal_history *history;
+    while ((history = history_of(part)) && !is_up_to_date(history, part) &&
+           runs_since_before(tick) && vgpu_now_ns() < end && !*checker->config.stop) {
+        check_leave();
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        check_enter(checker);
+    }
+    return history;
+}
+
+void vgpu_check_wait(vgpu_checker *checker, const vgpu_window *part,
+                     bool (*passes)(const void *condition, uint64_t qword), const void *condition)
+{
+    check_enter(checker);
+    signal_history *history = settled_history(checker, part);
+    /* The host may have reset the signal already, and the value that passed is then still there. */
+    if (history && (!history->count || passes(condition, current_qword(part))))
+        note_other_store(history, part);
+    const signal_value *source = NULL;
+    for (const signal_value *each = history ? newest(history) : NULL; each;
+         each = TAILQ_PREV(each, signal_values, link)) {
+        if (passes(condition, each->qword))
+            source = each;
+        else if (source)
+            break;
+    }
+    const check_view *view = source ? &source->view : &check.host;
+    view_join(&checker->front, view);
+    if (!source || !source->sender)
+        view_join(&checker->host, view);
+    if (!source || source->sender != checker)
+        checker->barriers.implied =
+            KRM_MAX(checker->barriers.implied,
+                    view_get(view, ROW_FINISHED, checker->first_lane + VGPU_LANE_PIPE));
+    check_leave();
+}
+
+static bool drop_page(void *record, uint64_t address, void *context)
+{
+    (void)address, (void)context;
+    signal_page *page = record;
+    for (size_t i = 0; i < KRM_COUNT(page->histories); i++) {
+        if (page->histories[i])
+            keep_newest(page->histories[i], 0);
+        free(page->histories[i]);
+    }
+    return true;
+}
+
+void check_forget_signals(const vgpu_window *part)
+{
+    pages_drop(&check.signals, (uintptr_t)part->host, part->size, drop_page, NULL);
+}
