@@ -1,6 +1,19 @@
 /* The subcommands of krm. Each takes its own name as argv[0] and returns the exit status. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdio.h>
+
 enum { EXIT_USAGE = 2 };
 
+/* Returns the exit status. */
+static inline int print_usage(const char *usage, bool asked_for)
+{
+    fputs(usage, asked_for ? stdout : stderr);
+    return asked_for ? 0 : EXIT_USAGE;
+}
+
+int command_attention(int argc, char **argv);
+int command_gemm(int argc, char **argv);
+int command_info(int argc, char **argv);
 int command_sim(int argc, char **argv);

@@ -1,12 +1,51 @@
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "tools/commands.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"info", command_info, "list the GPUs, and the path taken to each"},
+    {"gemm", command_gemm, "multiply two .npy matrices"},
+    {"attention", command_attention, "run attention on .npy tensors"},
+    {"sim", command_sim, "run a program on the virtual GPU"},
+};
+
+static void usage(FILE *to)
+{
+    fputs("usage: krm COMMAND [ARGUMENTS]\n\n", to);
+    for (size_t i = 0; i < KRM_COUNT(commands); i++)
+        fprintf(to, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    fputs("\n`krm COMMAND --help` describes one. `krm --version` prints the version.\n", to);
+}
 
 int main(int argc, char **argv)
 {
-    if (argc > 1 && !strcmp(argv[1], "sim"))
-        return command_sim(argc - 1, argv + 1);
-    fputs("usage: krm sim [OPTIONS] -- PROGRAM ARGS...\n", stderr);
+    const char *name = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; i < KRM_COUNT(commands); i++) {
+        if (strcmp(name, commands[i].name) != 0)
+            continue;
+        /* <err.h> then starts each message with "krm gemm: ". */
+        static char full_name[32];
+        snprintf(full_name, sizeof full_name, "krm %s", name);
+        program_invocation_short_name = full_name;
+        return commands[i].run(argc - 1, argv + 1);
+    }
+    if (!strcmp(name, "--version")) {
+        puts("krm " KRM_VERSION);
+        return 0;
+    }
+    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+        usage(stdout);
+        return 0;
+    }
+    if (argc > 1)
+        fprintf(stderr, "krm: there is no command \"%s\"\n", name);
+    usage(stderr);
     return EXIT_USAGE;
 }

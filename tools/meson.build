@@ -1,5 +1,8 @@
-krm = executable('krm', 'main.c', sim_sources,
+krm = executable('krm',
+  'array_command.c', 'attention.c', 'fallback.c', 'gemm.c', 'info.c', 'main.c', 'npy.c', 'output.c',
+  sim_sources,
+  c_args: '-DKRM_VERSION="' + meson.project_version() + '"',
   include_directories: includes,
-  dependencies: [jansson],
+  dependencies: [kermes_ops, jansson],
   install: true,
 )

@@ -1,0 +1,25 @@
+/* What `krm gemm` and `krm attention` share: arrays in, one op on the GPU, an array out. */
+#pragma once
+
+#include "tools/npy.h"
+
+#define MAX_INPUTS 3
+
+typedef struct array_command {
+    const char *usage;
+    int input_count;
+    bool takes_causal;
+    /* `output` starts as a copy of the first input. The op itself refuses shapes that do not fit.
+     */
+    void (*shape_output)(const npy_array *inputs, npy_array *output);
+    /* The output follows the inputs. */
+    krm_status (*run)(krm_stream *stream, const krm_tensor *tensors, bool causal);
+} array_command;
+
+#define ARRAY_COMMAND_USAGE                                                               \
+    "  -o, --output FILE  where the result goes, in the type of the first input\n"        \
+    "  -d, --device N     the GPU; the default is the first that Kermes can use\n\n"      \
+    "Inputs are float16, or bfloat16 from ml_dtypes. On a machine with no AMD GPU, the\n" \
+    "command runs on the virtual one.\n"
+
+int run_array_command(const array_command *command, int argc, char **argv);

@@ -1,0 +1,63 @@
+#include "tools/fallback.h"
+
+#include <dirent.h>
+#include <err.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/commands.h"
+
+#define PCI_DEVICES "/sys/bus/pci/devices"
+#define RESTARTED "KRM_RESTARTED"
+
+static unsigned long read_id(const char *device, const char *name)
+{
+    char path[PATH_MAX], text[16] = "";
+    snprintf(path, sizeof path, PCI_DEVICES "/%s/%s", device, name);
+    FILE *file = fopen(path, "re");
+    bool read = file && fgets(text, sizeof text, file);
+    if (file)
+        fclose(file);
+    return read ? strtoul(text, NULL, 16) : 0;
+}
+
+bool machine_has_amd_gpu(void)
+{
+    const unsigned long amd = 0x1002, display = 0x03, accelerator = 0x12;
+    bool found = false;
+    DIR *devices = opendir(PCI_DEVICES);
+    for (const struct dirent *entry; devices && !found && (entry = readdir(devices));) {
+        if (read_id(entry->d_name, "vendor") != amd)
+            continue;
+        unsigned long class = read_id(entry->d_name, "class") >> 16;
+        found = class == display || class == accelerator;
+    }
+    if (devices)
+        closedir(devices);
+    return found;
+}
+
+int restart_on_virtual_gpu(int argc, char **argv)
+{
+    if (getenv(RESTARTED)) {
+        warnx("the virtual GPU did not appear under `krm sim`; check that LD_PRELOAD is allowed");
+        return 1;
+    }
+    char self[PATH_MAX];
+    enum { PREFIX = 3 };
+    char **command = calloc((size_t)argc + PREFIX + 1, sizeof *command);
+    int status = 1;
+    if (command && realpath("/proc/self/exe", self) && !setenv(RESTARTED, "1", 1)) {
+        warnx("this machine has no AMD GPU; running on the virtual one, under `krm sim`");
+        memcpy(command, (char *[PREFIX]){"sim", "--", self}, PREFIX * sizeof *command);
+        memcpy(command + PREFIX, argv, (size_t)argc * sizeof *argv);
+        optind = 0;
+        status = command_sim(argc + PREFIX, command);
+    } else {
+        warn("could not restart under `krm sim`; run it there yourself");
+    }
+    free(command);
+    return status;
+}

@@ -1,0 +1,39 @@
+/* krm gemm */
+#include "base/util.h"
+#include "tools/array_command.h"
+#include "tools/commands.h"
+
+/* Counts from the last axis; those that an array lacks have one element. */
+static int64_t length(const npy_array *array, int from_end)
+{
+    return from_end < array->rank ? array->shape[array->rank - 1 - from_end] : 1;
+}
+
+static void shape_product(const npy_array *inputs, npy_array *c)
+{
+    const npy_array *a = &inputs[0], *b = &inputs[1];
+    c->rank = KRM_MAX(a->rank, b->rank);
+    for (int from_end = 0; from_end < c->rank; from_end++) {
+        bool from_b = from_end == 0 || (from_end > 1 && length(a, from_end) == 1);
+        c->shape[c->rank - 1 - from_end] = length(from_b ? b : a, from_end);
+    }
+}
+
+static krm_status run(krm_stream *stream, const krm_tensor *tensors, bool causal)
+{
+    (void)causal;
+    return krm_gemm(stream, &tensors[0], &tensors[1], &tensors[2], NULL);
+}
+
+int command_gemm(int argc, char **argv)
+{
+    static const array_command gemm = {
+        .usage = "usage: krm gemm A.npy B.npy -o C.npy\n\n"
+                 "Computes A @ B, summing in float32. Up to two leading axes are "
+                 "batches.\n\n" ARRAY_COMMAND_USAGE,
+        .input_count = 2,
+        .shape_output = shape_product,
+        .run = run,
+    };
+    return run_array_command(&gemm, argc, argv);
+}

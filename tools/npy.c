@@ -1,0 +1,200 @@
+#include "tools/npy.h"
+
+#include <ctype.h>
+#include <endian.h>
+#include <err.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/util.h"
+#include "tools/output.h"
+
+#define MAGIC "\x93NUMPY"
+#define MAGIC_BYTES 6
+#define MAX_HEADER_BYTES 65535
+
+#define refuse(path, text, ...) (warnx("%s: " text, path, ##__VA_ARGS__), false)
+#define damaged(path, what) refuse(path, what "; save it again with numpy.save")
+
+size_t npy_bytes(const npy_array *array)
+{
+    size_t bytes = sizeof *array->data;
+    bool overflow = false;
+    for (int axis = 0; axis < array->rank; axis++) {
+        if (!array->shape[axis])
+            return 0;
+        overflow |= __builtin_mul_overflow(bytes, (size_t)array->shape[axis], &bytes);
+    }
+    return overflow || bytes > PTRDIFF_MAX ? SIZE_MAX : bytes;
+}
+
+bool npy_allocate(npy_array *array, const char *path)
+{
+    size_t bytes = npy_bytes(array);
+    array->data = bytes == SIZE_MAX ? NULL : malloc(KRM_MAX(bytes, 1));
+    return array->data || refuse(path, "the array does not fit in host memory; use a smaller one");
+}
+
+/* The header is a Python dictionary with three keys. Gives what follows one, or "". */
+static const char *value_of(const char *header, const char *key)
+{
+    const char *at = strstr(header, key);
+    int skipped = 0;
+    if (at)
+        sscanf(at + strlen(key), "%*1['\"] : %n", &skipped);
+    return skipped ? at + strlen(key) + skipped : "";
+}
+
+static bool parse_type(const char *path, const char *text, npy_array *array)
+{
+    if (*text == '[')
+        return refuse(path, "its elements are records; save an array of numpy.float16");
+    if (sscanf(text, "%*1['\"]%15[^'\"]", array->descr) != 1)
+        return damaged(path, "its header gives no type");
+    /* NumPy has no bfloat16, and saves that of ml_dtypes or JAX as two opaque bytes. */
+    const char *kind = array->descr + (strchr("<>|=", array->descr[0]) != NULL);
+    array->dtype = !strcmp(kind, "f2") ? KRM_F16 : !strcmp(kind, "V2") ? KRM_BF16 : 0;
+    if (array->dtype)
+        return true;
+    const char *name = !strcmp(kind, "f4") ? " (float32)" : !strcmp(kind, "f8") ? " (float64)" : "";
+    for (char *c = array->descr; *c; c++)
+        *c = isprint((unsigned char)*c) ? *c : '?';
+    return refuse(path,
+                  "its type is %s%s, and the kernels take float16 or bfloat16; convert it with "
+                  ".astype(numpy.float16)",
+                  array->descr, name);
+}
+
+static bool parse_shape(const char *path, const char *text, npy_array *array)
+{
+    if (*text++ != '(')
+        return damaged(path, "its header gives no shape");
+    /* Python 2 wrote an L after each length. */
+    for (char *end; *(text += strspn(text, " ,L")) != ')'; text = end) {
+        if (!isdigit((unsigned char)*text))
+            return damaged(path, "its shape is malformed");
+        if (array->rank == KRM_MAX_RANK)
+            return refuse(path, "it has more than %d axes; reshape it", KRM_MAX_RANK);
+        array->shape[array->rank++] = strtoll(text, &end, 10);
+    }
+    return true;
+}
+
+static bool read_header(const char *path, FILE *file, npy_array *array, bool *fortran_order)
+{
+    unsigned char start[MAGIC_BYTES + 2] = {0};
+    size_t started = fread(start, 1, sizeof start, file);
+    if (ferror(file))
+        return refuse(path, "%s; name a readable .npy file", strerror(errno));
+    if (!memcmp(start, "PK", 2))
+        return refuse(path, "this is an archive; save each array on its own with numpy.save");
+    if (started != sizeof start || memcmp(start, MAGIC, MAGIC_BYTES) != 0)
+        return refuse(path, "this is not a .npy file; save the array with numpy.save");
+    unsigned version = start[MAGIC_BYTES];
+    if (version < 1 || version > 3)
+        return refuse(path, "its format version is %u; save it as version 1, 2 or 3", version);
+
+    static char header[MAX_HEADER_BYTES + 1];
+    uint32_t length = 0;
+    bool whole = fread(&length, version == 1 ? 2 : 4, 1, file);
+    length = le32toh(length);
+    if (!whole || length > MAX_HEADER_BYTES || fread(header, 1, length, file) != length)
+        return damaged(path, "its header is truncated or too long");
+    header[length] = 0;
+
+    const char *order = value_of(header, "fortran_order");
+    *fortran_order = !strncmp(order, "True", 4);
+    if (!*fortran_order && strncmp(order, "False", 5) != 0)
+        return damaged(path, "its header gives no order");
+    return parse_type(path, value_of(header, "descr"), array) &&
+           parse_shape(path, value_of(header, "shape"), array);
+}
+
+static bool read_data(const char *path, FILE *file, npy_array *array)
+{
+    /* A damaged shape is caught here, before it costs memory. */
+    size_t bytes = npy_bytes(array);
+    struct stat status;
+    bool too_short = !fstat(fileno(file), &status) && S_ISREG(status.st_mode) &&
+                     (uint64_t)(status.st_size - ftello(file)) < bytes;
+    if (!too_short && !npy_allocate(array, path))
+        return false;
+    if (too_short || fread(array->data, 1, bytes, file) != bytes)
+        return damaged(path, "it is truncated, with less data than its shape needs");
+    return true;
+}
+
+/* Converts between the file's byte order and the host's. */
+static void swap_if_big_endian(npy_array *array)
+{
+    for (size_t i = 0, count = array->descr[0] == '>' ? npy_bytes(array) / 2 : 0; i < count; i++)
+        array->data[i] = be16toh(array->data[i]);
+}
+
+/* Reverses the axes. The first and last are walked in squares that stay in the cache. */
+static void transpose(uint16_t *to, const uint16_t *from, const npy_array *array)
+{
+    const int64_t square = 32, *shape = array->shape;
+    int64_t first = shape[0], last = shape[array->rank - 1];
+    int64_t second = array->rank > 2 ? shape[1] : 1, third = array->rank > 3 ? shape[2] : 1;
+    int64_t middle = second * third;
+    for (int64_t m = 0; m < middle; m++) {
+        uint16_t *to_plane = to + m * last;
+        const uint16_t *from_plane = from + (m % third * second + m / third) * first;
+        for (int64_t top = 0; top < first; top += square)
+            for (int64_t left = 0; left < last; left += square)
+                for (int64_t i = top; i < KRM_MIN(top + square, first); i++)
+                    for (int64_t j = left; j < KRM_MIN(left + square, last); j++)
+                        to_plane[i * middle * last + j] = from_plane[j * middle * first + i];
+    }
+}
+
+static bool to_row_major(const char *path, npy_array *array)
+{
+    if (array->rank < 2 || !npy_bytes(array))
+        return true;
+    uint16_t *column_major = array->data;
+    if (npy_allocate(array, path))
+        transpose(array->data, column_major, array);
+    free(column_major);
+    return array->data != NULL;
+}
+
+bool npy_read(const char *path, npy_array *out)
+{
+    *out = (npy_array){0};
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return refuse(path, "%s; name a readable .npy file", strerror(errno));
+    bool fortran_order;
+    bool read = read_header(path, file, out, &fortran_order) && read_data(path, file, out);
+    fclose(file);
+    if (!read)
+        return false;
+    swap_if_big_endian(out);
+    return !fortran_order || to_row_major(path, out);
+}
+
+bool npy_write(const char *path, npy_array *array)
+{
+    char header[256] = MAGIC "\x01\x00";
+    const size_t text_start = MAGIC_BYTES + 4;
+    char *end = header + text_start;
+    end += sprintf(end, "{'descr': '%s', 'fortran_order': False, 'shape': (", array->descr);
+    for (int axis = 0; axis < array->rank; axis++)
+        end += sprintf(end, "%" PRId64 ", ", array->shape[axis]);
+    end += sprintf(end, "), }");
+    /* Spaces and a newline pad it, so that the data is aligned. */
+    size_t length = krm_align_up((size_t)(end - header) + 1, 64);
+    memset(end, ' ', length - (size_t)(end - header));
+    header[length - 1] = '\n';
+    header[MAGIC_BYTES + 2] = (char)(length - text_start);
+
+    swap_if_big_endian(array);
+    struct iovec parts[] = {{header, length}, {array->data, npy_bytes(array)}};
+    return write_whole_file(path, parts, KRM_COUNT(parts));
+}

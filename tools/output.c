@@ -1,0 +1,69 @@
+#include "tools/output.h"
+
+#include <err.h>
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Closes `file`, which may be NULL. */
+static bool write_parts(FILE *file, const struct iovec *parts, int count)
+{
+    bool written = file != NULL;
+    for (int i = 0; written && i < count; i++)
+        written = fwrite(parts[i].iov_base, 1, parts[i].iov_len, file) == parts[i].iov_len;
+    return file && !fclose(file) && written;
+}
+
+static mode_t new_file_mode(void)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    return 0666 & ~mask;
+}
+
+static bool replace(const char *path, mode_t mode, const struct iovec *parts, int count)
+{
+    char directory[PATH_MAX], temporary[PATH_MAX + sizeof "/.krm-XXXXXX"];
+    snprintf(directory, sizeof directory, "%s", path);
+    snprintf(temporary, sizeof temporary, "%s/.krm-XXXXXX", dirname(directory));
+    int fd = mkstemp(temporary);
+    if (fd < 0)
+        return false;
+    fchmod(fd, mode);
+    if (write_parts(fdopen(fd, "wb"), parts, count) && !rename(temporary, path))
+        return true;
+    int error = errno;
+    unlink(temporary);
+    errno = error;
+    return false;
+}
+
+bool write_whole_file(const char *path, const struct iovec *parts, int count)
+{
+    struct stat existing;
+    bool exists = !stat(path, &existing), written;
+    sigset_t all, before;
+    sigfillset(&all);
+    if (exists && !S_ISREG(existing.st_mode)) {
+        /* A pipe or a device cannot be replaced. */
+        sigprocmask(SIG_BLOCK, NULL, &before);
+        written = write_parts(fopen(path, "wb"), parts, count);
+    } else {
+        /* A signal must not strand the temporary file. */
+        sigprocmask(SIG_BLOCK, &all, &before);
+        char target[PATH_MAX];
+        written = replace(exists && realpath(path, target) ? target : path,
+                          exists ? existing.st_mode & 0777 : new_file_mode(), parts, count);
+    }
+    if (!written)
+        warnx("could not write %s: %s; check the directory, its permissions and its free space",
+              path, strerror(errno));
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return written;
+}
