@@ -32,6 +32,7 @@ static void trim_groups(core *c, unsigned count)
         group *g = c->groups[--c->group_count];
         races_destroy(&g->races);
         free(g->writes.entries);
+        free(g->late_stores.stores);
         free(g->storage);
         free(g->waves);
         free(g);
@@ -84,6 +85,7 @@ static void read_resources(run *r)
     const vgpu_dispatch *dispatch = r->dispatch;
     const isa_traits *isa = r->isa;
     r->lanes = dispatch->wave32 ? 32 : 64;
+    r->spans_two_caches = !isa->cdna && dispatch->rsrc1 & RSRC1_WGP_MODE;
     unsigned vectors =
         (RSRC1_VGPR_BLOCKS(dispatch->rsrc1) + 1) * (isa->cdna || dispatch->wave32 ? 8 : 4);
     r->vgprs = KRM_MIN(vectors, isa->cdna ? ((dispatch->rsrc3 & 0x3F) + 1) * 4 : FIRST_AGPR);
@@ -222,7 +224,7 @@ static void start_group(run *r, group *g, uint64_t number)
     }
     g->wave_count = waves_for(r, size);
     g->barriers_passed = 0;
-    g->writes.count = 0;
+    g->writes.count = g->late_stores.count = g->late_stores.late = 0;
     if (g->wave_count > g->wave_capacity) {
         g->waves = run_resize(r, g->waves, g->wave_count * sizeof *g->waves);
         g->wave_capacity = g->wave_count;
@@ -267,8 +269,10 @@ typedef enum turn { TURN_FINISHED, TURN_SPINNING, TURN_SPENT } turn;
 /* A wave that has ended counts as having reached every barrier (RDNA3 ISA 5.5). */
 static void open_barrier(run *r, group *g)
 {
-    if (r->dispatch->check)
+    if (r->dispatch->check) {
         races_end_interval(r, g);
+        late_stores_pass_barrier(g);
+    }
     g->barriers_passed++;
     for (wave *w = g->waves; w < g->waves + g->wave_count; w++)
         if (w->state == WAVE_AT_BARRIER)

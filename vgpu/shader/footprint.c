@@ -123,10 +123,8 @@ void footprint_finish(run *r)
                 out->accesses[out->access_count - 1].size += next.size;
                 continue;
             }
-            if (out->access_count >= capacity) {
-                capacity = KRM_MAX(2 * capacity, 16);
-                out->accesses = run_resize(r, out->accesses, capacity * sizeof next);
-            }
+            if (out->access_count >= capacity)
+                out->accesses = run_grow(r, out->accesses, &capacity, sizeof next);
             out->accesses[out->access_count++] = next;
             mapping = page->start.mapping;
         }
@@ -153,11 +151,8 @@ void write_log_add(run *r, write_log *log, const touch *what)
 {
     if (log->count == LONGEST_LOG)
         write_log_flush(r, log, VGPU_SCOPE_CU);
-    if (log->count == log->capacity) {
-        size_t capacity = KRM_MAX(2 * log->capacity, 64);
-        log->entries = run_resize(r, log->entries, capacity * sizeof *what);
-        log->capacity = capacity;
-    }
+    if (log->count == log->capacity)
+        log->entries = run_grow(r, log->entries, &log->capacity, sizeof *what);
     log->entries[log->count++] = *what;
 }
 

@@ -62,6 +62,13 @@ INLINE void row_fill(uint32_t *to, uint32_t value)
         to[i] = value;
 }
 
+INLINE void row_add(uint32_t *restrict to, const uint32_t *restrict from, uint32_t value)
+{
+    KEEP_LOOP
+    EACH_LANE (i)
+        to[i] = from[i] + value;
+}
+
 INLINE void row_merge(uint32_t *restrict to, const uint32_t *restrict from, uint32_t lanes)
 {
     KEEP_LOOP

@@ -88,9 +88,7 @@ INLINE void describe(const wave *w, const memory_op *op, unsigned half, unsigned
         EACH_LANE (i)
             access->address[i] = (w->s[M0] & 0xFFFF) + offset + 4 * (half * LANES + i);
     } else {
-        const uint32_t *restrict base = w->v[half][op->address];
-        EACH_LANE (i)
-            access->address[i] = base[i] + offset;
+        row_add(access->address, w->v[half][op->address], offset);
     }
     access->lanes = w->s[EXEC + half];
     access->bytes = op->bytes;

@@ -203,6 +203,12 @@ bool decode_lds(decoder *d)
         bind_address(d, next++, op);
     op->data[compare_first] = bind_vector(d, next++);
     op->data[!compare_first] = bind_vector(d, next);
+    /* Two loads side by side are one of twice the size, which is quicker. */
+    if (op->action == ACTION_LOAD && op->accesses == 2 &&
+        op->offset[1] == op->offset[0] + op->bytes) {
+        op->accesses = 1;
+        op->bytes *= 2;
+    }
     d->out->run = lds_handler(d);
     return true;
 }

@@ -108,6 +108,14 @@ static void stamp_byte(run *r, race_state *races, const lds_access *access, uint
     claim(r, races, stamp, access)->owner[address % 4] = (uint8_t)after;
 }
 
+static bool repeats_earlier_lane(const lds_access *access, uint64_t lane)
+{
+    EACH_BIT (earlier, access->lanes & low_bits((unsigned)lane))
+        if (access->address[earlier] == access->address[lane])
+            return true;
+    return false;
+}
+
 static void stamp_write(run *r, group *g, const lds_access *access, const uint8_t *values,
                         unsigned stride)
 {
@@ -129,8 +137,13 @@ static void stamp_write(run *r, group *g, const lds_access *access, const uint8_
                 *stamp = whole;
                 i += 4;
             } else {
-                stamp_byte(r, races, access, start + i,
-                           values && values[lane * stride + i] == g->lds[start + i]);
+                /* What one instruction's lanes write to one place lands as a single change. */
+                bool again = stamp->interval == whole.interval && stamp->pc == whole.pc &&
+                             (stamp->owner[(start + i) % 4] & WHO) == whole.owner[0] &&
+                             repeats_earlier_lane(access, lane);
+                if (!again)
+                    stamp_byte(r, races, access, start + i,
+                               values && values[lane * stride + i] == g->lds[start + i]);
                 i++;
             }
         }
@@ -169,15 +182,6 @@ static void stamp_read(run *r, race_state *races, const lds_access *access)
     }
 }
 
-/* Whether the access may outlast the next barrier, as far as is known yet. */
-static bool may_outlast_barrier(const group *g, const lds_access *access)
-{
-    const wave *w = &g->waves[access->wave];
-    const uint32_t *done =
-        w->barriers_signalled != g->barriers_passed ? w->waits.done_at_barrier : w->waits.done;
-    return w->state != WAVE_ENDED && ticket_is_after(access->ticket, done[access->queue]);
-}
-
 /* Checks the logged reads, and keeps only what is still in flight. */
 static void settle_log(run *r, group *g, bool interval_continues)
 {
@@ -190,7 +194,7 @@ static void settle_log(run *r, group *g, bool interval_continues)
             if (interval_continues)
                 stamp_read(r, races, access);
         }
-        if (may_outlast_barrier(g, access))
+        if (may_outlast_barrier(&g->waves[access->wave], access->queue, access->ticket))
             races->log[kept++] = *access;
     }
     races->log_count = kept;
@@ -237,11 +241,8 @@ static void make_room(run *r, group *g)
     race_state *races = &g->races;
     if (races->log_count >= LONGEST_LOG)
         settle_log(r, g, true);
-    if (2 * races->log_count >= races->log_capacity) {
-        size_t capacity = KRM_MAX(2 * races->log_capacity, 64);
-        races->log = run_resize(r, races->log, capacity * sizeof *races->log);
-        races->log_capacity = capacity;
-    }
+    if (2 * races->log_count >= races->log_capacity)
+        races->log = run_grow(r, races->log, &races->log_capacity, sizeof *races->log);
 }
 
 void races_access(wave *w, const lds_access *access, const uint8_t *values, unsigned stride)

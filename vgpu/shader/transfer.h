@@ -47,6 +47,8 @@ INLINE void gather_lanes(staging *restrict to, const uint8_t *base, const uint32
         if (bytes < 4)
             to->words[i] = 0;
         memcpy(staged_lane(to, bytes, i), base + offset[i], bytes);
+        /* Keeps the compiler from gather instructions, which are slower than plain loads. */
+        __asm__("");
     }
 }
 

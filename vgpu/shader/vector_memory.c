@@ -200,6 +200,10 @@ static void record(wave *w, const instruction *in, const vgpu_window *window, ui
     vgpu_scope scope = op->action == ACTION_LOAD ? KRM_MAX(op->scope, w->vector_scope) : op->scope;
     touch what = {{va, size, window->host + (va - window->va), in->pc, kinds[op->action], scope},
                   window->va};
+    if (op->action == ACTION_LOAD && !op->polls && w->group->late_stores.late)
+        late_stores_check_read(w, in->pc, va, size);
+    if (op->action == ACTION_STORE && w->run->spans_two_caches && w->group->wave_count > 1)
+        late_stores_add(w, in->pc, va, size);
     if (op->action != ACTION_LOAD && w->run->isa->explicit_write_back)
         write_log_add(w->run, &w->group->writes, &what);
     else

@@ -149,6 +149,14 @@ void *run_resize(run *r, void *memory, size_t bytes)
     return resized;
 }
 
+void *run_grow(run *r, void *array, size_t *capacity, size_t item_size)
+{
+    size_t doubled = KRM_MAX(2 * *capacity, 32);
+    array = run_resize(r, array, doubled * item_size);
+    *capacity = doubled;
+    return array;
+}
+
 _Noreturn static void fault(run *r, uint64_t pc, uint64_t va, uint32_t rights, bool mapped)
 {
     const char *does = rights & VGPU_EXECUTE ? "fetches code from"

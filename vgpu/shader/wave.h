@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "vgpu/shader/footprint.h"
 #include "vgpu/shader/isa.h"
+#include "vgpu/shader/late_stores.h"
 #include "vgpu/shader/races.h"
 #include "vgpu/shader/waits.h"
 
@@ -59,6 +60,7 @@ struct group {
     void *storage; /* the registers and LDS */
     size_t storage_bytes;
     race_state races;
+    late_stores late_stores;
     write_log writes;
 };
 
@@ -75,6 +77,7 @@ struct run {
     vgpu_dispatch_result *result;
     const isa_traits *isa;
     host_level level;
+    bool spans_two_caches;
     unsigned lanes, vgprs, agprs, sgprs;
     uint32_t lds_bytes, scratch_wave_bytes, scratch_slots;
     uint64_t instructions, matrix_instructions;
@@ -96,6 +99,8 @@ void report_out_of_memory(void);
 _Noreturn void run_out_of_memory(run *r);
 /* Like realloc, but abandons the dispatch when the host has no memory. */
 void *run_resize(run *r, void *memory, size_t bytes);
+/* Doubles an array. */
+void *run_grow(run *r, void *array, size_t *capacity, size_t item_size);
 
 /* The mapping at `va`, valid until the next call. Faults where it lacks `rights` or is missing. */
 const vgpu_window *run_window(run *r, uint64_t pc, uint64_t va, uint32_t rights);
@@ -107,6 +112,15 @@ void wave_set_mode(wave *w, uint32_t mode);
 void wave_note_poll(wave *w, uint64_t address);
 /* A register named through M0. Reports one outside the allocation, and returns false. */
 bool wave_check_relative(wave *w, const instruction *in, unsigned base, uint64_t reg);
+
+/* Whether an operation may still be in flight when the next barrier opens, as far as is known yet.
+ */
+INLINE bool may_outlast_barrier(const wave *w, wait_queue queue, uint32_t ticket)
+{
+    bool arrived = w->barriers_signalled != w->group->barriers_passed;
+    return w->state != WAVE_ENDED &&
+           ticket_is_after(ticket, (arrived ? w->waits.done_at_barrier : w->waits.done)[queue]);
+}
 
 INLINE uint64_t scalar_read(const wave *w, const scalar_source *from)
 {

@@ -6,7 +6,7 @@ shader_variants = [
 ]
 
 shader_test_kernels = []
-foreach source : ['gemm']
+foreach source : ['cases', 'gemm']
   foreach variant : shader_variants
     name = '-'.join(source, variant[0], variant[1])
     shader_test_kernels += custom_target(
@@ -32,7 +32,7 @@ shader_rig = declare_dependency(
   dependencies: [vgpu_shader, libelf],
 )
 
-foreach name : ['kernels']
+foreach name : ['checks', 'kernels', 'mutations']
   test('shader ' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: [shader_rig, cmocka]),
     suite: 'shader',

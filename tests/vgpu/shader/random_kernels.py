@@ -79,7 +79,7 @@ class Kernel:
             f"DIVIDE({kind}, {a}, {self.pick('/', '%')}, {b})",
             f"({wide}){a} * {b} >> {bits}",
             # Not in 64 bits, where clang 22 drops the masks and gets it wrong.
-            f"(u32)({a} & 0xFFFFFF) * (u32)({b} & 0xFFFFFF) + {c}",
+            f"({a} & 0xFFFFFF) * ({b} & 0xFFFFFF) + {c}" if bits < 64 else f"{a} * {b} + {c}",
             f"ELEMENTWISE({self.pick('min', 'max', 'add_sat', 'sub_sat')}, {kind}, {a}, {b})",
             f"ELEMENTWISE(min, {kind}, ELEMENTWISE({self.pick('min', 'max')}, {kind}, {a}, {b}), {c})",
             f"__builtin_{self.pick('clzg', 'ctzg')}(({unsigned}){a}, {bits})",

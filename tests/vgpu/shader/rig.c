@@ -160,17 +160,19 @@ vgpu_dispatch rig_prepare(const char *chip, rig_kernel kernel, uint32_t groups, 
 
     /* The arguments, and room for the hidden ones, which no test kernel reads. */
     void *kernarg = memcpy(rig_buffer(argument_bytes + 256), arguments, argument_bytes);
+    amdhsa_dispatch_packet *packet = rig_buffer(sizeof *packet);
+    *packet =
+        (amdhsa_dispatch_packet){.block = {(uint16_t)block, 1, 1}, .grid = {groups * block, 1, 1}};
     if (descriptor->properties & AMDHSA_SCRATCH_DESCRIPTOR) {
         /* Swizzled by lane, as ROCr's AqlQueue::InitScratchSRD makes it. */
         uint32_t control = (dispatch.wave32 ? 2u : 3u) << 21 | 1u << 23 | 2u << 28;
         add_user_data(&dispatch, dispatch.scratch_base | UINT64_C(1) << 63);
         add_user_data(&dispatch, (uint64_t)control << 32 | UINT32_MAX);
     }
-    for (unsigned property = AMDHSA_DISPATCH_POINTER; property <= AMDHSA_FLAT_SCRATCH_BASE;
-         property *= 2)
-        if (descriptor->properties & property)
-            add_user_data(&dispatch, property == AMDHSA_FLAT_SCRATCH_BASE ? dispatch.scratch_base
-                                                                          : (uintptr_t)kernarg);
+    const uint64_t values[] = {(uintptr_t)packet, 0, (uintptr_t)kernarg, 0, dispatch.scratch_base};
+    for (unsigned i = 0; i < KRM_COUNT(values); i++)
+        if (descriptor->properties & AMDHSA_DISPATCH_POINTER << i)
+            add_user_data(&dispatch, values[i]);
     return dispatch;
 }
 
