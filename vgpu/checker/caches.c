@@ -15,6 +15,7 @@ typedef struct cache_line {
 
 typedef struct page_contents {
     uint64_t first_seen;
+    bool is_recent;
     struct {
         uint64_t tick, mask;
     } host_writes[CHECK_PAGE_BYTES / CHUNK_BYTES];
@@ -74,12 +75,20 @@ void caches_note_write(const check_touch *touch)
     for (uintptr_t next; start < end; start = next) {
         next = KRM_MIN(end, (start | (CHECK_PAGE_BYTES - 1)) + 1);
         page_contents *page = pages_find(&check.contents, start);
-        if (!page)
-            continue;
-        memcpy(page->bytes + start % CHECK_PAGE_BYTES, (const void *)start, next - start);
-        for (uintptr_t chunk = start & -(uintptr_t)CHUNK_BYTES; chunk < next; chunk += CHUNK_BYTES)
-            page->host_writes[chunk % CHECK_PAGE_BYTES / CHUNK_BYTES].mask &=
-                ~mask_of(&touch->part, chunk);
+        if (page)
+            memcpy(page->bytes + start % CHECK_PAGE_BYTES, (const void *)start, next - start);
+    }
+}
+
+void caches_settle_write(const check_touch *touch, uint64_t since)
+{
+    uintptr_t start = (uintptr_t)touch->part.host, end = start + touch->part.size;
+    for (uintptr_t chunk = start & -(uintptr_t)CHUNK_BYTES; chunk < end;) {
+        page_contents *page = pages_find(&check.contents, chunk);
+        size_t index = chunk % CHECK_PAGE_BYTES / CHUNK_BYTES;
+        if (page && page->host_writes[index].tick >= since)
+            page->host_writes[index].mask &= ~mask_of(&touch->part, chunk);
+        chunk = page ? chunk + CHUNK_BYTES : (chunk | (CHECK_PAGE_BYTES - 1)) + 1;
     }
 }
 
@@ -93,6 +102,14 @@ static page_contents *compare_chunk(uintptr_t chunk, uint64_t tick)
         page->first_seen = tick;
         memcpy(page->bytes, (const void *)(chunk - offset), CHECK_PAGE_BYTES);
     }
+    if (!page->is_recent) {
+        uintptr_t *slot = &check.recent_pages[check.recent_count++ % CHECK_RECENT_PAGES];
+        page_contents *evicted = pages_find(&check.contents, *slot);
+        if (evicted)
+            evicted->is_recent = false;
+        *slot = chunk - offset;
+        page->is_recent = true;
+    }
     uint8_t now[CHUNK_BYTES], *known = page->bytes + offset;
     memcpy(now, (const void *)chunk, CHUNK_BYTES);
     if (memcmp(now, known, CHUNK_BYTES) != 0) {
@@ -104,6 +121,20 @@ static page_contents *compare_chunk(uintptr_t chunk, uint64_t tick)
         memcpy(known, now, CHUNK_BYTES);
     }
     return page;
+}
+
+void caches_scan_recent(void)
+{
+    uint64_t tick = ++check.tick;
+    for (size_t i = 0; i < CHECK_RECENT_PAGES; i++) {
+        uintptr_t address = check.recent_pages[i];
+        const page_contents *page = pages_find(&check.contents, address);
+        if (!page || !page->is_recent ||
+            memcmp(page->bytes, (const void *)address, CHECK_PAGE_BYTES) == 0)
+            continue;
+        for (uintptr_t chunk = address; chunk < address + CHECK_PAGE_BYTES; chunk += CHUNK_BYTES)
+            compare_chunk(chunk, tick);
+    }
 }
 
 /* An invalidate that follows a command still running does not remove its lines for good. But

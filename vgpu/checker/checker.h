@@ -56,6 +56,8 @@ void vgpu_check_drain(vgpu_checker *checker, vgpu_lane lane);
 void vgpu_check_drain_events(vgpu_checker *checker);
 /* Cache actions on some dies, at once (the front lane) or at the end of the pipe. */
 void vgpu_check_caches(vgpu_checker *checker, vgpu_lane lane, uint32_t actions, uint32_t dies);
+/* The queue is about to start on newly submitted packets. This may sleep. */
+void vgpu_check_submission(vgpu_checker *checker);
 /* The queue has run all that was submitted. */
 void vgpu_check_idle(vgpu_checker *checker);
 

@@ -160,14 +160,20 @@ static void judge(judgement job, const check_touch *touches, size_t count)
             shadow_visit(job.touch, find_partner, &job);
     for (job.touch = touches; job.touch < end; job.touch++)
         shadow_visit(job.touch, judge_pair, &job);
-    for (const check_touch *touch = touches; touch < end; touch++)
-        if (writes(touch))
+    for (const check_touch *touch = touches; touch < end; touch++) {
+        if (writes(touch)) {
             caches_note_write(touch);
+            caches_settle_write(
+                touch, job.checker->running_since); /* another queue may have seen them first */
+        }
+    }
     for (const check_touch *touch = touches; touch < end; touch++)
         caches_check_host_writes(job.checker, job.view, touch);
     for (const check_touch *touch = touches; touch < end; touch++) {
         caches_load(job.checker, job.view, touch);
         remember_dirty(job.checker, touch);
+        if (writes(touch))
+            caches_settle_write(touch, 0);
         if (touch->party.use == USE_WRITE)
             shadow_record(touch);
     }

@@ -1,7 +1,7 @@
-/* The program polls memory, which the simulator cannot see. So a signal is held back until the
- * program behaves as if it were waiting: it rings no doorbell, and each of its threads either
- * sleeps or has used up a stretch of processor time. A program that forgot to wait runs on
- * meanwhile, and is caught however the threads were scheduled.
+/* The program polls and writes memory, which the simulator cannot see. So new work, and each signal
+ * that would tell the program something, is held back until the program behaves as if it were
+ * waiting: it rings no doorbell, and each of its threads either sleeps or has used up a stretch of
+ * processor time. A program that forgot to wait runs on meanwhile, however it is scheduled.
  *
  * Files are read by system call, because libc's functions lead into the driver model. */
 #include <dirent.h>
@@ -20,6 +20,7 @@
 #define MOST_WALL_NS 1000000000
 #define ROUND_NS 30000
 #define MAX_THREADS 512
+#define HOLDS_IN_FULL 32
 
 typedef struct host_thread {
     pid_t id;
@@ -46,7 +47,6 @@ static size_t list_threads(int tasks, host_thread *threads)
     _Alignas(struct dirent64) char entries[4096];
     size_t count = 0;
     ssize_t size;
-    pthread_mutex_lock(&check.lock);
     while ((size = getdents64(tasks, entries, sizeof entries)) > 0) {
         for (const char *at = entries; at < entries + size && count < MAX_THREADS;) {
             const struct dirent64 *entry = (const struct dirent64 *)at;
@@ -58,7 +58,6 @@ static size_t list_threads(int tasks, host_thread *threads)
             at += entry->d_reclen;
         }
     }
-    check_leave();
     return count;
 }
 
@@ -77,19 +76,26 @@ static bool is_asleep(int tasks, pid_t id)
     return !name_end || !name_end[1] || (name_end[2] != 'R' && name_end[2] != 'D');
 }
 
-static uint64_t all_submitted(void)
+static uint64_t sum_submitted(void)
 {
     uint64_t sum = 0;
-    pthread_mutex_lock(&check.lock);
     for (uint32_t i = 0; i < check.slot_count; i++) {
         const vgpu_checker *checker = check.slots[i].checker;
         sum += checker ? checker->config.submitted(checker->config.context) : 0;
     }
+    return sum;
+}
+
+static uint64_t all_submitted(void)
+{
+    pthread_mutex_lock(&check.lock);
+    uint64_t sum = sum_submitted();
     check_leave();
     return sum;
 }
 
-static void watch(const vgpu_checker *checker, int tasks, host_thread *threads, size_t count)
+/* Returns how much had been submitted when it stopped. */
+static uint64_t watch(const vgpu_checker *checker, int tasks, host_thread *threads, size_t count)
 {
     uint64_t submitted = all_submitted();
     for (uint64_t end = vgpu_now_ns() + MOST_WALL_NS;
@@ -106,7 +112,7 @@ static void watch(const vgpu_checker *checker, int tasks, host_thread *threads, 
         }
         uint64_t now_submitted = all_submitted();
         if (!patience_left || (quiet && now_submitted == submitted))
-            return;
+            break;
         for (size_t i = 0; now_submitted != submitted && i < count; i++) {
             threads[i].cpu_at_doorbell = cpu_time(threads[i].id);
             threads[i].rounds_asleep = 0;
@@ -114,15 +120,43 @@ static void watch(const vgpu_checker *checker, int tasks, host_thread *threads, 
         submitted = now_submitted;
         nanosleep(&(struct timespec){.tv_nsec = ROUND_NS}, NULL);
     }
+    return submitted;
 }
 
-void check_await_quiet_host(const vgpu_checker *checker)
+/* A queue that never runs dry holds ever more rarely, so that the cost stays bounded. */
+static bool is_due(vgpu_checker *checker)
 {
+    unsigned round = checker->holds++ / HOLDS_IN_FULL;
+    return checker->holds % (round * round + 1) == 0;
+}
+
+void check_hold(vgpu_checker *checker)
+{
+    uint64_t host_tick = check.host_tick;
+    bool still_waiting =
+        check.quiet.host_tick == host_tick && check.quiet.submitted == sum_submitted();
+    if (still_waiting || !is_due(checker))
+        return;
     int tasks =
         (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (tasks < 0)
         return;
     host_thread threads[MAX_THREADS];
-    watch(checker, tasks, threads, list_threads(tasks, threads));
+    size_t count = list_threads(tasks, threads);
+    check_leave();
+    uint64_t submitted = watch(checker, tasks, threads, count);
     syscall(SYS_close, tasks);
+    check_enter(checker);
+    check.quiet.submitted = submitted;
+    check.quiet.host_tick = host_tick;
+}
+
+void vgpu_check_submission(vgpu_checker *checker)
+{
+    check_enter(checker);
+    check_hold(checker);
+    if (check.host_tick != check.scanned_at)
+        caches_scan_recent();
+    check.scanned_at = check.host_tick;
+    check_leave();
 }

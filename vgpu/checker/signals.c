@@ -7,7 +7,6 @@
 #include "vgpu/checker/state.h"
 
 #define MAX_HISTORY 4096
-#define HOLDS_IN_FULL 32
 #define KERNEL_PATIENCE_NS 200000000
 
 typedef struct signal_value {
@@ -136,13 +135,6 @@ static bool is_news_to_host(const check_view *view)
     return false;
 }
 
-/* A queue that never runs dry holds ever fewer of its signals, so that the cost stays bounded. */
-static bool is_due_for_hold(vgpu_checker *checker)
-{
-    unsigned round = checker->holds++ / HOLDS_IN_FULL;
-    return checker->holds % (round * round + 1) == 0;
-}
-
 static bool reaches_host(const vgpu_check_signal *signal)
 {
     return !signal->part || signal->part->host_visible;
@@ -151,12 +143,8 @@ static bool reaches_host(const vgpu_check_signal *signal)
 void vgpu_check_signal_begin(vgpu_checker *checker, const vgpu_check_signal *signal)
 {
     check_enter(checker);
-    if (reaches_host(signal) && is_news_to_host(check_command_view(checker)) &&
-        is_due_for_hold(checker)) {
-        check_leave();
-        check_await_quiet_host(checker);
-        check_enter(checker);
-    }
+    if (reaches_host(signal) && is_news_to_host(check_command_view(checker)))
+        check_hold(checker);
     signal_history *history = signal->part ? history_of(signal->part) : NULL;
     if (history)
         note_other_store(history, signal->part);

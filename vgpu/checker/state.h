@@ -10,6 +10,8 @@
 #include "vgpu/checker/pages.h"
 #include "vgpu/checker/view.h"
 
+#define CHECK_RECENT_PAGES 256
+
 /* The caches that a group of queues reads through. */
 typedef struct check_domain {
     const vgpu_chip *chip;
@@ -81,7 +83,7 @@ struct vgpu_checker {
     uint64_t last_dispatch, running_since;
 
     check_party command; /* the engine's current one */
-    unsigned holds;      /* signals held back since the queue was last idle */
+    unsigned holds;      /* since the queue was last idle */
     check_dirty dirty_system, dirty_local;
     bool woke_host;
 
@@ -103,8 +105,14 @@ typedef struct check_state {
     check_slot *slots;
     check_domain **domains;
     uint32_t slot_count, domain_count;
-    check_view host;                        /* all that the host may have learnt */
-    uint64_t host_tick;                     /* when that last grew */
+    check_view host;    /* all that the host may have learnt */
+    uint64_t host_tick; /* when that last grew */
+    struct {
+        uint64_t submitted, host_tick;
+    } quiet; /* how things stood when the host was last found waiting */
+    uintptr_t recent_pages[CHECK_RECENT_PAGES]; /* of `contents` */
+    unsigned recent_count;
+    uint64_t scanned_at;                    /* the host tick when they were last compared */
     page_table accesses, contents, signals; /* by host address */
 } check_state;
 
@@ -138,8 +146,8 @@ void check_host_reads(vgpu_checker *checker);
 /* Something relies on the queue's dispatches up to `tick` having finished. */
 void check_need_barrier(vgpu_checker *checker, uint64_t tick);
 
-/* host.c. Called without the lock: returns once the program looks as if it is waiting. */
-void check_await_quiet_host(const vgpu_checker *checker);
+/* host.c. Returns once the program looks as if it is waiting, and drops the lock meanwhile. */
+void check_hold(vgpu_checker *checker);
 
 /* signals.c */
 void check_forget_signals(const vgpu_window *part);
@@ -156,7 +164,12 @@ void shadow_forget(const vgpu_memory *memory, const vgpu_window *part, check_vis
 /* Whether `cache` may still hold bytes of `part` from before `tick`. */
 bool caches_hold_older(vgpu_checker *checker, const check_view *view, vgpu_cache cache,
                        const vgpu_window *part, uint64_t tick);
+/* Brings the copy of the bytes up to date. */
 void caches_note_write(const check_touch *touch);
+/* Changes to the bytes that were found since a tick no longer count as the host's. */
+void caches_settle_write(const check_touch *touch, uint64_t since);
+/* Looks for the host's writes now, before a kernel that updates in place can hide them. */
+void caches_scan_recent(void);
 void caches_check_host_writes(vgpu_checker *checker, const check_view *view,
                               const check_touch *touch);
 void caches_load(vgpu_checker *checker, const check_view *view, const check_touch *touch);

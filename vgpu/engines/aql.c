@@ -364,8 +364,7 @@ static bool complete(vgpu_queue *queue, const aql_packet *packet, uint64_t start
 void aql_run_ring(vgpu_queue *queue)
 {
     uint64_t submitted = 0;
-    while (!queue->stop && (queue->position < submitted ||
-                            engine_await_submission(queue, queue->position + 1, &submitted))) {
+    while (!queue->stop && engine_await_packet(queue, &submitted)) {
         aql_packet *in_ring = slot(queue, queue->position), packet = *in_ring;
         queue->packet_va = queue->ring.va + queue->position++ % queue->ring_units * sizeof packet;
         const char *name = name_of(&packet);

@@ -83,6 +83,13 @@ bool engine_await_submission(vgpu_queue *queue, uint64_t position, uint64_t *out
 bool engine_publish_position(vgpu_queue *queue, uint64_t position);
 void engine_flush_counters(vgpu_queue *queue);
 
+/* Waits for the next packet, unless it lies below `*submitted` already. */
+static inline bool engine_await_packet(vgpu_queue *queue, uint64_t *submitted)
+{
+    return queue->position < *submitted ||
+           engine_await_submission(queue, queue->position + 1, submitted);
+}
+
 static inline uint64_t engine_u64(const uint32_t *dwords)
 {
     return dwords[0] | (uint64_t)dwords[1] << 32;

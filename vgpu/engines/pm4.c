@@ -225,7 +225,7 @@ void pm4_run_ring(vgpu_queue *queue)
     uint64_t submitted = 0;
     for (;;) {
         uint64_t start = queue->position, at = start & (size - 1);
-        if (start >= submitted && !engine_await_submission(queue, start + 1, &submitted))
+        if (!engine_await_packet(queue, &submitted))
             return;
         uint32_t header = ring[at], opcode = opcode_of(header);
         pm4_packet packet = {.body = ring + at + 1, .in_ring = true};

@@ -142,8 +142,10 @@ bool engine_await_submission(vgpu_queue *queue, uint64_t position, uint64_t *out
         if (dword_ring && !check_pointers(queue, wait.seen))
             return false;
         if (wait.seen >= position) {
+            if (queue->checker)
+                vgpu_check_submission(queue->checker);
             *out_submitted = wait.seen;
-            return true;
+            return !queue->stop;
         }
         engine_flush_counters(queue);
         if (queue->checker)
@@ -157,9 +159,9 @@ bool engine_await_submission(vgpu_queue *queue, uint64_t position, uint64_t *out
 
 static void run_jobs(vgpu_queue *queue)
 {
-    uint64_t submitted;
+    uint64_t submitted = 0;
     bool running = true;
-    while (running && engine_await_submission(queue, queue->position + 1, &submitted)) {
+    while (running && !queue->stop && engine_await_packet(queue, &submitted)) {
         pthread_mutex_lock(&queue->job_lock);
         engine_job *job = STAILQ_FIRST(&queue->jobs);
         STAILQ_REMOVE_HEAD(&queue->jobs, link);

@@ -260,8 +260,7 @@ void sdma_run_ring(vgpu_queue *queue)
 {
     const uint32_t *ring = (const uint32_t *)queue->ring.host;
     uint64_t submitted = 0;
-    while (queue->position < submitted ||
-           engine_await_submission(queue, queue->position + 1, &submitted)) {
+    while (engine_await_packet(queue, &submitted)) {
         uint64_t at = queue->position % queue->ring_units;
         uint64_t available = KRM_MIN(submitted - queue->position, queue->ring_units - at);
         uint32_t length;

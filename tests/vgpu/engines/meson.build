@@ -15,3 +15,12 @@ foreach name : ['pm4', 'sdma', 'aql', 'checker', 'mutations', 'random']
     timeout: 300,
   )
 endforeach
+
+benchmark('engines',
+  executable('bench_engines', 'bench_engines.c',
+    include_directories: includes,
+    link_with: engine_rig,
+    dependencies: [cmocka, threads],
+  ),
+  timeout: 300,
+)

@@ -87,7 +87,17 @@ static void a_wait_orders_only_the_value_that_it_asks_for(void **state)
     }
 }
 
-/* The first queue has long finished when the host, which never waited, turns to the second. */
+/* Takes far longer than a queue needs for a launch, but never looks like waiting. */
+static void keep_submitting(rig_queue *copier)
+{
+    for (int i = 0; i < 100; i++) {
+        for (volatile int work = 0; work < 3000; work++)
+            ;
+        EMIT(copier, 0);
+        rig_ring(copier);
+    }
+}
+
 static void a_forgotten_host_wait_is_always_found(void **state)
 {
     (void)state;
@@ -99,14 +109,8 @@ static void a_forgotten_host_wait_is_always_found(void **state)
         signal_host(first);
         pm4_launch(second, KERNEL(WRITES(data, 4)));
         signal_host(second);
-        EMIT(busy, 0);
         rig_ring(first);
-        for (int i = 0; i < 100; i++) {
-            for (volatile int work = 0; work < 3000; work++)
-                ;
-            EMIT(busy, 0);
-            rig_ring(busy);
-        }
+        keep_submitting(busy);
         if (waits)
             await_signal(first);
         rig_ring(second);
@@ -254,6 +258,38 @@ static void only_bytes_that_changed_under_a_loaded_line_are_stale(void **state)
     finish(queue);
     assert_int_equal(assert_found("stale-vector")->address, data + 100);
     assert_string_equal(assert_found("stale-vector")->other, "the host");
+}
+
+static void an_update_in_place_does_not_hide_a_host_write(void **state)
+{
+    (void)state;
+    for (int rewrites = 0; rewrites < 2; rewrites++) {
+        rig_queue *queue = open_with_queue();
+        data = rig_map(CACHED_SYSTEM, 4096);
+        for (int round = 0; round < 2; round++) {
+            if (rewrites)
+                memset(rig_host(data), 0, 64);
+            pm4_acquire(queue, INV_FIRST_LEVELS);
+            pm4_launch(queue, KERNEL(READS(data, 64), WRITES(data, 64)));
+            finish(queue);
+        }
+        assert_int_equal(rig_found("stale-l2"), rewrites);
+    }
+}
+
+/* So a program that reads a result too early, or reuses its arguments, always sees it go wrong. */
+static void work_starts_only_once_the_host_waits(void **state)
+{
+    (void)state;
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        rig_queue *queue = open_with_queue(), *busy = rig_queue_of(VGPU_SDMA);
+        pm4_launch(queue, KERNEL(WRITES(data, 4)));
+        signal_host(queue);
+        rig_ring(queue);
+        keep_submitting(busy);
+        assert_int_equal(rig.shader_runs, 0);
+        await_signal(queue);
+    }
 }
 
 static void an_invalidate_that_overtakes_the_last_reader_is_no_use(void **state)
@@ -404,6 +440,8 @@ int main(void)
         cmocka_unit_test(a_kernel_can_release_a_flag),
         cmocka_unit_test(coherent_accesses_race_unless_they_share_a_flag),
         cmocka_unit_test(only_bytes_that_changed_under_a_loaded_line_are_stale),
+        cmocka_unit_test(an_update_in_place_does_not_hide_a_host_write),
+        cmocka_unit_test(work_starts_only_once_the_host_waits),
         cmocka_unit_test(an_invalidate_that_overtakes_the_last_reader_is_no_use),
         cmocka_unit_test(a_copy_must_not_overtake_a_dirty_line),
         cmocka_unit_test(scratch_keeps_its_size_while_in_use),
