@@ -72,6 +72,7 @@ static void wait_counters(wave *w, const instruction *in)
     for (unsigned queue = 0; w->checked && queue < QUEUE_COUNT; queue++)
         if (in->scalar.wait[queue] != NO_WAIT)
             waits_drain(&w->waits, (wait_queue)queue, in->scalar.wait[queue]);
+    w->releasing |= !in->scalar.wait[QUEUE_STORE];
 }
 
 static void signal_barrier(wave *w, const instruction *in)
@@ -80,6 +81,7 @@ static void signal_barrier(wave *w, const instruction *in)
     w->barriers_signalled = w->group->barriers_passed + 1;
     memcpy(w->waits.done_at_barrier, w->waits.done, sizeof w->waits.done);
     w->signal_open = true;
+    w->releasing = false;
 }
 
 static void signal_barrier_first(wave *w, const instruction *in)

@@ -198,6 +198,9 @@ static void record(wave *w, const instruction *in, const vgpu_window *window, ui
                                              VGPU_ACCESS_ATOMIC};
     const memory_op *op = &in->memory;
     vgpu_scope scope = op->action == ACTION_LOAD ? KRM_MAX(op->scope, w->vector_scope) : op->scope;
+    /* Chips with no write-back instruction release by waiting for their earlier stores. */
+    if (op->action != ACTION_LOAD && w->releasing && !w->run->isa->explicit_write_back)
+        scope = VGPU_SCOPE_SYSTEM;
     touch what = {{va, size, window->host + (va - window->va), in->pc, kinds[op->action], scope},
                   window->va};
     if (op->action == ACTION_LOAD && !op->polls && w->group->late_stores.late)
@@ -348,6 +351,7 @@ static void count_access(wave *w, const instruction *in, bool to_memory, bool to
 {
     const memory_op *op = &in->memory;
     bool cdna = w->run->isa->cdna;
+    w->releasing &= op->action == ACTION_LOAD;
     unsigned memory =
         1u << (op->action == ACTION_LOAD || op->returns || cdna ? QUEUE_LOAD : QUEUE_STORE);
     if (op->space != SPACE_FLAT) {

@@ -46,6 +46,7 @@ struct wave {
     uint32_t barriers_signalled;
     bool signal_open; /* signalled, and not yet waited for */
     bool spinning;
+    bool releasing; /* has waited for all its stores since its last store and barrier */
     uint32_t repeated_polls;
     uint64_t polled[4];
     uint8_t vector_scope, scalar_scope, invalidated_levels; /* from its cache invalidates */

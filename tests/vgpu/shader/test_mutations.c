@@ -1,8 +1,9 @@
 /* Deletes each wait and barrier from the compiled GEMMs in turn, and expects a report.
  *
  * LLVM puts a wait just before the first instruction that needs it, so each is needed on some path:
- * through the loop, or around it. The one exception is RDNA4's wait for loads before a barrier,
- * which in these kernels has only the last barrier's cache invalidate to wait for. */
+ * through the loop, or around it. The exceptions are a wait before a branch, which may serve a
+ * path that cannot be taken, and RDNA4's wait for loads before a barrier, which in these kernels
+ * has only the last barrier's cache invalidate to wait for. */
 #include <string.h>
 
 #include "tests/vgpu/shader/gemm.h"
@@ -20,12 +21,12 @@ static bool is_wait(const char *text)
            !starts_with(text, "s_wait_alu");
 }
 
-static bool signals_barrier(const gemm *g, size_t next)
+static bool next_is(const gemm *g, size_t next, const char *start)
 {
     char text[LONGEST_TEXT];
     return disassemble(g->dispatch.chip, g->dispatch.wave32, g->kernel.code + next,
                        g->kernel.code_bytes - next, text) &&
-           starts_with(text, "s_barrier_signal");
+           starts_with(text, start);
 }
 
 static unsigned mutate(const variant *v, bool fp16)
@@ -42,7 +43,9 @@ static unsigned mutate(const variant *v, bool fp16)
         size =
             disassemble(g.dispatch.chip, g.dispatch.wave32, code, g.kernel.code_bytes - at, text);
         assert_true(size);
-        if (starts_with(text, "s_wait_loadcnt ") && signals_barrier(&g, at + size))
+        if (starts_with(text, "s_wait_loadcnt ") && next_is(&g, at + size, "s_barrier_signal"))
+            continue;
+        if (is_wait(text) && next_is(&g, at + size, "s_cbranch"))
             continue;
         if (!is_wait(text) && !starts_with(text, "s_barrier"))
             continue;
