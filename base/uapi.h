@@ -94,10 +94,19 @@ struct uapi_gem_va {
 };
 #define UAPI_GEM_VA DRM_IOWR(DRM_COMMAND_BASE + DRM_AMDGPU_GEM_VA, struct uapi_gem_va)
 
+#define UAPI_VM_PAGE_NOALLOC (1u << 9)
+#define UAPI_GEM_CREATE_DISCARDABLE (1u << 12)
 #define UAPI_GEM_CREATE_COHERENT (1u << 13)
 #define UAPI_GEM_CREATE_UNCACHED (1u << 14)
 #define UAPI_GEM_CREATE_EXT_COHERENT (1u << 15)
 #define UAPI_GEM_CREATE_GFX12_DCC (1u << 16)
+
+/* drm_amdgpu_info_hw_ip, with the field that older headers call padding. */
+struct uapi_hw_ip_info {
+    uint32_t hw_ip_version_major, hw_ip_version_minor;
+    uint64_t capabilities_flags;
+    uint32_t ib_start_alignment, ib_size_alignment, available_rings, ip_discovery_version;
+};
 
 #define UAPI_INFO_MAX_IBS 0x22u
 #define UAPI_INFO_GPUVM_FAULT 0x23u

@@ -19,6 +19,7 @@ typedef enum vgpu_heap { VGPU_VRAM, VGPU_VISIBLE_VRAM, VGPU_GTT, VGPU_HEAP_COUNT
 typedef struct vgpu_card {
     uint32_t chip; /* index in vgpu_chips */
     uint64_t heap_bytes[VGPU_HEAP_COUNT];
+    uint64_t primary_inode, render_inode, recover_inode; /* of the files that stand for its own */
 } vgpu_card;
 
 typedef struct vgpu_machine {
@@ -27,6 +28,7 @@ typedef struct vgpu_machine {
     uint32_t linux_release; /* VGPU_LINUX */
     uint32_t job_timeout_ms;
     bool kfd, user_queues, null, check;
+    uint64_t filesystem, kfd_inode; /* the run's directory's, and its /dev/kfd's */
 } vgpu_machine;
 
 /* Makes the calls of one name fail, from the `first` to the `last` of the run, counting from 1. */

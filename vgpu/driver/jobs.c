@@ -1,0 +1,184 @@
+/* The kernel's scheduler: starts classic submissions when what they wait for is done, and ends
+ * those that hang. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "vgpu/driver/drm.h"
+
+void job_free(job *unused)
+{
+    fence_release(unused->dependencies);
+    fence_release(unused->finished);
+    buffer_list_free(unused->buffers);
+    buffer_release(unused->user_fence);
+    free(unused);
+}
+
+/* The caller holds the client and the job's context. */
+static void finish(job *ended, int error)
+{
+    ring *on = ended->ring;
+    drm_file *client = on->context->client;
+    if (ended->user_fence && !error)
+        memcpy(ended->user_fence->block.host + ended->user_fence_offset, &ended->sequence,
+               sizeof ended->sequence);
+    for (uint32_t i = 0; i < ended->buffers->count; i++)
+        ended->buffers->buffers[i]->listed--;
+    fence_signal(ended->finished, error);
+    if (ended->started && --on->running)
+        on->deadline = drm_job_deadline();
+    TAILQ_REMOVE(&client->jobs, ended, link);
+    const job *oldest = TAILQ_FIRST(&client->jobs);
+    vm_jobs_finished(client->vm, oldest ? oldest->serial - 1 : client->vm->last_job);
+    job_free(ended);
+    on->context->references--;
+    client->references--;
+}
+
+/* Ends a ring's jobs up to a sequence number: the first with `error`, and if that is not 0, the
+ * rest as cancelled. The ring, and its client, may be gone afterwards. */
+static void finish_jobs(ring *on, uint64_t last, int error)
+{
+    context *owner = on->context;
+    drm_file *client = drm_file_retain(owner->client);
+    owner->references++;
+    if (error)
+        queue_stop(&on->queue, on);
+    for (job *each = TAILQ_FIRST(&client->jobs), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->ring != on)
+            continue;
+        if (each->sequence > last)
+            break;
+        finish(each, error);
+        error = error ? -ECANCELED : 0;
+    }
+    context_release(owner);
+    drm_file_release(client);
+}
+
+static void handle_fence(void *source, uint64_t sequence, uint32_t unused)
+{
+    (void)unused;
+    finish_jobs(source, sequence, 0);
+}
+
+/* amdgpu_job_timedout, where resetting the one queue is enough. A stopped engine is known at once
+ * here, so nobody has to sit out the timeout. */
+static void handle_hang(void *source, uint64_t fault_va, uint32_t fault_rights)
+{
+    ring *hung = source;
+    vm *space = hung->context->client->vm;
+    if (fault_rights)
+        vm_note_fault(space, fault_va, fault_rights);
+    hung->context->guilty = true;
+    driver.gpus[space->gpu].resets++;
+    finish_jobs(hung, UINT64_MAX, -ETIME);
+}
+
+static void on_interrupt(void *source, uint32_t id)
+{
+    (void)source, (void)id; /* only the kernel's own fence completes a job */
+}
+
+static void on_fence(void *source, uint64_t sequence)
+{
+    interrupt_raise(handle_fence, source, sequence, 0);
+}
+
+static void on_page_fault(void *source, uint64_t va, uint32_t rights)
+{
+    interrupt_raise(handle_hang, source, va, rights);
+}
+
+static void on_hang(void *source)
+{
+    interrupt_raise(handle_hang, source, 0, 0);
+}
+
+int ring_start(ring *idle)
+{
+    static const vgpu_queue_events events = {on_interrupt, on_fence, on_page_fault, on_hang};
+    if (idle->queue)
+        return 0;
+    vgpu_engine engine = idle->ip_type == AMDGPU_HW_IP_DMA ? VGPU_SDMA : VGPU_PM4;
+    vgpu_queue_config config = vm_queue_config(idle->context->client->vm, engine, VGPU_KERNEL_RING);
+    config.events = &events;
+    config.context = idle;
+    return queue_start(&config, &idle->queue);
+}
+
+void job_enqueue(job *submitted)
+{
+    ring *on = submitted->ring;
+    drm_file *client = drm_file_retain(on->context->client);
+    vm *space = client->vm;
+    on->context->references++;
+    submitted->serial = ++space->last_job;
+    submitted->sequence = ++on->submitted;
+    submitted->after = space->last_job_before_unmap;
+    /* amdgpu_cs_vm_handling: a job waits for the page-table updates before it. */
+    submitted->finished->vm = space;
+    submitted->finished->vm_update = space->updates;
+    if (!space->has_user_queues)
+        space->updates_awaited = space->updates;
+    fence **slot = &on->recent[submitted->sequence % RING_JOBS];
+    fence_release(*slot);
+    *slot = fence_retain(submitted->finished);
+    for (uint32_t i = 0; i < submitted->buffers->count; i++)
+        submitted->buffers->buffers[i]->listed++;
+    TAILQ_INSERT_TAIL(&client->jobs, submitted, link);
+    driver_changed();
+}
+
+void jobs_schedule(drm_file *client)
+{
+    job *each;
+    TAILQ_FOREACH (each, &client->jobs, link)
+        each->ring->held = false;
+    TAILQ_FOREACH (each, &client->jobs, link) {
+        ring *on = each->ring;
+        if (each->started || on->held)
+            continue;
+        on->held =
+            each->after > client->vm->finished_jobs || !fence_is_signalled(each->dependencies);
+        if (on->held)
+            continue;
+        client->vm->memory.generation++; /* so that each job's buffer list is checked afresh */
+        if (!vgpu_queue_submit(on->queue, each->ibs, each->ib_count, each->sequence)) {
+            finish_jobs(on, UINT64_MAX, -ENOMEM);
+            return;
+        }
+        each->started = true;
+        if (!on->running++)
+            on->deadline = drm_job_deadline();
+    }
+}
+
+uint64_t jobs_time_out(drm_file *client)
+{
+    uint64_t deadline = NEVER;
+    job *each;
+    if (!driver_machine()->job_timeout_ms)
+        return NEVER;
+    TAILQ_FOREACH (each, &client->jobs, link) {
+        if (!each->started)
+            continue;
+        if (each->ring->deadline <= driver_now_ns()) {
+            drm_report_timeout("A submitted job");
+            handle_hang(each->ring, 0, 0);
+            return 0;
+        }
+        deadline = KRM_MIN(deadline, each->ring->deadline);
+    }
+    return deadline;
+}
+
+void jobs_cancel(drm_file *client)
+{
+    drm_file_retain(client);
+    while (!TAILQ_EMPTY(&client->jobs))
+        finish_jobs(TAILQ_FIRST(&client->jobs)->ring, UINT64_MAX, -ECANCELED);
+    drm_file_release(client);
+}

@@ -1,0 +1,64 @@
+#include "vgpu/driver/machine.h"
+
+#include "base/util.h"
+
+bool machine_large_bar(const vgpu_machine *machine, uint32_t gpu)
+{
+    const uint64_t *bytes = machine->cards[gpu].heap_bytes;
+    return bytes[VGPU_VISIBLE_VRAM] == bytes[VGPU_VRAM];
+}
+
+/* amdgpu_amdkfd_gpuvm_alloc_memory_of_gpu; apu_prefer_gtt is set in amdgpu_ttm_init. */
+vgpu_heap machine_kfd_heap(const vgpu_machine *machine, uint32_t gpu)
+{
+    const uint64_t *bytes = machine->cards[gpu].heap_bytes;
+    if (!machine_chip(machine, gpu)->integrated || machine->linux_release < LINUX_6_12)
+        return VGPU_VRAM;
+    if (machine->linux_release < LINUX_7_0 || bytes[VGPU_VRAM] < bytes[VGPU_GTT])
+        return VGPU_GTT;
+    return VGPU_VRAM;
+}
+
+bool machine_same_hive(const vgpu_machine *machine, uint32_t a, uint32_t b)
+{
+    return a != b && machine->cards[a].chip == machine->cards[b].chip &&
+           machine_chip(machine, a)->sdma_xgmi_engines;
+}
+
+/* kfd_mem_attach, and amdgpu_device_is_peer_accessible with CONFIG_HSA_AMD_P2P. */
+bool machine_reaches_vram(const vgpu_machine *machine, uint32_t gpu, uint32_t owner)
+{
+    return gpu == owner || machine_same_hive(machine, gpu, owner) ||
+           machine_large_bar(machine, owner);
+}
+
+bool machine_user_queues(const vgpu_machine *machine, uint32_t gpu)
+{
+    return machine->user_queues && machine->linux_release >= LINUX_7_0 &&
+           machine_chip(machine, gpu)->user_queues;
+}
+
+/* kfd_device_info_set_sdma_info */
+uint32_t chip_kfd_sdma_queues(const vgpu_chip *chip)
+{
+    return SDMA_QUEUES_PER_ENGINE - (chip->sdma_version >= VGPU_IP(6, 0, 0) ? 2 : 0);
+}
+
+/* kfd_queue_ctx_save_restore_size */
+wave_save_sizes chip_wave_save_sizes(const vgpu_chip *chip)
+{
+    enum { HEADER = 40, SGPRS_PER_CU = 0x4000, HARDWARE_REGISTERS_PER_CU = 0x1000 };
+    bool gfx9 = chip_gc_major(chip) == 9;
+    uint32_t cus = chip->compute_units;
+    uint32_t waves = gfx9 ? KRM_MIN(40 * cus, 512 * chip->shader_engines * chip->dies) : 32 * cus;
+    uint32_t stack = (uint32_t)krm_align_up(HEADER + waves * (gfx9 ? 8 : 12) + 8, GPU_PAGE);
+    if (chip_gc_major(chip) == 10)
+        stack = KRM_MIN(stack, 0x7000u);
+    uint32_t per_cu =
+        chip->vgpr_bytes_per_cu + SGPRS_PER_CU + chip->lds_bytes + HARDWARE_REGISTERS_PER_CU;
+    return (wave_save_sizes){
+        .control_stack = stack,
+        .total = stack + cus * per_cu,
+        .debugger = (uint32_t)krm_align_up(32 * waves, 64),
+    };
+}
