@@ -2,6 +2,8 @@
  * after every command that loaded it. The host's writes cannot be seen as they happen, so memory
  * that it can reach is compared with a copy whenever a cache loads it. */
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "vgpu/checker/state.h"
 
@@ -92,7 +94,7 @@ void caches_settle_write(const check_touch *touch, uint64_t since)
     }
 }
 
-static page_contents *compare_chunk(uintptr_t chunk, uint64_t tick)
+static page_contents *compare_chunk(uintptr_t chunk, const void *bytes, uint64_t tick)
 {
     page_contents *page = pages_get(&check.contents, chunk, sizeof *page);
     if (!page)
@@ -111,7 +113,7 @@ static page_contents *compare_chunk(uintptr_t chunk, uint64_t tick)
         page->is_recent = true;
     }
     uint8_t now[CHUNK_BYTES], *known = page->bytes + offset;
-    memcpy(now, (const void *)chunk, CHUNK_BYTES);
+    memcpy(now, bytes, CHUNK_BYTES);
     if (memcmp(now, known, CHUNK_BYTES) != 0) {
         uint64_t mask = 0;
         for (unsigned i = 0; i < CHUNK_BYTES; i++)
@@ -123,17 +125,23 @@ static page_contents *compare_chunk(uintptr_t chunk, uint64_t tick)
     return page;
 }
 
+/* The program may have unmapped pages of its own that the GPU still maps, so the kernel reads them.
+ */
 void caches_scan_recent(void)
 {
     uint64_t tick = ++check.tick;
+    uint8_t now[CHECK_PAGE_BYTES];
+    pid_t self = getpid();
     for (size_t i = 0; i < CHECK_RECENT_PAGES; i++) {
         uintptr_t address = check.recent_pages[i];
         const page_contents *page = pages_find(&check.contents, address);
+        struct iovec to = {now, sizeof now}, from = {(void *)address, sizeof now};
         if (!page || !page->is_recent ||
-            memcmp(page->bytes, (const void *)address, CHECK_PAGE_BYTES) == 0)
+            process_vm_readv(self, &to, 1, &from, 1, 0) != sizeof now ||
+            memcmp(page->bytes, now, sizeof now) == 0)
             continue;
-        for (uintptr_t chunk = address; chunk < address + CHECK_PAGE_BYTES; chunk += CHUNK_BYTES)
-            compare_chunk(chunk, tick);
+        for (size_t offset = 0; offset < sizeof now; offset += CHUNK_BYTES)
+            compare_chunk(address + offset, now + offset, tick);
     }
 }
 
@@ -154,7 +162,8 @@ void caches_check_host_writes(vgpu_checker *checker, const check_view *view,
         return;
     uintptr_t start = (uintptr_t)part->host, end = krm_align_up(start + part->size, LONGEST_LINE);
     for (uintptr_t chunk = start & -(uintptr_t)LONGEST_LINE; chunk < end; chunk += CHUNK_BYTES) {
-        const page_contents *page = compare_chunk(chunk, touch->party.stamp.tick);
+        const page_contents *page =
+            compare_chunk(chunk, (const void *)chunk, touch->party.stamp.tick);
         uint64_t read = touch->party.use == USE_WRITE ? 0 : mask_of(part, chunk);
         size_t index = chunk % CHECK_PAGE_BYTES / CHUNK_BYTES;
         for (vgpu_cache cache = 0; page && read && cache < VGPU_CACHE_COUNT; cache++) {

@@ -170,6 +170,7 @@ static void judge(judgement job, const check_touch *touches, size_t count)
     for (const check_touch *touch = touches; touch < end; touch++)
         caches_check_host_writes(job.checker, job.view, touch);
     for (const check_touch *touch = touches; touch < end; touch++) {
+        check_note_mapping(job.checker, &touch->part);
         caches_load(job.checker, job.view, touch);
         remember_dirty(job.checker, touch);
         if (writes(touch))
@@ -314,41 +315,5 @@ void vgpu_check_dispatch(vgpu_checker *checker, const vgpu_dispatch *dispatch, u
         judge_dispatch(checker, dispatch, kernel, scratch_va, result, touches);
     free(touches);
     checker->running_since = 0;
-    check_leave();
-}
-
-static void check_finished(const check_party *user, const vgpu_window *part, void *context)
-{
-    bool *reported = context;
-    if (!*reported && !view_covers(&check.host, ROW_FINISHED, user->stamp)) {
-        report_unmapped(user, part->va);
-        *reported = true;
-    }
-}
-
-static bool has_domain(const vgpu_memory *memory)
-{
-    for (uint32_t i = 0; i < check.domain_count; i++)
-        if (check.domains[i]->memory == memory)
-            return true;
-    return false;
-}
-
-void vgpu_check_unmap(vgpu_memory *memory, uint64_t va, uint64_t size)
-{
-    bool reported = false;
-    pthread_mutex_lock(&check.lock);
-    for (uint64_t end = has_domain(memory) ? va + size : va; va < end;) {
-        vgpu_window window = {0}, part;
-        if (!locate(memory, &window, va, 0, &part)) {
-            va += CHECK_PAGE_BYTES;
-            continue;
-        }
-        part.size = KRM_MIN(end, window.va + window.size) - va;
-        shadow_forget(memory, &part, check_finished, &reported);
-        caches_forget(memory, &part);
-        check_forget_signals(&part);
-        va += part.size;
-    }
     check_leave();
 }

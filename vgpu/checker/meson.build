@@ -1,5 +1,5 @@
 vgpu_checker_sources = files(
-  'caches.c', 'findings.c', 'hazards.c', 'host.c', 'order.c', 'pages.c', 'shadow.c', 'signals.c',
-  'state.c', 'view.c',
+  'caches.c', 'findings.c', 'hazards.c', 'host.c', 'mappings.c', 'order.c', 'pages.c', 'shadow.c',
+  'signals.c', 'state.c', 'view.c',
 )
 vgpu_sources += vgpu_checker_sources

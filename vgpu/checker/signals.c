@@ -204,6 +204,7 @@ void vgpu_check_wait(vgpu_checker *checker, const vgpu_window *part,
 {
     check_enter(checker);
     signal_history *history = settled_history(checker, part);
+    check_note_mapping(checker, part);
     /* The host may have reset the signal already, and the value that passed is then still there. */
     if (history && (!history->count || passes(condition, current_qword(part))))
         note_other_store(history, part);

@@ -67,6 +67,7 @@ static check_domain *find_domain(const vgpu_check_config *config)
     if (unused) {
         for (vgpu_cache cache = 0; cache < VGPU_CACHE_COUNT; cache++)
             pages_clear(&unused->lines[cache]);
+        pages_clear(&unused->mappings);
         unused->memory = config->memory;
         return unused;
     }

@@ -19,6 +19,7 @@ typedef struct check_domain {
     uint32_t gpu, dies;
     uint32_t index, open_queues;
     page_table lines[VGPU_CACHE_COUNT];
+    page_table mappings; /* the host address of each page that its queues have touched */
 } check_domain;
 
 /* VGPU_LANE_COUNT lanes. They outlive their queue, and pass to the next of the same kind. */
@@ -174,6 +175,9 @@ void caches_check_host_writes(vgpu_checker *checker, const check_view *view,
                               const check_touch *touch);
 void caches_load(vgpu_checker *checker, const check_view *view, const check_touch *touch);
 void caches_forget(const vgpu_memory *memory, const vgpu_window *part);
+
+/* mappings.c */
+void check_note_mapping(vgpu_checker *checker, const vgpu_window *part);
 
 /* hazards.c */
 /* Judges and records the engine's current command touching `part`. */
