@@ -86,29 +86,33 @@ static void record(vgpu_queue *queue, const vgpu_window *part, bool write, vgpu_
         vgpu_check_access(queue->checker, part, write, route);
 }
 
-static bool read_parts(vgpu_queue *queue, uint64_t va, uint8_t *out, uint64_t size, uint32_t rights,
-                       const vgpu_route *route)
+bool engine_peek(vgpu_queue *queue, uint64_t va, void *out, uint64_t size)
 {
     vgpu_window part;
+    if (!engine_translate_value(queue, va, 8, VGPU_READ, &part))
+        return false;
     for (uint64_t done = 0; done < size; done += part.size) {
-        if (!engine_translate(queue, va + done, size - done, rights, &part))
+        if (!engine_translate(queue, va + done, size - done, VGPU_READ, &part))
             return false;
-        memcpy(out + done, part.host, part.size);
-        if (route)
-            record(queue, &part, false, *route);
+        for (uint64_t i = 0; i < part.size; i += 8) {
+            uint64_t qword = __atomic_load_n((uint64_t *)(part.host + i), __ATOMIC_RELAXED);
+            memcpy((uint8_t *)out + done + i, &qword, 8);
+        }
     }
     return true;
-}
-
-bool engine_peek(vgpu_queue *queue, uint64_t va, void *out, uint64_t size, uint32_t rights)
-{
-    return read_parts(queue, va, out, size, rights, NULL);
 }
 
 bool engine_read(vgpu_queue *queue, uint64_t va, void *out, uint64_t size, uint32_t rights,
                  vgpu_route route)
 {
-    return read_parts(queue, va, out, size, rights, &route);
+    vgpu_window part;
+    for (uint64_t done = 0; done < size; done += part.size) {
+        if (!engine_translate(queue, va + done, size - done, rights, &part))
+            return false;
+        memcpy((uint8_t *)out + done, part.host, part.size);
+        record(queue, &part, false, route);
+    }
+    return true;
 }
 
 bool engine_write(vgpu_queue *queue, uint64_t va, const void *data, uint64_t size, vgpu_route route)

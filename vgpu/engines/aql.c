@@ -53,7 +53,7 @@ static bool read_queue(vgpu_queue *queue, amdhsa_queue *out, uint64_t *out_va)
 {
     const uint32_t offset = offsetof(amdhsa_queue, read_index);
     *out_va = queue->config.rptr_va - offset;
-    if (!engine_peek(queue, *out_va, out, sizeof *out, VGPU_READ))
+    if (!engine_peek(queue, *out_va, out, sizeof *out))
         return false;
     return out->read_index_offset == offset ||
            engine_reject(queue, "the read index is not in an amd_queue_t; store %u after it",
@@ -66,8 +66,9 @@ static bool send_signal(vgpu_queue *queue, uint64_t handle, engine_operation ope
 {
     /* Once the value has changed, the host may free the signal. */
     amdhsa_signal signal;
-    const size_t start = offsetof(amdhsa_signal, mailbox), end = offsetof(amdhsa_signal, reserved0);
-    if (!engine_peek(queue, handle + start, (char *)&signal + start, end - start, VGPU_READ) ||
+    const size_t start = offsetof(amdhsa_signal, mailbox),
+                 end = offsetof(amdhsa_signal, start_time);
+    if (!engine_peek(queue, handle + start, (char *)&signal + start, end - start) ||
         !engine_signal(queue, &(engine_update){
                                   .va = handle + offsetof(amdhsa_signal, value),
                                   .size = 8,

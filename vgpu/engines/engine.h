@@ -103,8 +103,8 @@ bool engine_translate(vgpu_queue *queue, uint64_t va, uint64_t size, uint32_t ri
 /* The same for a value, which must be aligned to its size. */
 bool engine_translate_value(vgpu_queue *queue, uint64_t va, uint32_t size, uint32_t rights,
                             vgpu_window *out);
-/* Reads the queue's own structures, which are no concern of the checker's. */
-bool engine_peek(vgpu_queue *queue, uint64_t va, void *out, uint64_t size, uint32_t rights);
+/* Reads whole aligned qwords of a queue or signal, past the checker, while the host may write. */
+bool engine_peek(vgpu_queue *queue, uint64_t va, void *out, uint64_t size);
 
 /* Starts a command. The accesses and signals that follow belong to it. */
 void engine_command(vgpu_queue *queue, vgpu_lane lane);

@@ -43,8 +43,7 @@ __attribute__((constructor)) static void watch_forks(void)
 static void wake_those_ready(void)
 {
     sleeper *each;
-    LIST_FOREACH(each, &sleepers.list, link)
-    {
+    LIST_FOREACH (each, &sleepers.list, link) {
         if (!each->woken && each->ready(each->context)) {
             each->woken = true;
             pthread_cond_signal(&each->wake);
