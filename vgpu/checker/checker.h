@@ -13,6 +13,7 @@ typedef struct vgpu_checker vgpu_checker;
 typedef enum vgpu_lane {
     VGPU_LANE_FRONT,  /* the packet processor, which waits for each of its own commands */
     VGPU_LANE_PIPE,   /* dispatches and end-of-pipe events */
+    VGPU_LANE_ALONE,  /* AQL dispatches with a signal, which may pass those in the pipe */
     VGPU_LANE_DMA,    /* SDMA's copies and fills */
     VGPU_LANE_POSTED, /* writes that ask for no confirmation */
     VGPU_LANE_COUNT,
@@ -54,7 +55,7 @@ void vgpu_check_close(vgpu_checker *checker);
 void vgpu_check_drain(vgpu_checker *checker, vgpu_lane lane);
 /* It waits for the pipe, and for the cache actions at the end of it too. */
 void vgpu_check_drain_events(vgpu_checker *checker);
-/* Cache actions on some dies, at once (the front lane) or at the end of the pipe. */
+/* Cache actions on some dies, once a lane has finished its commands. */
 void vgpu_check_caches(vgpu_checker *checker, vgpu_lane lane, uint32_t actions, uint32_t dies);
 /* The queue is about to start on newly submitted packets. This may sleep. */
 void vgpu_check_submission(vgpu_checker *checker);
@@ -63,8 +64,8 @@ void vgpu_check_idle(vgpu_checker *checker);
 
 /* These bracket a dispatch. `barrier` says that it was counted as one; `scratch_va` may be 0. */
 void vgpu_check_launch(vgpu_checker *checker, bool barrier);
-void vgpu_check_dispatch(vgpu_checker *checker, const vgpu_dispatch *dispatch, uint64_t scratch_va,
-                         const vgpu_dispatch_result *result);
+void vgpu_check_dispatch(vgpu_checker *checker, vgpu_lane lane, const vgpu_dispatch *dispatch,
+                         uint64_t scratch_va, const vgpu_dispatch_result *result);
 
 /* How an engine's own access reaches memory. */
 typedef enum vgpu_route {

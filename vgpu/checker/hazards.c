@@ -49,7 +49,8 @@ static bool share_l2(const vgpu_checker *checker, const check_party *party,
 static bool shares_scratch(const check_party *party, const check_party *other)
 {
     return party->use == USE_SCRATCH && other->use == USE_SCRATCH &&
-           party->stamp.lane == other->stamp.lane && party->pc == other->pc;
+           check_slot_of(party->stamp.lane) == check_slot_of(other->stamp.lane) &&
+           party->pc == other->pc;
 }
 
 /* One sets a value and the other polls it. A kernel's store may be any store, so against an atomic
@@ -131,9 +132,8 @@ static void judge_pair(const check_party *earlier, const vgpu_window *overlap, v
     }
     /* Atomics commute, but the program may rely on their order, as a float sum or a flag does. */
 
-    if (earlier->stamp.lane == checker->first_lane + VGPU_LANE_PIPE &&
-        job->view == &checker->front && !shares_scratch(party, earlier))
-        check_need_barrier(checker, earlier->stamp.tick);
+    if (job->view == &checker->front && !shares_scratch(party, earlier))
+        check_need_barrier(checker, earlier->stamp);
     if ((earlier->use == USE_WRITE || earlier->use == USE_ATOMIC) && party->use != USE_SCRATCH)
         judge_caches(job, earlier, overlap);
 }
@@ -299,16 +299,17 @@ static void judge_dispatch(vgpu_checker *checker, const vgpu_dispatch *dispatch,
         tell_host(checker, kernel.stamp);
 }
 
-void vgpu_check_dispatch(vgpu_checker *checker, const vgpu_dispatch *dispatch, uint64_t scratch_va,
-                         const vgpu_dispatch_result *result)
+void vgpu_check_dispatch(vgpu_checker *checker, vgpu_lane lane, const vgpu_dispatch *dispatch,
+                         uint64_t scratch_va, const vgpu_dispatch_result *result)
 {
     check_enter(checker);
     check_party kernel = {
-        .stamp = check_new_stamp(checker, VGPU_LANE_PIPE),
+        .stamp = check_new_stamp(checker, lane),
         .entry = dispatch->entry,
         .is_kernel = true,
     };
-    checker->last_dispatch = kernel.stamp.tick;
+    if (lane == VGPU_LANE_PIPE)
+        checker->last_dispatch = kernel.stamp.tick;
     note_work(kernel.stamp);
     check_touch *touches = check_new((result->access_count + 1) * sizeof *touches);
     if (touches)

@@ -20,9 +20,7 @@ void check_enter(vgpu_checker *checker)
     checker->host_tick = tick;
     view_join(&checker->host, batch ? &batch->host : &check.host);
     view_join(&checker->front, &checker->host);
-    checker->barriers.implied =
-        KRM_MAX(checker->barriers.implied,
-                view_get(&checker->host, ROW_FINISHED, checker->first_lane + VGPU_LANE_PIPE));
+    view_join(&checker->barriers.implied, &checker->host);
 }
 
 void check_leave(void)
@@ -61,9 +59,17 @@ static void finish_lane(vgpu_checker *checker, check_view *view, vgpu_lane lane)
                check_slot_of(checker->first_lane)->last[lane]);
 }
 
-static check_view *end_of_pipe(vgpu_checker *checker)
+static check_view *end_of_lane(vgpu_checker *checker, vgpu_lane lane)
 {
+    if (lane != VGPU_LANE_PIPE && lane != VGPU_LANE_ALONE)
+        return &checker->front;
+    finish_lane(checker, &checker->alone, VGPU_LANE_ALONE);
+    if (lane == VGPU_LANE_ALONE) {
+        view_join(&checker->alone, &checker->front);
+        return &checker->alone;
+    }
     view_join(&checker->pipe, &checker->front);
+    view_join(&checker->pipe, &checker->alone);
     finish_lane(checker, &checker->pipe, VGPU_LANE_PIPE);
     finish_lane(checker, &checker->pipe, VGPU_LANE_POSTED);
     return &checker->pipe;
@@ -71,8 +77,7 @@ static check_view *end_of_pipe(vgpu_checker *checker)
 
 check_view *check_command_view(vgpu_checker *checker)
 {
-    bool in_pipe = checker->command.stamp.lane == checker->first_lane + VGPU_LANE_PIPE;
-    return in_pipe ? end_of_pipe(checker) : &checker->front;
+    return end_of_lane(checker, checker->command.stamp.lane % VGPU_LANE_COUNT);
 }
 
 void vgpu_check_command(vgpu_checker *checker, const char *packet, vgpu_lane lane)
@@ -89,15 +94,14 @@ void vgpu_check_drain(vgpu_checker *checker, vgpu_lane lane)
     if (lane == VGPU_LANE_PIPE)
         view_raise(&checker->front, ROW_FINISHED, checker->first_lane + lane,
                    checker->last_dispatch);
-    else
-        finish_lane(checker, &checker->front, lane);
+    finish_lane(checker, &checker->front, lane == VGPU_LANE_PIPE ? VGPU_LANE_ALONE : lane);
     check_leave();
 }
 
 void vgpu_check_drain_events(vgpu_checker *checker)
 {
     check_enter(checker);
-    view_join(&checker->front, end_of_pipe(checker));
+    view_join(&checker->front, end_of_lane(checker, VGPU_LANE_PIPE));
     check_leave();
 }
 
@@ -110,7 +114,7 @@ static bool reaches(const vgpu_checker *checker, uint32_t dies, const check_doma
 void vgpu_check_caches(vgpu_checker *checker, vgpu_lane lane, uint32_t actions, uint32_t dies)
 {
     check_enter(checker);
-    check_view *view = lane == VGPU_LANE_PIPE ? end_of_pipe(checker) : &checker->front;
+    check_view *view = end_of_lane(checker, lane);
     for (uint32_t each = view->lanes; actions & VGPU_WRITE_BACK && each-- > 0;)
         if (reaches(checker, dies, check_slot_of(each)->domain))
             view_raise(view, ROW_WRITTEN_BACK, each, view_get(view, ROW_FINISHED, each));
@@ -128,14 +132,20 @@ void vgpu_check_caches(vgpu_checker *checker, vgpu_lane lane, uint32_t actions, 
     check_leave();
 }
 
+/* The newest of its own dispatches that the packet processor has waited for. */
+static uint64_t waited_for(const vgpu_checker *checker)
+{
+    return KRM_MAX(view_get(&checker->front, ROW_FINISHED, checker->first_lane + VGPU_LANE_PIPE),
+                   view_get(&checker->front, ROW_FINISHED, checker->first_lane + VGPU_LANE_ALONE));
+}
+
 /* A barrier counts as needless until a conflict shows otherwise. Of those between two conflicting
  * commands the latest is kept, which leaves the most that can be removed together. */
 void vgpu_check_launch(vgpu_checker *checker, bool barrier)
 {
     check_enter(checker);
     if (barrier) {
-        checker->barriers.latest =
-            view_get(&checker->front, ROW_FINISHED, checker->first_lane + VGPU_LANE_PIPE);
+        checker->barriers.latest = waited_for(checker);
         checker->barriers.latest_is_needless = !checker->barriers.next_is_needed;
         if (checker->barriers.latest_is_needless)
             vgpu_count(VGPU_NEEDLESS_BARRIERS, 1);
@@ -145,12 +155,14 @@ void vgpu_check_launch(vgpu_checker *checker, bool barrier)
     check_leave();
 }
 
-void check_need_barrier(vgpu_checker *checker, uint64_t tick)
+void check_need_barrier(vgpu_checker *checker, check_stamp earlier)
 {
-    if (tick <= checker->barriers.kept || tick <= checker->barriers.implied)
+    bool own_dispatch = earlier.lane == checker->first_lane + VGPU_LANE_PIPE ||
+                        earlier.lane == checker->first_lane + VGPU_LANE_ALONE;
+    if (!own_dispatch || earlier.tick <= checker->barriers.kept ||
+        view_covers(&checker->barriers.implied, ROW_FINISHED, earlier))
         return;
-    checker->barriers.kept =
-        view_get(&checker->front, ROW_FINISHED, checker->first_lane + VGPU_LANE_PIPE);
+    checker->barriers.kept = waited_for(checker);
     if (checker->barriers.kept > checker->barriers.latest) {
         checker->barriers.next_is_needed = true;
     } else if (checker->barriers.latest_is_needless) {

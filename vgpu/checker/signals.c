@@ -13,7 +13,7 @@ typedef struct signal_value {
     TAILQ_ENTRY(signal_value) link;
     uint64_t qword;
     const vgpu_checker *sender; /* only compared */
-    uint64_t published;         /* the tick, or 0 if the host cannot see it */
+    check_stamp stamp;
     check_view view;
 } signal_value;
 
@@ -59,17 +59,19 @@ static void keep_newest(signal_history *history, unsigned count)
     }
 }
 
-/* Every packet that has yet to run was submitted after all that was published up to this tick. */
-static uint64_t known_to_all(void)
+/* What the host knew when it submitted the oldest packet that has yet to run. */
+static const check_view *known_to_all(void)
 {
-    uint64_t tick = check.host_tick;
+    const check_batch *oldest = NULL;
     for (uint32_t i = 0; i < check.slot_count; i++) {
         const vgpu_checker *checker = check.slots[i].checker;
-        if (checker && checker->idle_at != checker->batched_up_to &&
-            !STAILQ_EMPTY(&checker->batches))
-            tick = KRM_MIN(tick, STAILQ_FIRST(&checker->batches)->tick);
+        const check_batch *batch = checker && checker->idle_at != checker->batched_up_to
+                                       ? STAILQ_FIRST(&checker->batches)
+                                       : NULL;
+        if (batch && (!oldest || batch->tick < oldest->tick))
+            oldest = batch;
     }
-    return tick;
+    return oldest ? &oldest->host : &check.host;
 }
 
 static void append(signal_history *history, const vgpu_window *part, signal_value fields,
@@ -86,9 +88,9 @@ static void append(signal_history *history, const vgpu_window *part, signal_valu
     TAILQ_INSERT_TAIL(&history->values, value, link);
 
     unsigned keep = ++history->count;
-    uint64_t known = known_to_all();
+    const check_view *known = known_to_all();
     for (const signal_value *each = TAILQ_NEXT(TAILQ_FIRST(&history->values), link);
-         each && each->published && each->published <= known; each = TAILQ_NEXT(each, link))
+         each && view_covers(known, ROW_FINISHED, each->stamp); each = TAILQ_NEXT(each, link))
         keep--;
     keep_newest(history, KRM_MIN(keep, MAX_HISTORY));
 }
@@ -117,9 +119,9 @@ static void note_other_store(signal_history *history, const vgpu_window *part)
         return;
     check_view view = {0};
     shadow_visit(&(check_touch){.party.use = USE_READ, .part = *part}, learn_from_kernel, &view);
-    uint64_t published = view.ticks ? 0 : check.host_tick;
+
     view_join(&view, &check.host);
-    append(history, part, (signal_value){.published = published}, &view, true);
+    append(history, part, (signal_value){0}, &view, true);
     keep_newest(history, 1);
     view_free(&view);
 }
@@ -156,17 +158,21 @@ void vgpu_check_signal_begin(vgpu_checker *checker, const vgpu_check_signal *sig
     if (reaches_host(signal))
         check_publish(&checker->signalled);
     checker->woke_host |= signal->wakes_host;
-    uint32_t pipe = checker->first_lane + VGPU_LANE_PIPE;
-    if (own.lane != pipe && (reaches_host(signal) || !signal->is_data))
-        check_need_barrier(checker, view_get(&checker->front, ROW_FINISHED, pipe));
+    /* A signal may stand for the dispatches that a barrier put before it. */
+    if (own.lane == checker->first_lane + VGPU_LANE_PIPE ||
+        (signal->is_data && !reaches_host(signal)))
+        return;
+    for (uint32_t lane = checker->first_lane; lane < checker->first_lane + VGPU_LANE_COUNT; lane++)
+        if (lane != own.lane)
+            check_need_barrier(checker,
+                               (check_stamp){view_get(&checker->front, ROW_FINISHED, lane), lane});
 }
 
 void vgpu_check_signal_end(vgpu_checker *checker, const vgpu_check_signal *signal)
 {
     signal_history *history = signal->part ? history_of(signal->part) : NULL;
     if (history) {
-        signal_value fields = {.sender = checker,
-                               .published = reaches_host(signal) ? check.host_tick : 0};
+        signal_value fields = {.sender = checker, .stamp = checker->command.stamp};
         append(history, signal->part, fields, &checker->signalled, signal->accumulates);
         check_engine_touch(checker, signal->part, signal->is_data ? USE_WRITE : USE_ATOMIC,
                            signal->route, true);
@@ -221,9 +227,7 @@ void vgpu_check_wait(vgpu_checker *checker, const vgpu_window *part,
     if (!source || !source->sender)
         view_join(&checker->host, view);
     if (!source || source->sender != checker)
-        checker->barriers.implied =
-            KRM_MAX(checker->barriers.implied,
-                    view_get(view, ROW_FINISHED, checker->first_lane + VGPU_LANE_PIPE));
+        view_join(&checker->barriers.implied, view);
     check_leave();
 }
 

@@ -147,6 +147,7 @@ void vgpu_check_close(vgpu_checker *checker)
     slot->checker = NULL;
     checker->domain->open_queues--;
     view_join(&checker->front, &checker->pipe);
+    view_join(&checker->front, &checker->alone);
     for (vgpu_lane lane = 0; lane < VGPU_LANE_COUNT; lane++)
         view_raise(&checker->front, ROW_FINISHED, checker->first_lane + lane, slot->last[lane]);
     check_publish(&checker->front);
@@ -159,6 +160,8 @@ void vgpu_check_close(vgpu_checker *checker)
     }
     view_free(&checker->front);
     view_free(&checker->pipe);
+    view_free(&checker->alone);
+    view_free(&checker->barriers.implied);
     view_free(&checker->host);
     free(checker);
 }

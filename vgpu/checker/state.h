@@ -75,7 +75,8 @@ struct vgpu_checker {
     uint32_t first_lane;
     pid_t thread;
 
-    check_view front, pipe; /* before the next packet, and at the end of the pipe */
+    check_view front;       /* before the next packet */
+    check_view pipe, alone; /* at the ends of those lanes */
     check_view host;        /* the part of `front` that came through the host */
     check_view signalled;   /* what the signal being sent passes on */
     STAILQ_HEAD(, check_batch) batches;
@@ -89,9 +90,9 @@ struct vgpu_checker {
     bool woke_host;
 
     struct {
-        uint64_t implied; /* dispatches up to here are ordered by the host or another queue */
-        uint64_t kept;    /* and up to here by barriers that are needed */
-        uint64_t latest;  /* what the latest counted barrier waited for */
+        check_view implied; /* what the host or another queue orders anyway */
+        uint64_t kept;      /* dispatches up to here are behind barriers that are needed */
+        uint64_t latest;    /* what the latest counted barrier waited for */
         bool latest_is_needless, next_is_needed;
     } barriers;
 
@@ -144,8 +145,8 @@ check_view *check_command_view(vgpu_checker *checker);
 void check_publish(const check_view *view);
 /* Reports writes that the host has been told of, though they are still in L2. */
 void check_host_reads(vgpu_checker *checker);
-/* Something relies on the queue's dispatches up to `tick` having finished. */
-void check_need_barrier(vgpu_checker *checker, uint64_t tick);
+/* The packet processor relies on a command having finished, which may take a barrier. */
+void check_need_barrier(vgpu_checker *checker, check_stamp earlier);
 
 /* host.c. Returns once the program looks as if it is waiting, and drops the lock meanwhile. */
 void check_hold(vgpu_checker *checker);

@@ -209,6 +209,15 @@ static void acquire(vgpu_queue *queue, uint16_t header)
                           (reaches_l2(queue, scope) ? VGPU_INVALIDATE(L2) : 0));
 }
 
+/* Only a dispatch outlasts the packet processor. Its signal says nothing of earlier packets,
+ * unless its barrier bit put it behind them (ROCr hsa.h, HSA_PACKET_HEADER_BARRIER). */
+static vgpu_lane lane_of(const amdhsa_dispatch_packet *packet)
+{
+    if ((packet->header & 0xFF) != AMDHSA_PACKET_DISPATCH)
+        return VGPU_LANE_FRONT;
+    return packet->completion_signal ? VGPU_LANE_ALONE : VGPU_LANE_PIPE;
+}
+
 static bool run_dispatch(vgpu_queue *queue, const amdhsa_dispatch_packet *packet)
 {
     amdhsa_descriptor kernel;
@@ -239,7 +248,8 @@ static bool run_dispatch(vgpu_queue *queue, const amdhsa_dispatch_packet *packet
         return false;
     dispatch.tmpring_size = state.tmpring_size;
     dispatch.scratch_base = state.scratch_base;
-    if (!engine_launch(queue, &dispatch, packet->private_bytes ? state.scratch_base : 0))
+    if (!engine_launch(queue, lane_of(packet), &dispatch,
+                       packet->private_bytes ? state.scratch_base : 0))
         return false;
     if (!packet->private_bytes || !(state.properties & AMDHSA_QUEUE_USE_SCRATCH_ONCE))
         return true;
@@ -348,11 +358,9 @@ static bool record_times(vgpu_queue *queue, uint64_t handle, uint64_t start)
     return true;
 }
 
-/* A dispatch completes at the end of the pipe, and any other packet where it stands. */
 static bool complete(vgpu_queue *queue, const aql_packet *packet, uint64_t start)
 {
-    vgpu_lane lane =
-        (packet->header & 0xFF) == AMDHSA_PACKET_DISPATCH ? VGPU_LANE_PIPE : VGPU_LANE_FRONT;
+    vgpu_lane lane = lane_of(&packet->dispatch);
     uint64_t signal = packet->dispatch.completion_signal;
     if (reaches_l2(queue, packet->header >> AMDHSA_HEADER_RELEASE_SHIFT & 3))
         engine_caches(queue, lane, VGPU_WRITE_BACK);

@@ -189,7 +189,7 @@ uint64_t engine_clock(void);
 /* launch.c */
 
 /* Completes `dispatch` with the queue's own state, runs it and counts it. */
-bool engine_launch(vgpu_queue *queue, vgpu_dispatch *dispatch, uint64_t scratch_va);
+bool engine_launch(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch, uint64_t scratch_va);
 /* Sets the groups of one dimension from a count of work-items. */
 void engine_split_grid(vgpu_dispatch *dispatch, unsigned dimension, uint32_t items);
 

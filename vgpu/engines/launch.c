@@ -41,8 +41,8 @@ static bool check_limits(vgpu_queue *queue, const vgpu_dispatch *dispatch)
     return true;
 }
 
-static bool run_shader(vgpu_queue *queue, vgpu_dispatch *dispatch, uint64_t scratch_va,
-                       bool barrier)
+static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch,
+                       uint64_t scratch_va, bool barrier)
 {
     const vgpu_queue_config *config = &queue->config;
     dispatch->chip = config->chip;
@@ -59,7 +59,7 @@ static bool run_shader(vgpu_queue *queue, vgpu_dispatch *dispatch, uint64_t scra
     if (dispatch->groups[0] && dispatch->groups[1] && dispatch->groups[2])
         vgpu_shader_run(dispatch, &result);
     if (queue->checker)
-        vgpu_check_dispatch(queue->checker, dispatch, scratch_va, &result);
+        vgpu_check_dispatch(queue->checker, lane, dispatch, scratch_va, &result);
     free(result.accesses);
 
     if (result.outcome == VGPU_PAGE_FAULT)
@@ -69,7 +69,7 @@ static bool run_shader(vgpu_queue *queue, vgpu_dispatch *dispatch, uint64_t scra
     return result.outcome == VGPU_FINISHED;
 }
 
-bool engine_launch(vgpu_queue *queue, vgpu_dispatch *dispatch, uint64_t scratch_va)
+bool engine_launch(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch, uint64_t scratch_va)
 {
     if (!check_limits(queue, dispatch) ||
         (scratch_va && !check_scratch(queue, dispatch->tmpring_size, scratch_va)))
@@ -84,5 +84,5 @@ bool engine_launch(vgpu_queue *queue, vgpu_dispatch *dispatch, uint64_t scratch_
     gap->waited = false;
     gap->host_may_know_from = UINT64_MAX;
     gap->signal_count = 0;
-    return queue->config.null || run_shader(queue, dispatch, scratch_va, barrier);
+    return queue->config.null || run_shader(queue, lane, dispatch, scratch_va, barrier);
 }

@@ -192,7 +192,7 @@ static bool dispatch_grid(vgpu_queue *queue, const uint32_t *size, uint32_t init
         dispatch.user_data_set |= (uint32_t)is_set(queue, COMPUTE_USER_DATA_0 + i) << i;
     }
     set_grid(queue, size, initiator, &dispatch);
-    return engine_launch(queue, &dispatch, scratch_address(queue, &dispatch));
+    return engine_launch(queue, VGPU_LANE_PIPE, &dispatch, scratch_address(queue, &dispatch));
 }
 
 bool pm4_dispatch_direct(vgpu_queue *queue, pm4_packet *packet)

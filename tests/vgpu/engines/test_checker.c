@@ -357,14 +357,14 @@ static void barriers_are_counted_on_both_engines(void **state)
                 uint64_t kernel =
                     KERNEL(READS(data + (chained ? i * 4 : 0), 4), WRITES(data + 4 + i * 4, 4));
                 if (aql) {
-                    aql_launch(queue, IN_ORDER, kernel, 0);
+                    aql_launch(queue, IN_ORDER, kernel, i == 50 ? queue->fence + 64 : 0);
                 } else {
                     pm4_barrier(queue);
                     pm4_launch(queue, kernel);
                 }
             }
             finish(queue);
-            assert_barriers(99, chained ? 0 : 99);
+            assert_barriers(99, chained ? 0 : 99 - aql); /* the one signal needs its barrier */
         }
     }
 }
@@ -416,6 +416,8 @@ static void memory_does_not_grow_with_launches(void **state)
             pm4_launch(queue, kernel);
             if (i % 100 == 0)
                 signal_host(queue);
+            if (i % 4 == 0)
+                pm4_write(queue, data + 4096 + i % 64 * 8, (uint32_t)i, true);
         }
         finish(queue);
         used[round > 1] = mallinfo2().uordblks;

@@ -245,6 +245,18 @@ static void aql_across_queues(void)
     finish_both(first, second);
 }
 
+static void aql_signal_covers_only_its_own_dispatch(void)
+{
+    rig_queue *first = rig_queue_of(VGPU_AQL), *second = rig_queue_of(VGPU_AQL);
+    uint64_t data = rig_map(VRAM, 4096), done = aql_signal(1);
+    aql_launch(first, RELEASE_AGENT, producer(data), 0);
+    aql_launch(first, bit(BARRIER, "race") | RELEASE_AGENT, producer(data + 1024), done);
+    aql_barrier(second, ACQUIRE_AGENT, done, 0);
+    aql_launch(second, 0, consumer(data), 0);
+    aql_launch(second, 0, consumer(data + 1024), 0);
+    finish_both(first, second);
+}
+
 /* With several dies, agent scope already reaches memory. */
 static unsigned system_scope(unsigned system, unsigned agent, const char *kind_without_it)
 {
@@ -332,6 +344,7 @@ int main(void)
         SCENARIO(sdma_with_its_own_cache_packet),
         SCENARIO(aql_chain),
         SCENARIO(aql_across_queues),
+        SCENARIO(aql_signal_covers_only_its_own_dispatch),
         SCENARIO(aql_with_sdma),
         SCENARIO(aql_invalidates_code_on_another_queue),
     };
