@@ -1,0 +1,174 @@
+#include "tests/ops/reference.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* One step of fp32 accumulation, allowing for matrix units that truncate. */
+#define SUM_ROUNDING 0x1p-23
+
+void *array_element(const array *a, const int64_t at[4])
+{
+    int64_t offset = 0;
+    for (int axis = 0; axis < 4; axis++)
+        offset += at[axis] * a->strides[axis];
+    return (char *)a->data + offset * (int64_t)element_bytes(a->dtype);
+}
+
+double array_get(const array *a, const int64_t at[4])
+{
+    if (a->dtype == KRM_F16)
+        return *(_Float16 *)array_element(a, at);
+    float value = 0;
+    size_t bytes = element_bytes(a->dtype);
+    memcpy((char *)&value + 4 - bytes, array_element(a, at),
+           bytes); /* bf16 is the top of an fp32 */
+    return value;
+}
+
+void array_set(const array *a, const int64_t at[4], double value)
+{
+    float single = (float)value;
+    size_t bytes = element_bytes(a->dtype);
+    if (a->dtype == KRM_F16)
+        *(_Float16 *)array_element(a, at) = (_Float16)single;
+    else
+        memcpy(array_element(a, at), (char *)&single + 4 - bytes, bytes);
+}
+
+bool next_index(int64_t at[4], const int64_t shape[4])
+{
+    for (int axis = 3; axis >= 0; axis--) {
+        if (++at[axis] < shape[axis])
+            return true;
+        at[axis] = 0;
+    }
+    return false;
+}
+
+bool array_is_empty(const array *a)
+{
+    return !a->shape[0] || !a->shape[1] || !a->shape[2] || !a->shape[3];
+}
+
+void array_randomize(const array *a, double amplitude)
+{
+    int64_t at[4] = {0};
+    for (bool more = !array_is_empty(a); more; more = next_index(at, a->shape))
+        array_set(a, at, amplitude * (2 * drand48() - 1));
+}
+
+/* Half a unit in the last place, subnormals included. */
+static double rounding(krm_dtype dtype, double value)
+{
+    return dtype == KRM_F16 ? fmax(fabs(value) * 0x1p-11, 0x1p-25)
+                            : fabs(value) * (dtype == KRM_BF16 ? 0x1p-8 : 0x1p-24);
+}
+
+/* `slack` bounds the error before the result is rounded to its type. */
+static void compare(deviation *worst, const array *result, const int64_t at[4], double exact,
+                    double slack)
+{
+    double error = fabs(array_get(result, at) - exact);
+    error = isnan(error) ? INFINITY : error;
+    worst->largest = fmax(worst->largest, error);
+    if (error > 0)
+        worst->of_bound =
+            fmax(worst->of_bound, error / (slack + rounding(result->dtype, fabs(exact) + slack)));
+}
+
+/* Copies the lines of one matrix, each along `axis`, so that the sums run over plain doubles. */
+static double *lines_of(const array *a, int64_t batch, int64_t head, int axis)
+{
+    int64_t length = a->shape[axis], count = a->shape[5 - axis], at[4] = {batch, head};
+    double *lines = calloc((size_t)(length * count) + 1, sizeof *lines);
+    for (int64_t i = 0; i < count * length; i++) {
+        at[5 - axis] = i / length;
+        at[axis] = i % length;
+        lines[i] = array_get(a, at);
+    }
+    return lines;
+}
+
+typedef struct sum {
+    double value, magnitude;
+} sum;
+
+static sum dot(const double *x, const double *y, int64_t length)
+{
+    sum total = {0};
+    for (int64_t i = 0; i < length; i++) {
+        total.value += x[i] * y[i];
+        total.magnitude += fabs(x[i] * y[i]);
+    }
+    return total;
+}
+
+deviation gemm_deviation(const array *a, const array *b, const array *c)
+{
+    deviation worst = {0};
+    int64_t k = a->shape[3], matrices[4] = {c->shape[0], c->shape[1], 1, 1}, in[4] = {0};
+    for (bool more = !array_is_empty(c); more; more = next_index(in, matrices)) {
+        double *rows = lines_of(a, in[0], in[1], 3), *columns = lines_of(b, in[0], in[1], 2);
+        for (int64_t m = 0; m < c->shape[2]; m++)
+            for (int64_t n = 0; n < c->shape[3]; n++) {
+                sum product = dot(rows + m * k, columns + n * k, k);
+                compare(&worst, c, (int64_t[]){in[0], in[1], m, n}, product.value,
+                        (double)k * SUM_ROUNDING * product.magnitude);
+            }
+        free(rows);
+        free(columns);
+    }
+    return worst;
+}
+
+/* Gives the softmax of one query's scores, and returns how far off any weight may be, relatively.
+ */
+static double softmax(const double *query, const double *keys, int64_t seen, int64_t size,
+                      double scale, double *weights)
+{
+    double max = -INFINITY, total = 0, score_error = 0;
+    for (int64_t j = 0; j < seen; j++) {
+        sum score = dot(query, keys + j * size, size);
+        max = fmax(max, weights[j] = scale * score.value);
+        score_error =
+            fmax(score_error, scale * (double)(size + 4) * SUM_ROUNDING * score.magnitude);
+    }
+    for (int64_t j = 0; j < seen; j++)
+        total += weights[j] = exp(weights[j] - max);
+    for (int64_t j = 0; j < seen; j++)
+        weights[j] /= total;
+    return expm1(2 * score_error) + (double)(2 * seen + 8) * SUM_ROUNDING;
+}
+
+deviation attention_deviation(const array *q, const array *k, const array *v, const array *o,
+                              bool causal, double scale)
+{
+    deviation worst = {0};
+    int64_t queries = q->shape[2], keys = k->shape[2], size = q->shape[3];
+    int64_t heads[4] = {q->shape[0], q->shape[1], 1, 1}, in[4] = {0};
+    double *weights = calloc((size_t)keys + 1, sizeof *weights);
+    for (bool more = !array_is_empty(o); more; more = next_index(in, heads)) {
+        int64_t key_head = in[1] / (q->shape[1] / k->shape[1]);
+        double *q_rows = lines_of(q, in[0], in[1], 3), *k_rows = lines_of(k, in[0], key_head, 3);
+        double *v_columns = lines_of(v, in[0], key_head, 2);
+        for (int64_t i = 0; i < queries; i++) {
+            int64_t seen = causal ? i + 1 + keys - queries : keys;
+            double weight_error = softmax(q_rows + i * size, k_rows, seen, size, scale, weights);
+            for (int64_t d = 0; d < size; d++) {
+                /* The weights are rounded to the input type for the second product. */
+                const double *values = v_columns + d * keys;
+                sum output = dot(weights, values, seen);
+                double slack = weight_error * output.magnitude;
+                for (int64_t j = 0; j < seen; j++)
+                    slack += rounding(o->dtype, weights[j]) * fabs(values[j]);
+                compare(&worst, o, (int64_t[]){in[0], in[1], i, d}, output.value, slack);
+            }
+        }
+        free(q_rows);
+        free(k_rows);
+        free(v_columns);
+    }
+    free(weights);
+    return worst;
+}

@@ -1,0 +1,105 @@
+#include <stdlib.h>
+
+#include "tests/fixture.h"
+
+static void describes_the_card(void **state)
+{
+    (void)state;
+    int count;
+    assert_ok(krm_device_count(&count));
+    assert_int_equal(count, 1);
+    const krm_device_info *info = krm_device_get_info(device);
+    assert_string_equal(info->chip, "gfx1100");
+    assert_string_equal(info->path, getenv("KRM_PATH"));
+    assert_int_equal(info->compute_units, 96);
+    assert_int_equal(info->max_shared_bytes, 65536);
+    assert_in_range(info->memory_bytes >> 30, 23, 24);
+}
+
+static void refuses_bad_requests(void **state)
+{
+    (void)state;
+    krm_device *other = device;
+    assert_refused(krm_device_open(1, NULL, &other), KRM_ERR_NO_DEVICE, "no GPU 1");
+    assert_null(other);
+    assert_refused(krm_device_open(-1, NULL, &other), KRM_ERR_NO_DEVICE, "no GPU -1");
+    assert_refused(krm_device_open(0, NULL, NULL), KRM_ERR_INVALID, "NULL");
+    krm_device_options options = {0};
+    assert_refused(krm_device_open(0, &options, &other), KRM_ERR_INVALID, "size field");
+    options = (krm_device_options){sizeof options, .path = 9};
+    assert_refused(krm_device_open(0, &options, &other), KRM_ERR_INVALID, "not a path");
+    krm_stream *refused;
+    krm_stream_options urgent = {sizeof urgent, .priority = 2};
+    assert_refused(krm_stream_create(device, &urgent, &refused), KRM_ERR_INVALID, "priority");
+    krm_device_close(NULL);
+    krm_stream_destroy(NULL);
+    krm_module_close(NULL);
+    assert_device_works();
+}
+
+static void options_may_be_older_or_newer(void **state)
+{
+    (void)state;
+    krm_stream *made;
+    krm_stream_options older = {sizeof(size_t), .priority = 99};
+    assert_ok(krm_stream_create(device, &older, &made));
+    struct {
+        krm_stream_options known;
+        uint64_t unknown;
+    } newer = {{.size = sizeof newer}, 0};
+    assert_ok(krm_stream_create(device, &newer.known, &made));
+    newer.unknown = 1;
+    assert_refused(krm_stream_create(device, &newer.known, &made), KRM_ERR_UNSUPPORTED, "upgrade");
+}
+
+static void opens_twice_at_once_on_either_path(void **state)
+{
+    (void)state;
+    assert_device_works();
+    krm_device *first = device;
+    krm_stream *first_stream = stream;
+    void *foreign = device_memory(4);
+    krm_kernel *foreign_kernel = kernel_from("v6", "nothing");
+    for (krm_path path = KRM_PATH_USERQ; path <= KRM_PATH_KFD; path++) {
+        krm_device_options options = {sizeof options, .path = path};
+        assert_ok(krm_device_open(0, &options, &device));
+        assert_string_equal(krm_device_get_info(device)->path,
+                            path == KRM_PATH_KFD ? "kfd" : "userq");
+        assert_ok(krm_stream_create(device, NULL, &stream));
+        assert_device_works();
+        uint32_t word;
+        assert_refused(krm_copy(stream, &word, foreign, 4), KRM_ERR_INVALID, "of this device");
+        assert_refused(krm_free(device, foreign), KRM_ERR_INVALID, "of this device");
+        assert_refused(krm_launch(stream, foreign_kernel, dim(1), dim(1), 0, NULL), KRM_ERR_INVALID,
+                       "another device");
+        krm_device_close(device);
+    }
+    device = first;
+    stream = first_stream;
+    assert_device_works();
+}
+
+static void every_priority_and_way_to_wait_works(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 3; i++) {
+        krm_device_options options = {sizeof options, .wait = (krm_wait_mode)i};
+        krm_stream_options priority = {sizeof priority, .priority = i - 1};
+        assert_ok(krm_device_open(0, &options, &device));
+        assert_ok(krm_stream_create(device, &priority, &stream));
+        assert_device_works();
+        krm_device_close(device);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        device_test(describes_the_card),
+        device_test(refuses_bad_requests),
+        device_test(options_may_be_older_or_newer),
+        device_test(opens_twice_at_once_on_either_path),
+        cmocka_unit_test(every_priority_and_way_to_wait_works),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,187 @@
+#include <elf.h>
+#include <stdio.h>
+
+#include "base/util.h"
+#include "tests/fixture.h"
+#include "tests/runtime/kernels.h"
+#include "tests/seeded.h"
+
+static const char *const runnable[] = {"v6",     "v5",          "unlinked",   "generic",
+                                       "wave64", "unoptimised", "linked_pair"};
+
+typedef struct file {
+    size_t size;
+    _Alignas(8) uint8_t bytes[1 << 17];
+} file;
+
+static void read_code(const char *variant, file *out)
+{
+    FILE *in = fopen(code_path(variant), "rb");
+    out->size = in ? fread(out->bytes, 1, sizeof out->bytes, in) : 0;
+    if (in)
+        fclose(in);
+    assert_in_range(out->size, 1, sizeof out->bytes - 1);
+}
+
+static void check_geometry(const char *variant, const uint32_t grid[3], const uint32_t block[3])
+{
+    size_t count = (size_t)grid[0] * block[0] * grid[1] * block[1] * grid[2] * block[2];
+    geometry *out = host_memory(count * sizeof *out);
+    assert_ok(krm_launch(stream, kernel_from(variant, "where"),
+                         (krm_dim3){grid[0], grid[1], grid[2]},
+                         (krm_dim3){block[0], block[1], block[2]}, 0, (void *[]){&out}));
+    assert_ok(krm_stream_sync(stream));
+    for (size_t i = 0; i < count; i++) {
+        geometry wanted;
+        for (uint32_t axis = 0, rest = (uint32_t)i; axis < 3; axis++) {
+            uint32_t threads = wanted.packet_threads[axis] = grid[axis] * block[axis];
+            wanted.thread[axis] = rest % threads % block[axis];
+            wanted.block[axis] = rest % threads / block[axis];
+            wanted.block_size[axis] = block[axis];
+            wanted.grid_size[axis] = grid[axis];
+            rest /= threads;
+        }
+        assert_memory_equal(&out[i], &wanted, sizeof wanted);
+    }
+}
+
+static void hidden_arguments_describe_the_launch(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < KRM_COUNT(runnable); i++) {
+        check_geometry(runnable[i], (uint32_t[]){3, 2, 4}, (uint32_t[]){5, 7, 2});
+        check_geometry(runnable[i], (uint32_t[]){2, 1, 1}, (uint32_t[]){1024, 1, 1});
+    }
+}
+
+static void relocations_reach_data_and_code(void **state)
+{
+    (void)state;
+    uint32_t *out = host_memory(5 * sizeof *out);
+    for (size_t i = 0; i < KRM_COUNT(runnable); i++) {
+        krm_kernel *globals = kernel_from(runnable[i], "globals");
+        for (uint32_t index = 0; index < 3; index++) {
+            assert_ok(krm_launch(stream, globals, dim(1), dim(1), 0, (void *[]){&out, &index}));
+            assert_ok(krm_stream_sync(stream));
+            uint32_t wanted[] = {(uint32_t[]){2, 3, 5}[index], 100 * (index + 1), 2300, index, 0};
+            assert_memory_equal(out, wanted, sizeof wanted);
+        }
+    }
+    assert_ptr_not_equal(kernel_from("linked_pair", "sgprs"), NULL);
+}
+
+/* Each module lands on the memory of the one before, and closes with its launch in flight. */
+static void new_code_replaces_old(void **state)
+{
+    (void)state;
+    uint32_t *counter = host_memory(sizeof *counter);
+    for (uint32_t round = 0; round < 12; round++) {
+        krm_module *module;
+        krm_kernel *increment;
+        assert_ok(krm_module_open(device, code_path(round % 2 ? "wave64" : "v5"), &module));
+        assert_ok(krm_module_kernel(module, "increment", &increment));
+        assert_ok(krm_launch(stream, increment, dim(1), dim(1), 0, (void *[]){&counter}));
+        krm_module_close(module);
+        if (round % 3)
+            assert_ok(krm_stream_sync(stream));
+    }
+    assert_ok(krm_stream_sync(stream));
+    assert_int_equal(*counter, 12);
+}
+
+static void embedded_kernels_load_once(void **state)
+{
+    (void)state;
+    static file code;
+    read_code("v6", &code);
+    krm_kernel_source source = {code.bytes, code.size, "add"},
+                      absent = {code.bytes, code.size, "x"};
+    krm_kernel *first, *second;
+    assert_ok(krm_kernel_get(device, &source, &first));
+    assert_ok(krm_kernel_get(device, &source, &second));
+    assert_ptr_equal(first, second);
+    assert_refused(krm_kernel_get(device, &absent, &second), KRM_ERR_NOT_FOUND, "no kernel \"x\"");
+}
+
+static void foreign_code_is_refused_by_cause(void **state)
+{
+    (void)state;
+    krm_module *module;
+    assert_refused(krm_module_open(device, code_path("gfx942"), &module), KRM_ERR_BAD_CODE,
+                   "is for gfx942 and this GPU is gfx1100");
+    assert_refused(krm_module_open(device, code_path("v4"), &module), KRM_ERR_BAD_CODE,
+                   "version 4");
+    assert_refused(krm_module_open(device, code_path("undefined"), &module), KRM_ERR_BAD_CODE,
+                   "\"nowhere\"");
+    assert_refused(krm_module_open(device, "/proc/self/exe", &module), KRM_ERR_BAD_CODE,
+                   "not an AMD GPU code object");
+    assert_refused(krm_module_load(device, "int main;", 9, &module), KRM_ERR_BAD_CODE, "no ELF");
+    assert_refused(krm_module_open(device, code_path("absent"), &module), KRM_ERR_NOT_FOUND,
+                   "absent.co");
+    assert_refused(krm_module_open(device, "/", &module), KRM_ERR_INVALID, "not a regular file");
+    assert_refused(krm_module_load(device, "", KRM_GIB(2), &module), KRM_ERR_BAD_CODE, "1 GiB");
+    assert_null(module);
+
+    krm_kernel *kernel;
+    assert_ok(krm_module_open(device, code_path("v6"), &module));
+    assert_refused(krm_module_kernel(module, "%s%n", &kernel), KRM_ERR_NOT_FOUND, "\"%s%n\"");
+    assert_refused(krm_module_kernel(module, "recursive", &kernel), KRM_ERR_UNSUPPORTED,
+                   "recursion");
+    assert_device_works();
+}
+
+static void every_truncation_is_refused(void **state)
+{
+    (void)state;
+    static file code;
+    const char *variants[] = {"v6", "unlinked"};
+    for (int i = 0; i < 2; i++) {
+        read_code(variants[i], &code);
+        for (size_t size = 0; size < code.size; size++) {
+            krm_module *module;
+            assert_refused(krm_module_load(device, code.bytes, size, &module), KRM_ERR_BAD_CODE,
+                           size < SELFMAG ? "no ELF header" : "truncated");
+        }
+    }
+    assert_device_works();
+}
+
+static void random_damage_never_crashes(void **state)
+{
+    (void)state;
+    static file code, damaged;
+    int refused = 0;
+    srand48(3);
+    for (int round = 0; round < 1000; round++) {
+        if (round % 500 == 0)
+            read_code(round ? "unlinked" : "v6", &code);
+        damaged = code;
+        /* The tables are at the ends of the file. */
+        for (int hit = 0; hit < 4; hit++) {
+            uint32_t depth = random_below((uint32_t)code.size >> random_below(6));
+            damaged.bytes[random_below(2) ? depth : code.size - 1 - depth] ^= 1 << random_below(8);
+        }
+        krm_module *module;
+        krm_status status = krm_module_load(device, damaged.bytes, damaged.size, &module);
+        assert_true(status == KRM_OK || status == KRM_ERR_BAD_CODE ||
+                    status == KRM_ERR_UNSUPPORTED);
+        refused += status != KRM_OK;
+        krm_module_close(module);
+    }
+    assert_in_range(refused, 200, 999);
+    assert_device_works();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        device_test(hidden_arguments_describe_the_launch),
+        device_test(relocations_reach_data_and_code),
+        device_test(new_code_replaces_old),
+        device_test(embedded_kernels_load_once),
+        device_test(foreign_code_is_refused_by_cause),
+        device_test(every_truncation_is_refused),
+        device_test(random_damage_never_crashes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
