@@ -1,7 +1,10 @@
 #include <stdlib.h>
 
 #include "base/options.h"
+#include "base/util.h"
 #include "runtime/runtime.h"
+
+#define DEFAULT_STACK_BYTES 4096
 
 krm_status krm_device_count(int *out)
 {
@@ -27,6 +30,9 @@ krm_status krm_device_open(int index, const krm_device_options *options, krm_dev
         return status;
     }
     device->wait_mode = chosen.wait;
+    device->stack_bytes = chosen.stack_bytes ? (uint32_t)KRM_MIN(chosen.stack_bytes, UINT32_MAX)
+                                             : DEFAULT_STACK_BYTES;
+
     pthread_mutex_init(&device->lock, NULL);
     pthread_mutex_init(&device->cache_lock, NULL);
     krm_heap_init(&device->heap, &device->gpu, chosen.memory_limit);

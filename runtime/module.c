@@ -35,6 +35,11 @@ static krm_status make_kernels(krm_module *module)
     for (size_t i = 0; i < module->code.program_count; i++) {
         krm_program *program = &module->code.programs[i];
         program->code_epoch = epoch;
+        /* Recursion, indirect calls, and any call in unoptimised code. */
+        amdhsa_descriptor *descriptor = &program->descriptor;
+        if (descriptor->properties & AMDHSA_DYNAMIC_STACK)
+            descriptor->private_bytes = (uint32_t)KRM_MIN(
+                (uint64_t)descriptor->private_bytes + device->stack_bytes, UINT32_MAX);
         module->kernels[i] =
             (krm_kernel){device, program, krm_scratch_wave_bytes(device->gpu.chip, program)};
     }
@@ -133,15 +138,10 @@ void krm_module_close(krm_module *module)
 static krm_status check_stack(const krm_chip *chip, const krm_kernel *kernel)
 {
     const krm_program *program = kernel->program;
-    if (program->descriptor.properties & AMDHSA_DYNAMIC_STACK)
-        return krm_fail(KRM_ERR_UNSUPPORTED,
-                        "kernel \"%.200s\" has a stack of unknown size; remove its recursion, "
-                        "indirect calls and alloca",
-                        program->name);
     if (kernel->scratch_wave_bytes / chip->scratch_granule > chip->max_scratch_granules)
         return krm_fail(KRM_ERR_UNSUPPORTED,
                         "kernel \"%.200s\" needs %u bytes of scratch for each thread, more than %s "
-                        "can give; shrink its private arrays",
+                        "can give; shrink its private arrays, or stack_bytes",
                         program->name, program->descriptor.private_bytes, chip->name);
     return KRM_OK;
 }

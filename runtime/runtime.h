@@ -53,6 +53,8 @@ typedef struct krm_cached_kernel {
 struct krm_device {
     krm_gpu gpu;
     krm_wait_mode wait_mode;
+    uint32_t stack_bytes;
+
     krm_stream *uploads; /* carries code, so that loading never waits for the caller's work */
     _Atomic uint64_t code_epoch;
 

@@ -60,6 +60,8 @@ typedef struct krm_device_options {
     krm_path path;
     krm_wait_mode wait;
     uint64_t memory_limit; /* bytes of device memory for allocations, code and scratch */
+    uint64_t stack_bytes;  /* per thread, where the compiler found no bound; 4 KiB by default */
+
 } krm_device_options;
 
 typedef struct krm_device_info {

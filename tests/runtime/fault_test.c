@@ -1,4 +1,4 @@
-/* Faults on purpose, so the virtual GPU reports a violation: test_sim.py runs this one. */
+/* Faults on purpose, so the virtual GPU reports a violation: test_device.py runs this one. */
 #include "tests/fixture.h"
 
 static void a_bad_address_fails_the_wait_and_persists(void **state)

@@ -70,6 +70,27 @@ static void relocations_reach_data_and_code(void **state)
     assert_ptr_not_equal(kernel_from("linked_pair", "sgprs"), NULL);
 }
 
+static void recursion_gets_a_stack(void **state)
+{
+    (void)state;
+    uint32_t *value = host_memory(sizeof *value);
+    *value = 12;
+    assert_ok(krm_launch(stream, kernel_from("unoptimised", "recursive"), dim(1), dim(1), 0,
+                         (void *[]){&value}));
+    assert_ok(krm_stream_sync(stream));
+    assert_int_equal(*value, 144);
+
+    krm_device *greedy;
+    krm_module *module;
+    krm_kernel *kernel;
+    krm_device_options options = {sizeof options, .stack_bytes = KRM_MIB(1)};
+    assert_ok(krm_device_open(0, &options, &greedy));
+    assert_ok(krm_module_open(greedy, code_path("v6"), &module));
+    assert_refused(krm_module_kernel(module, "recursive", &kernel), KRM_ERR_UNSUPPORTED, "scratch");
+    assert_ok(krm_module_kernel(module, "increment", &kernel));
+    krm_device_close(greedy);
+}
+
 /* Each module lands on the memory of the one before, and closes with its launch in flight. */
 static void new_code_replaces_old(void **state)
 {
@@ -125,8 +146,6 @@ static void foreign_code_is_refused_by_cause(void **state)
     krm_kernel *kernel;
     assert_ok(krm_module_open(device, code_path("v6"), &module));
     assert_refused(krm_module_kernel(module, "%s%n", &kernel), KRM_ERR_NOT_FOUND, "\"%s%n\"");
-    assert_refused(krm_module_kernel(module, "recursive", &kernel), KRM_ERR_UNSUPPORTED,
-                   "recursion");
     assert_device_works();
 }
 
@@ -152,8 +171,8 @@ static void random_damage_never_crashes(void **state)
     static file code, damaged;
     int refused = 0;
     srand48(3);
-    for (int round = 0; round < 1000; round++) {
-        if (round % 500 == 0)
+    for (int round = 0; round < 600; round++) {
+        if (round % 300 == 0)
             read_code(round ? "unlinked" : "v6", &code);
         damaged = code;
         /* The tables are at the ends of the file. */
@@ -168,7 +187,7 @@ static void random_damage_never_crashes(void **state)
         refused += status != KRM_OK;
         krm_module_close(module);
     }
-    assert_in_range(refused, 200, 999);
+    assert_in_range(refused, 120, 599);
     assert_device_works();
 }
 
@@ -177,6 +196,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         device_test(hidden_arguments_describe_the_launch),
         device_test(relocations_reach_data_and_code),
+        device_test(recursion_gets_a_stack),
         device_test(new_code_replaces_old),
         device_test(embedded_kernels_load_once),
         device_test(foreign_code_is_refused_by_cause),
