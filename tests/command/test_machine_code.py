@@ -1,0 +1,86 @@
+"""What the compilers made of the shipped kernels and libraries, read with LLVM's own tools."""
+
+import platform
+import re
+import subprocess
+
+import pytest
+from conftest import ROOT
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture(scope="module")
+def kernels(build):
+    """Each code object in libkermes-ops, by name."""
+    library = build / "kernels/libkermes-ops.so"
+    names = re.findall(r" krm_code_(\w+)", output_of("llvm-nm-22", library))
+    files = {name: build / f"kernels/{name}.co" for name in names}
+    embedded = library.read_bytes()
+    assert len(files) == embedded.count(b"\x7fELF\x02\x01\x01\x40") > 0
+    assert all(file.read_bytes() in embedded for file in files.values())
+    return files
+
+
+def disassemble(file):
+    text = output_of("llvm-objdump-22", "-d", file)
+    lines = re.findall(r"^\t(\w+)(.*?)// ([0-9A-F]+):", text, re.MULTILINE)
+    return [(int(address, 16), name, operands) for name, operands, address in lines]
+
+
+def loops(instructions):
+    for address, name, operands in instructions:
+        if name.startswith(("s_cbranch", "s_branch")) and int(operands) >= 1 << 15:
+            start = address + 4 + 4 * (int(operands) - (1 << 16))
+            yield [name for at, name, _ in instructions if start <= at <= address]
+
+
+def test_no_kernel_spills_or_uses_scratch(kernels):
+    for name, file in kernels.items():
+        notes = output_of("llvm-readelf-22", "--notes", file)
+        fields = dict(re.findall(r"\.(\w+): +(\w+)", notes))
+        for field in ("vgpr_spill_count", "sgpr_spill_count", "private_segment_fixed_size"):
+            assert fields[field] == "0", (name, field)
+        assert fields["uses_dynamic_stack"] == "false", name
+        mnemonics = {mnemonic for _, mnemonic, _ in disassemble(file)}
+        assert "s_endpgm" in mnemonics
+        spills = [m for m in mnemonics if m.startswith(("scratch_", "flat_", "v_writelane"))]
+        assert not spills, name
+
+
+def test_gemm_loops_prefetch_before_they_multiply(kernels):
+    for name, file in kernels.items():
+        if not name.startswith("gemm"):
+            continue
+        loop = min((x for x in loops(disassemble(file)) if "buffer_load_b128" in x), key=len)
+        kinds = {"buffer_load_b128": "L", "v_wmma": "M", "ds_store": "S", "s_barrier": "B"}
+        shape = "".join(c for x in loop for prefix, c in kinds.items() if x.startswith(prefix))
+        assert re.fullmatch(r"L{8}M{16,}S+B", shape), (name, shape)
+        assert not [x for x in loop if x.startswith(("v_mov", "v_dual_mov", "global_"))], name
+
+
+def test_attention_loads_128_bits_at_a_time(kernels):
+    for name, file in kernels.items():
+        if name.startswith("attention"):
+            loads = {m for _, m, _ in disassemble(file) if re.match("(buffer|global|ds)_load", m)}
+            assert loads == {"buffer_load_b128", "global_load_b128", "ds_load_b128"}, name
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86-64 code")
+def test_a_launch_keeps_its_two_store_fences(build):
+    library = build / "runtime/libkermes.so"
+    code = output_of("llvm-objdump-22", "--disassemble-symbols=krm_queue_launch", library)
+    assert code.count("sfence") == 2
+
+
+@pytest.mark.parametrize(
+    ("library", "header"),
+    [("runtime/libkermes.so", "kermes.h"), ("kernels/libkermes-ops.so", "ops.h")],
+)
+def test_libraries_export_their_header_and_nothing_else(build, library, header):
+    text = (ROOT / "include/kermes" / header).read_text()
+    declared = set(re.findall(r"^KRM_API .*?(krm_\w+)\(", text, re.MULTILINE))
+    exported = output_of("llvm-nm-22", "-D", "--defined-only", "-j", build / library)
+    assert set(exported.split()) == declared
