@@ -145,7 +145,7 @@ BAD_INPUTS = {
 
 @pytest.mark.parametrize("cause", BAD_INPUTS)
 def test_bad_input_names_its_cause_and_leaves_nothing(run, cause):
-        result, made = run("gemm", BAD_INPUTS[cause], random(4, 4))
+    result, made = run("gemm", BAD_INPUTS[cause], random(4, 4))
     assert (result.returncode, made) == (1, set())
     assert cause in result.stderr
 

@@ -148,7 +148,9 @@ def checks(krm: Path) -> Iterator[tuple[bool, str]]:
     config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
     stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
     model = Model(config, {name: array.astype(np.float32) for name, array in stored.items()})
-    tokens = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).encode(SENTENCE).ids
+        tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
+    tokens = tokenizer.encode(SENTENCE).ids
+
     # A wrong forward pass gives a perplexity in the thousands, and activations that are not real.
     perplexity = model.perplexity(tokens)
     yield perplexity < 20, f"{MODEL} in NumPy: {len(tokens)} tokens, perplexity {perplexity:.1f}"
