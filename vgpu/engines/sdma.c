@@ -26,9 +26,9 @@ static bool nop(vgpu_queue *queue, const uint32_t *packet)
     return true;
 }
 
-static bool check_count(vgpu_queue *queue, uint32_t count)
+static bool check_count(vgpu_queue *queue, uint32_t count, uint32_t bits)
 {
-    uint32_t limit = 1u << queue->family->sdma_count_bits;
+    uint32_t limit = 1u << bits;
     return count < limit || engine_reject(queue, "%s moves at most %u bytes in a packet; split it",
                                           queue->config.chip->name, limit);
 }
@@ -36,7 +36,7 @@ static bool check_count(vgpu_queue *queue, uint32_t count)
 static bool copy_linear(vgpu_queue *queue, const uint32_t *packet)
 {
     const uint32_t cache_policies = 7u << 18 | 7u << 26;
-    return check_count(queue, packet[1]) &&
+    return check_count(queue, packet[1], queue->family->sdma_count_bits) &&
            engine_known_bits(queue, "parameter dword", packet[2], cache_policies) &&
            engine_copy(queue, engine_u64(packet + 5), VGPU_ROUTE_MEMORY, engine_u64(packet + 3),
                        VGPU_ROUTE_MEMORY, packet[1] + 1ull);
@@ -74,7 +74,8 @@ static bool copy_sub_window(vgpu_queue *queue, const uint32_t *packet)
                                                      : 0x1FFF))
         return false;
     /* ROCr amd_blit_sdma.cpp, SubmitCopyRectCommand */
-    if (element_shift > 4 || (packet[1] | packet[6] | from.pitch | to.pitch) % 4)
+    uint64_t slices = packet[12] ? from.slice | to.slice : 0;
+    if (element_shift > 4 || (packet[1] | packet[6] | from.pitch | to.pitch | slices) % 4)
         return engine_reject(
             queue, "bases and pitches must be multiples of 4, and elements at most 16 bytes");
     uint64_t width = ((packet[11] & 0xFFFF) + 1ull) << element_shift;
@@ -89,7 +90,8 @@ static bool copy_sub_window(vgpu_queue *queue, const uint32_t *packet)
 static bool fill(vgpu_queue *queue, const uint32_t *packet)
 {
     uint64_t va = engine_u64(packet + 1);
-    if (!check_count(queue, packet[4]))
+    /* Mesa ac_cmdbuf_sdma.c, ac_emit_sdma_constant_fill */
+    if (!check_count(queue, packet[4], queue->family->gfx >= 11 ? 30 : 22))
         return false;
     if (!(packet[0] & SDMA_FILL_DWORDS))
         return engine_fill(queue, va, (packet[3] & 0xFF) * 0x01010101u, packet[4] + 1ull,

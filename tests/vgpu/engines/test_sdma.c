@@ -114,6 +114,7 @@ static void bad_packets_stop_the_queue(void **state)
         {"gfx1100", "header is", 7, {1 | 1 << 18}},
         {"gfx942", "at most 4194304", 7, {1, 1 << 22}},
         {"gfx1100", "at most 1073741824", 7, {1, 1 << 30}},
+        {"gfx1030", "at most 4194304", 5, {11, 0, 0, 0, 1 << 22}},
         {"gfx1100", "overlap", 7, {1, 99, 0, 0x1000, 0, 0x1010, 0}},
         {"gfx1100", "multiples of 4", 13, {1 | 4 << 8}},
         {"gfx1100", "multiple of 4", 4, {5, 2}},
