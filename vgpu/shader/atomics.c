@@ -151,24 +151,28 @@ static uint64_t lane_value(const wave *w, const memory_op *op, unsigned reg, uin
 
 void atomic_run(wave *w, const memory_op *op, uint64_t lane, void *target)
 {
-    uint64_t value = lane_value(w, op, op->data[0], lane), old;
+    uint64_t value = lane_value(w, op, op->data[0], lane), old, fresh;
     uint64_t second = atomic_takes_two(&op->atomic) ? lane_value(w, op, op->data[1], lane) : 0;
     bool flush = op->atomic.flushes ||
                  !(wave_mode_field(w, MODE_DENORMAL_SHIFT, TYPE_F32) & KEEP_INPUT_DENORMALS);
     /* The host and other queues use the same memory at the same time. */
     if (op->bytes == 8) {
         _Atomic uint64_t *cell = target;
-        for (old = *cell; !atomic_compare_exchange_weak(
-                 cell, &old, apply(&op->atomic, old, value, second, flush));)
-            ;
+        old = *cell;
+        do
+            fresh = apply(&op->atomic, old, value, second, flush);
+        while (!atomic_compare_exchange_weak(cell, &old, fresh));
     } else {
         _Atomic uint32_t *cell = target;
         uint32_t seen = *cell;
-        while (!atomic_compare_exchange_weak(
-            cell, &seen, (uint32_t)apply(&op->atomic, seen, value, second, flush)))
-            ;
+        do
+            fresh = (uint32_t)apply(&op->atomic, seen, value, second, flush);
+        while (!atomic_compare_exchange_weak(cell, &seen, (uint32_t)fresh));
         old = seen;
     }
+    /* A wave that changes memory is working, not spinning. */
+    if (fresh != old)
+        w->repeated_polls = 0;
     for (unsigned word = 0; op->returns && word < op->bytes / 4u; word++)
         *wave_lane(w, op->result + word, lane) = (uint32_t)(old >> 32 * word);
 }

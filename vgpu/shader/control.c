@@ -150,6 +150,14 @@ static void get_time(wave *w, const instruction *in)
         waits_issue(w, in, 1u << QUEUE_SCALAR, 1u << QUEUE_SCALAR);
 }
 
+static void interrupt(wave *w, const instruction *in)
+{
+    (void)in;
+    const vgpu_dispatch *dispatch = w->run->dispatch;
+    if (dispatch->interrupt)
+        dispatch->interrupt(dispatch->interrupt_context, w->s[M0]);
+}
+
 static void set_indexing(wave *w, const instruction *in)
 {
     w->indexed_operands = (uint8_t)in->scalar.immediate;
@@ -332,6 +340,8 @@ static bool decode_message(decoder *d, const char *name)
     const char *message = take_text(d->line, "sendmsg");
     if (message && !strcmp(name, "s_sendmsg") && strstr(message, "MSG_DEALLOC_VGPRS"))
         return bind(d, "", run_nothing);
+    if (message && !strcmp(name, "s_sendmsg") && !strcmp(message, "MSG_INTERRUPT)"))
+        return bind(d, "", interrupt);
     if (!is_one_of(name, "s_memtime s_memrealtime") &&
         !(message && strstr(message, "MSG_RTN_GET_REALTIME")))
         return false;

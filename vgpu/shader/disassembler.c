@@ -63,23 +63,42 @@ static void *context_for(const vgpu_chip *chip, bool wave32)
     return contexts[i].llvm;
 }
 
+/* CDNA has no literal after a 64-bit VOP3 or buffer instruction, and LLVM 22 crashes on failing to
+ * read one. Code for another chip can look like that. */
+static bool has_illegal_literal(const vgpu_chip *chip, const uint32_t words[2])
+{
+    enum { LITERAL = 255, VOP3 = 0x34, MUBUF = 0x38, MTBUF = 0x3A };
+    enum { FIRST_VOP2 = 0x100, READFIRSTLANE = 0x142, READLANE = 0x289 };
+    uint32_t format = isa_of(chip)->cdna ? words[0] >> 26 : 0;
+    uint32_t opcode = words[0] >> 16 & 0x3FF;
+    bool scalar_result = opcode < FIRST_VOP2 || opcode == READFIRSTLANE || opcode == READLANE;
+    if (format == VOP3)
+        return (scalar_result && (words[0] & 0xFF) == LITERAL) || (words[1] & 0x1FF) == LITERAL ||
+               (words[1] >> 9 & 0x1FF) == LITERAL || (words[1] >> 18 & 0x1FF) == LITERAL;
+    return (format == MUBUF || format == MTBUF) && words[1] >> 24 == LITERAL;
+}
+
 size_t disassemble(const vgpu_chip *chip, bool wave32, const uint8_t *code, size_t available,
                    char text[LONGEST_TEXT])
 {
+    /* Padded, because LLVM also crashes on a literal that is cut off. */
+    uint32_t words[LONGEST_INSTRUCTION / 4] = {0};
+    memcpy(words, code, KRM_MIN(available, sizeof words));
     size_t length = 0;
     pthread_mutex_lock(&lock);
     if (decode || open_llvm(text)) {
         void *context = context_for(chip, wave32);
-        if (context)
-            length = decode(context, code, available, 0, text, LONGEST_TEXT);
+        if (context && !has_illegal_literal(chip, words))
+            length = decode(context, (const uint8_t *)words, sizeof words, 0, text, LONGEST_TEXT);
+        if (length > available)
+            length = 0;
         if (length) {
             size_t indent = strspn(text, " \t");
             memmove(text, text + indent, strlen(text + indent) + 1);
         } else {
-            uint32_t word = 0;
-            memcpy(&word, code, KRM_MIN(available, sizeof word));
+
             snprintf(text, LONGEST_TEXT,
-                     "0x%08x is no %s instruction; was the code built for this chip?", word,
+                     "0x%08x is no %s instruction; was the code built for this chip?", words[0],
                      chip->name);
         }
     }

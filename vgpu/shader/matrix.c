@@ -68,25 +68,31 @@ static void expand_sparse(const wave *w, const matrix_op *op, unsigned count, it
     }
 }
 
-/* Lane l takes the value of lane (l + add) % period + first. */
-static void broadcast(items *values, unsigned count, unsigned period, unsigned first, unsigned add)
+static void permute_items(items *values, unsigned count, const uint8_t from[ITEM_LANES])
 {
     for (float *item = values->at; item < values->at + count * ITEM_LANES; item += ITEM_LANES) {
         float before[ITEM_LANES];
         memcpy(before, item, sizeof before);
         for (unsigned lane = 0; lane < ITEM_LANES; lane++)
-            item[lane] = before[((lane + add) % period + first) % ITEM_LANES];
+            item[lane] = before[from[lane] % ITEM_LANES];
     }
 }
 
+/* CBSZ and ABID give one block of A to its neighbours, as AMD's calculator has it; the formula in
+ * CDNA4 ISA 7.1.6.1 agrees only when the group is all of the blocks. BLGP moves B's lanes. */
 static void apply_patterns(const matrix_op *op, items *a, items *b)
 {
-    static const uint8_t patterns[8][3] = {{64, 0, 0}, {32, 0, 0},  {32, 32, 0}, {64, 0, 16},
-                                           {16, 0, 0}, {16, 16, 0}, {16, 32, 0}, {16, 48, 0}};
-    unsigned period = ITEM_LANES >> op->broadcast_size;
-    const uint8_t *pattern = patterns[op->b_pattern];
-    broadcast(a, op->k / op->a.groups, period, period * op->broadcast_block, 0);
-    broadcast(b, op->k / op->b.groups, pattern[0], pattern[1], pattern[2]);
+    static const uint8_t sixteens[8][4] = {{0, 1, 2, 3}, {0, 1, 0, 1}, {2, 3, 2, 3}, {1, 2, 3, 0},
+                                           {0, 0, 0, 0}, {1, 1, 1, 1}, {2, 2, 2, 2}, {3, 3, 3, 3}};
+    unsigned span = (unsigned)op->size << op->broadcast_size;
+    uint8_t from_a[ITEM_LANES], from_b[ITEM_LANES];
+    for (unsigned lane = 0; lane < ITEM_LANES; lane++) {
+        from_a[lane] =
+            (uint8_t)(lane - lane % span + op->broadcast_block * op->size + lane % op->size);
+        from_b[lane] = (uint8_t)(sixteens[op->b_pattern][lane / 16] * 16 + lane % 16);
+    }
+    permute_items(a, op->k / op->a.groups, from_a);
+    permute_items(b, op->k / op->b.groups, from_b);
 }
 
 INLINE void check_repeated(wave *w, const instruction *in, const matrix_input *input, char name)

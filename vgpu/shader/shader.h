@@ -24,6 +24,10 @@ typedef struct vgpu_dispatch {
     uint64_t lds_aperture, private_aperture;
     bool check;               /* look for missing waits and LDS races, and record accesses */
     const _Atomic bool *stop; /* set when the queue is being torn down */
+    /* Takes M0 at each s_sendmsg(MSG_INTERRUPT), which is how a kernel wakes a KFD event. Optional.
+     */
+    void (*interrupt)(void *context, uint32_t payload);
+    void *interrupt_context;
 } vgpu_dispatch;
 
 typedef enum vgpu_access_kind {

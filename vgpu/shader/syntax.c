@@ -156,7 +156,9 @@ bool syntax_parse(char *text, statement *out)
             out->operands[out->operand_count++] = parsed;
             continue;
         }
-        if (out->modifier_count == MOST_MODIFIERS)
+        /* A register that does not exist would otherwise pass for a modifier. */
+        if (out->modifier_count == MOST_MODIFIERS || *word == ';' || strstr(word, "src_") ||
+            (strchr(word, '[') && !strstr(word, ":[")))
             return false;
         char *value = word + strcspn(word, ":(");
         if (*value)

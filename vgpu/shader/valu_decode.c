@@ -227,8 +227,7 @@ static bool bind_part(decoder *d, const form *f, unsigned which, valu_part *part
         part->sources[0] = part->sources[1];
         part->sources[1] = first;
     }
-    /* The manuals list float dot products among the instructions that ignore clamp, but LLVM uses
-     * it. */
+
     bool clamp = (meaning->saturating || is_float(part->target.type)) && take_flag(line, "clamp");
     part->kernel = (clamp && meaning->saturating ? meaning->saturating : meaning->kernel)[d->level];
     part->target.clamp =

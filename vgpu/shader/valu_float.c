@@ -111,6 +111,12 @@ INLINE float legacy_product(float a, float b)
     return a == 0 || b == 0 ? 0 : a * b;
 }
 
+/* Clamp on an instruction that packs two results. NaN becomes zero. */
+INLINE float unit(float value)
+{
+    return value > 1 ? 1 : value > 0 ? value : 0;
+}
+
 /* v_mad flushes its product as well as rounding it. */
 INLINE float flushed(float value, float least)
 {
@@ -251,6 +257,12 @@ INTEGER_KERNEL(unsigned_pair, to_unsigned(FLOAT(A), UINT16_MAX) | to_unsigned(FL
 INTEGER_KERNEL(half_pair, to_half(FLOAT(A)) | to_half(FLOAT(B)) << 16);
 INTEGER_KERNEL(half_pair_truncated, half_toward_zero(FLOAT(A)) | half_toward_zero(FLOAT(B)) << 16);
 INTEGER_KERNEL(bfloat_pair, to_bfloat(FLOAT(A)) | to_bfloat(FLOAT(B)) << 16);
+INTEGER_KERNEL(half_pair_clamped, to_half(unit(FLOAT(A))) | to_half(unit(FLOAT(B))) << 16);
+INTEGER_KERNEL(half_pair_truncated_clamped,
+               half_toward_zero(unit(FLOAT(A))) | half_toward_zero(unit(FLOAT(B))) << 16);
+INTEGER_KERNEL(bfloat_pair_clamped, to_bfloat(unit(FLOAT(A))) | to_bfloat(unit(FLOAT(B))) << 16);
+INTEGER_KERNEL(pack, (A & 0xFFFF) | B << 16);
+INTEGER_KERNEL(pack_clamped, to_half(unit(from_half(A))) | to_half(unit(from_half(B))) << 16);
 INTEGER_KERNEL(insert_byte, (C & ~(0xFFu << (B & 3) * 8)) | to_unsigned(FLOAT(A), 255)
                                                                 << (B & 3) * 8);
 FLOAT_KERNEL(from_high_half, from_half(A >> 16));
@@ -378,9 +390,11 @@ static const valu_meaning meanings[] = {
      unorm_pair, 0, NULL},
     {"cvt_pk_i16_f32", "u:ff", signed_pair, 0, NULL},
     {"cvt_pk_u16_f32", "u:ff", unsigned_pair, 0, NULL},
-    {"cvt_pk_f16_f32", "u:ff", half_pair, 0, NULL},
-    {"cvt_pk_rtz_f16_f32 cvt_pkrtz_f16_f32", "u:ff", half_pair_truncated, 0, NULL},
-    {"cvt_pk_bf16_f32", "u:ff", bfloat_pair, 0, NULL},
+    {"cvt_pk_f16_f32", "u:ff", half_pair, 0, half_pair_clamped},
+    {"pack_b32_f16", "u:rr", pack, 0, pack_clamped},
+    {"cvt_pk_rtz_f16_f32 cvt_pkrtz_f16_f32", "u:ff", half_pair_truncated, 0,
+     half_pair_truncated_clamped},
+    {"cvt_pk_bf16_f32", "u:ff", bfloat_pair, 0, bfloat_pair_clamped},
     {"cvt_pk_u8_f32", "u:fuu", insert_byte, 0, NULL},
     {"cvt_pkaccum_u8_f32", "u:fuu", insert_byte, ACCUMULATES, NULL},
 

@@ -212,7 +212,6 @@ INTEGER_KERNEL(count_below_high,
                (uint32_t)__builtin_popcount(A &lanes_below(extra + i, LANES)) + B);
 INTEGER_KERNEL(next_random, next_random_bits(A));
 
-INTEGER_KERNEL(pack, pack_fields(A, B, 16));
 INTEGER_KERNEL(pack_clamped, pack_fields(min_u(A, 0xFFFF), min_u(B, 0xFFFF), 16));
 INTEGER_KERNEL(pack_clamped_signed, pack_fields(clamp_to(SIGNED(A), INT16_MIN, INT16_MAX),
                                                 clamp_to(SIGNED(B), INT16_MIN, INT16_MAX), 16));
@@ -351,7 +350,6 @@ static const valu_meaning meanings[] = {
     {"sat_pk_u8_i16", "w:u", narrow_pair, 0, NULL},
     {"ashr_pk_u8_i32", "w:uuu", shift_pack, 0, NULL},
     {"ashr_pk_i8_i32", "w:uuu", shift_pack_signed, 0, NULL},
-    {"pack_b32_f16", "u:rr", pack, 0, NULL},
 
     {"dot2_u32_u16", "u:WWu", dot2, 0, dot2_clamped},
     {"dot4_u32_u8", "u:uuu", dot4, 0, dot4_clamped},

@@ -385,6 +385,7 @@ INLINE void access_memory(wave *w, const instruction *in)
         if (op->action == ACTION_STORE) {
             stage_registers(&data[half], w->v[half][op->data[0]], op);
             atomic_thread_fence(memory_order_release);
+            w->repeated_polls = 0;
         }
         if (!transfer_at_once(w, in, lanes, &q, &data[half])) {
             if (op->action == ACTION_LOAD)

@@ -1,4 +1,4 @@
-/* Launches the kernels of cases.device.c. */
+/* Launches the kernels of cases.device.c and formats.device.c. */
 #pragma once
 
 #include <string.h>
@@ -13,13 +13,19 @@ typedef struct launch {
     uint32_t *data; /* zeros */
 } launch;
 
-static inline launch prepare_case(const variant *v, const char *name, uint32_t groups, uint32_t n)
+static inline launch prepare_from(const variant *v, const char *source, const char *name,
+                                  uint32_t groups, uint32_t n)
 {
-    launch l = {.kernel = rig_find(load_variant(v, "cases"), name)};
+    launch l = {.kernel = rig_find(load_variant(v, source), name)};
     l.data = rig_buffer(DATA_WORDS * sizeof *l.data);
     const uint64_t arguments[] = {(uintptr_t)l.data, n};
     l.dispatch = rig_prepare(v->chip, l.kernel, groups, BLOCK, arguments, sizeof arguments);
     return l;
+}
+
+static inline launch prepare_case(const variant *v, const char *name, uint32_t groups, uint32_t n)
+{
+    return prepare_from(v, "cases", name, groups, n);
 }
 
 static inline const rig_result *run_case(const variant *v, const char *name, uint32_t n)

@@ -54,9 +54,19 @@ def assemble(target: str, instruction: str) -> bytes:
     lines += [f"global_load_dword {v}, v0, s[0:1] {offset}" for v, offset in rows]
     lines += [wait, instruction]
     lines += [f"global_store_dword v0, {v}, s[0:1] {offset}" for v, offset in rows]
-    command = ["llvm-mc-22", "-triple=amdgcn", f"-mcpu={chip}", f"-mattr=+wavefrontsize{lanes}", "-show-encoding"]
+    command = [
+        "llvm-mc-22",
+        "-triple=amdgcn",
+        f"-mcpu={chip}",
+        f"-mattr=+wavefrontsize{lanes}",
+        "-show-encoding",
+    ]
     text = subprocess.check_output(command, input="\n".join([*lines, "s_endpgm"]), text=True)
-    return bytes(int(byte, 16) for code in re.findall(r"encoding: \[(.*)\]", text) for byte in code.split(","))
+    return bytes(
+        int(byte, 16)
+        for code in re.findall(r"encoding: \[(.*)\]", text)
+        for byte in code.split(",")
+    )
 
 
 class Case:
@@ -68,11 +78,18 @@ class Case:
         self.lanes = int(target[-2:])
         self.state = [0] * self.lanes
 
-    def place(self, matrix: str, i: int, j: int, k: int, block: int, *, plain: bool = False) -> Place:
-        cbsz, abid, blgp, opsel = (0 if plain else self.modifiers.get(m, 0) for m in ("cbsz", "abid", "blgp", "opsel"))
+    def place(
+        self, matrix: str, i: int, j: int, k: int, block: int, *, plain: bool = False
+    ) -> Place:
+        cbsz, abid, blgp, opsel = (
+            0 if plain else self.modifiers.get(m, 0) for m in ("cbsz", "abid", "blgp", "opsel")
+        )
         if self.info["sparse"] and matrix != "k":
             cbsz = abid = 0
-        _, register, lanes = self.layout._get_reg_lanes(matrix, i, j, k, block, cbsz, abid, blgp, opsel)
+        blgp *= matrix == "b"
+        _, register, lanes = self.layout._get_reg_lanes(
+            matrix, i, j, k, block, cbsz, abid, blgp, opsel
+        )
         numbers = [int(n) for n in re.findall(r"\d+", register)]
         if register.startswith("v["):
             return FIRST_REGISTER[matrix] + numbers[1], 0, 64, lanes
@@ -92,7 +109,9 @@ class Case:
             row[k + first], row[k + second] = random.randint(-3, 3), random.randint(-3, 3)
             place = self.place("a", i, 0, k, 0)
             half = place[2] // 2
-            low, high = (encode(row[k + n], kind, self.target) % (1 << half) for n in (first, second))
+            low, high = (
+                encode(row[k + n], kind, self.target) % (1 << half) for n in (first, second)
+            )
             self.put(place, low | high << half)
             self.put(self.place("k", i, 0, k, 0), first | second << 2)
         return row
@@ -126,7 +145,9 @@ class Case:
         operands = ", ".join(map(operand, "dabk" if self.info["sparse"] else "dabc"))
         modifiers = [f"{name}:{value}" for name, value in self.modifiers.items() if name != "opsel"]
         if "opsel" in self.modifiers:
-            modifiers += [f"index_key:{self.modifiers['opsel']}" if self.info["sparse"] else "op_sel:[0,0,1]"]
+            modifiers += [
+                f"index_key:{self.modifiers['opsel']}" if self.info["sparse"] else "op_sel:[0,0,1]"
+            ]
         return " ".join([self.name, operands, *modifiers, "neg_lo:[1,1,0]" * ("_iu" in self.name)])
 
     def agrees(self, rig: Rig) -> bool:
@@ -137,14 +158,25 @@ class Case:
             for i in range(info["m"]):
                 for j in range(info["n"]):
                     addend = random.randint(-9, 9)
-                    self.put(self.place("d" if info["sparse"] else "c", i, j, 0, block), encode(addend, info["out_type"], self.target))
+                    self.put(
+                        self.place("d" if info["sparse"] else "c", i, j, 0, block),
+                        encode(addend, info["out_type"], self.target),
+                    )
                     total = addend + sum(a(block, i, k) * b(block, j, k) for k in range(info["k"]))
-                    expected.append((self.place("d", i, j, 0, block), encode(total, info["out_type"], self.target)))
+                    expected.append(
+                        (
+                            self.place("d", i, j, 0, block),
+                            encode(total, info["out_type"], self.target),
+                        )
+                    )
         size = 4 * REGISTERS
         data = b"".join(lane.to_bytes(size, "little") for lane in self.state)
         data = rig.run(self.target, assemble(self.target, self.text()), self.lanes, data)
         after = [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
-        return all(after[lanes[0]] >> 32 * register + low & (1 << width) - 1 == bits for (register, low, width, lanes), bits in expected)
+        return all(
+            after[lanes[0]] >> 32 * register + low & (1 << width) - 1 == bits
+            for (register, low, width, lanes), bits in expected
+        )
 
 
 def modifier_choices(target: str, info: dict[str, Any]) -> list[dict[str, int]]:
@@ -174,12 +206,21 @@ def main() -> int:
     random.seed(0)
     for target, (architecture, layout_class) in TARGETS.items():
         cases = [
-            Case(target, name, getattr(calculator, layout_class)(name, info, int(target[-2:])), modifiers)
+            Case(
+                target,
+                name,
+                getattr(calculator, layout_class)(name, info, int(target[-2:])),
+                modifiers,
+            )
             for name, info in calculator.dict_insts[architecture].items()
             for modifiers in modifier_choices(target, info)
         ]
         wrong = [case.text() for case in cases if not case.agrees(rig)]
-        print(f"{target}: {len(calculator.dict_insts[architecture])} instructions, {len(cases)} cases, {len(wrong)} differ", *wrong, sep="\n  ")
+        print(
+            f"{target}: {len(calculator.dict_insts[architecture])} instructions, {len(cases)} cases, {len(wrong)} differ",
+            *wrong,
+            sep="\n  ",
+        )
         failures += len(wrong)
     return int(failures > 0)
 

@@ -6,7 +6,7 @@ shader_variants = [
 ]
 
 shader_test_kernels = []
-foreach source : ['cases', 'gemm']
+foreach source : ['cases', 'formats', 'gemm']
   foreach variant : shader_variants
     name = '-'.join(source, variant[0], variant[1])
     shader_test_kernels += custom_target(
@@ -32,7 +32,7 @@ shader_rig = declare_dependency(
   dependencies: [vgpu_shader, libelf],
 )
 
-foreach name : ['checks', 'kernels', 'mutations']
+foreach name : ['checks', 'formats', 'kernels', 'mutations']
   test('shader ' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: [shader_rig, cmocka]),
     suite: 'shader',
@@ -53,6 +53,7 @@ test('shader random kernels', find_program('random_kernels.py'),
   timeout: 300,
 )
 
+executable('sweep', 'sweep.c', dependencies: shader_rig)
 shared_module('shader-rig-python', dependencies: shader_rig, build_by_default: false)
 
 benchmark('virtual GPU',

@@ -119,7 +119,9 @@ class Kernel:
             for _ in range(3)
         )
         if kind in REALS:
-            whole = self.pick(f"{a} + {b}", f"{a} * -{b}", f"__builtin_elementwise_fma({a}, {b}, {c})")
+            whole = self.pick(
+                f"{a} + {b}", f"{a} * -{b}", f"__builtin_elementwise_fma({a}, {b}, {c})"
+            )
         else:
             function = self.pick("min", "max", "add_sat", "sub_sat")
             whole = self.pick(
@@ -176,7 +178,9 @@ def check(arguments: argparse.Namespace, seed: int, directory: Path) -> bool:
     common = [arguments.clang, "-std=c23", "-w", "-fwrapv", "-ffp-contract=off", "-ffreestanding"]
     common += ["-include", PRELUDE, source, "-o"]
     host = directory / "host.so"
-    subprocess.run([*common, host, "-O0", "-shared", "-fPIC", "--rtlib=compiler-rt", "-lm"], check=True)
+    subprocess.run(
+        [*common, host, "-O0", "-shared", "-fPIC", "--rtlib=compiler-rt", "-lm"], check=True
+    )
     same = True
     for variant in arguments.variants:
         chip, lanes = variant.split("-")
@@ -205,8 +209,12 @@ def main() -> int:
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     with tempfile.TemporaryDirectory() as directory:
-        failed = sum(not check(arguments, seed, arguments.keep or Path(directory)) for seed in seeds)
-    print(f"{len(seeds) * arguments.kernels} kernels on {len(arguments.variants)} targets; {failed} seeds failed")
+        failed = sum(
+            not check(arguments, seed, arguments.keep or Path(directory)) for seed in seeds
+        )
+    print(
+        f"{len(seeds) * arguments.kernels} kernels on {len(arguments.variants)} targets; {failed} seeds failed"
+    )
     return int(failed > 0)
 
 

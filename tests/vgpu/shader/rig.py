@@ -25,13 +25,23 @@ class Rig:
         ctypes.memmove(address, data, len(data))
         return address
 
-    def run(self, target: str, code: bytes, threads: int, data: bytes, mode: int = DENORMALS_KEPT, check: bool = True) -> bytes:
+    def run(
+        self,
+        target: str,
+        code: bytes,
+        threads: int,
+        data: bytes,
+        mode: int = DENORMALS_KEPT,
+        check: bool = True,
+    ) -> bytes:
         """Runs on a target such as gfx1100-32, with s[0:1] pointing to a pointer to `data`."""
         chip, lanes = target.split("-")
         self.c.rig_reset()
         address = self.buffer(data)
         argument = self.buffer(address.to_bytes(8, "little"))
-        result = self.c.rig_run_code(chip.encode(), lanes == "32", code, len(code), threads, argument, mode, check)
+        result = self.c.rig_run_code(
+            chip.encode(), lanes == "32", code, len(code), threads, argument, mode, check
+        )
         if not self.c.rig_clean(result):
             raise RuntimeError("the virtual GPU reported a violation")
         return ctypes.string_at(address, len(data))

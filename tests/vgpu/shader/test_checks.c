@@ -182,6 +182,19 @@ static void traps_and_unknown_code_halt(void **state)
     assert_non_null(strstr(expect(variants, result, "unknown-instruction")->message, "\"gds\""));
 }
 
+static void code_for_another_chip_halts(void **state)
+{
+    (void)state;
+    const uint32_t vop3_with_literal[] = {0xD1010000, 0xFF, 1}, cut_off_literal[] = {0x7E0002FF};
+    expect(variants, rig_run_code("gfx942", false, vop3_with_literal, 12, 1, 0, 0, true),
+           "unknown-instruction");
+
+    launch l = prepare_case(variants, "constant", 1, 0);
+    uint8_t *page = rig_allocate(4096, VGPU_EXECUTE);
+    l.dispatch.entry = (uintptr_t)memcpy(page + 4092, cut_off_literal, 4);
+    expect(variants, rig_run(&l.dispatch), "unknown-instruction");
+}
+
 static void rdna3_wmma_needs_repeated_inputs(void **state)
 {
     (void)state;
@@ -239,6 +252,7 @@ int main(void)
         cmocka_unit_test(only_reading_an_unset_user_sgpr_is_reported),
         cmocka_unit_test(too_little_scratch_is_reported),
         cmocka_unit_test(traps_and_unknown_code_halt),
+        cmocka_unit_test(code_for_another_chip_halts),
         cmocka_unit_test(rdna3_wmma_needs_repeated_inputs),
         cmocka_unit_test(accesses_are_exact_runs),
     };

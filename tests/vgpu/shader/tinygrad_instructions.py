@@ -29,14 +29,23 @@ def main() -> int:
         target = {"rdna3": f"gfx1100-{lanes}", "rdna4": "gfx1201-32", "cdna": "gfx950-64"}[arch]
         # The call does not say how large the output is; every caller names it so.
         output = sys._getframe(1).f_locals["out_buf"]
-        data = rig.run(target, ctypes.string_at(code, size), threads, bytes(output).ljust(1 << 16, b"\0"), MODE, arguments.check)
+        data = rig.run(
+            target,
+            ctypes.string_at(code, size),
+            threads,
+            bytes(output).ljust(1 << 16, b"\0"),
+            MODE,
+            arguments.check,
+        )
         ctypes.memmove(output, data, ctypes.sizeof(output))
         return 0
 
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(arguments.tinygrad))
     sys.modules["test.mockgpu.amd.emu"] = types.SimpleNamespace(run_asm=run_asm)
-    tests = unittest.defaultTestLoader.discover(str(arguments.tinygrad / "test/amd/hw"), top_level_dir=str(arguments.tinygrad))
+    tests = unittest.defaultTestLoader.discover(
+        str(arguments.tinygrad / "test/amd/hw"), top_level_dir=str(arguments.tinygrad)
+    )
     return int(not unittest.TextTestRunner().run(tests).wasSuccessful())
 
 
