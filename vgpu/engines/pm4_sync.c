@@ -43,7 +43,7 @@ static bool acquire_gfx9(vgpu_queue *queue, const uint32_t *body, uint32_t *out_
                                  PM4_COHER_KCACHE | PM4_COHER_ICACHE | PM4_COHER_KCACHE_WB);
 }
 
-/* It does not wait for dispatches (PAL gfx9CmdUtil.cpp, BuildAcquireMemInternal). */
+/* It does not wait for dispatches (Mesa radeonsi si_barrier.c, gfx6_emit_barrier). */
 bool pm4_acquire_mem(vgpu_queue *queue, pm4_packet *packet)
 {
     bool gfx9 = queue->family->gfx == 9;
