@@ -51,6 +51,8 @@ static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatc
     dispatch->private_aperture = config->private_aperture;
     dispatch->check = config->check;
     dispatch->stop = &queue->stop;
+    dispatch->interrupt = config->events->interrupt;
+    dispatch->interrupt_context = config->context;
     engine_flush_counters(queue);
 
     vgpu_dispatch_result result = {.outcome = VGPU_FINISHED};

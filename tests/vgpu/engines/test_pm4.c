@@ -25,6 +25,8 @@ static void registers_reach_the_shader(void **state)
         assert_int_equal(seen->rsrc1, 0xAB);
         assert_int_equal(seen->rsrc2, 2 << 1 | 3 << 15);
         assert_int_equal(seen->rsrc3, 7);
+        seen->interrupt(seen->interrupt_context, 12);
+        assert_int_equal(queue->interrupt_id, 12);
         assert_int_equal(seen->wave32, rig.gfx != 9);
         assert_int_equal(seen->user_data_set, 0x18);
         assert_int_equal(seen->user_data[4], 44);
