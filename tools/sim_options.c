@@ -23,7 +23,7 @@ static const char usage[] =
     "  --vram SIZE            each GPU's VRAM, such as 64M or 2G\n"
     "  --gtt SIZE             the system memory that each GPU may use (default 32G)\n"
     "  --small-bar            let the CPU reach only 256 MiB of VRAM\n"
-    "  --kernel RELEASE       Linux 6.1, 6.12, 7.0 (default), or the oldest for the chips\n"
+    "  --kernel RELEASE       Linux 6.1, 6.12.0, 6.12, 7.0 (default), or oldest\n"
     "  --no-kfd               leave out /dev/kfd\n"
     "  --no-user-queues       turn DRM user queues off\n"
     "  --job-timeout SECONDS  reset a job that takes longer, in host time\n"
@@ -93,19 +93,25 @@ static bool parse_chips(char *list, wishes *wanted)
 }
 
 /* "oldest" is 0 until the chips are known. */
-static bool parse_release(const char *text, uint32_t *out)
+static bool parse_release(const char *text, vgpu_machine *out)
 {
     static const struct {
         const char *name;
         uint32_t release;
-    } releases[] = {{"oldest", 0}, {"6.1", LINUX_6_1}, {"6.12", LINUX_6_12}, {"7.0", LINUX_7_0}};
+        bool unpatched;
+    } releases[] = {{"oldest", 0, true},
+                    {"6.1", LINUX_6_1, false},
+                    {"6.12.0", LINUX_6_12, true},
+                    {"6.12", LINUX_6_12, false},
+                    {"7.0", LINUX_7_0, false}};
     for (size_t i = 0; i < KRM_COUNT(releases); i++) {
         if (!strcmp(text, releases[i].name)) {
-            *out = releases[i].release;
+            out->linux_release = releases[i].release;
+            out->unpatched = releases[i].unpatched;
             return true;
         }
     }
-    return sim_fail("--kernel takes 6.1, 6.12, 7.0 or oldest, not \"%s\"", text);
+    return sim_fail("--kernel takes 6.1, 6.12.0, 6.12, 7.0 or oldest, not \"%s\"", text);
 }
 
 static bool parse_timeout(const char *text, uint32_t *out_ms)
@@ -180,6 +186,7 @@ static bool build_machine(const wishes *wanted, vgpu_machine *machine)
         card->heap_bytes[VGPU_VISIBLE_VRAM] =
             wanted->small_bar && !chip->integrated ? KRM_MIN(vram / 2, KRM_MIB(256)) : vram;
     }
+    machine->unpatched &= machine->linux_release == LINUX_6_12;
     return true;
 }
 
@@ -196,7 +203,7 @@ static bool apply_option(int option, vgpu_run *run, wishes *wanted, sim_options 
     case 't':
         return parse_size("--gtt", optarg, &wanted->gtt);
     case 'k':
-        return parse_release(optarg, &machine->linux_release);
+        return parse_release(optarg, machine);
     case 'j':
         return parse_timeout(optarg, &machine->job_timeout_ms);
     case 'f':

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "tools/output.h"
 #include "tools/sim.h"
 
 static const char *const counter_names[VGPU_COUNTER_COUNT] = {
@@ -66,59 +67,27 @@ static json_t *describe_run(const vgpu_run *run)
     return report;
 }
 
-static bool cannot_write(const char *path)
-{
-    return sim_fail("cannot write the report to %s: %s", path, strerror(errno));
-}
-
-/* Such as /dev/stdout or a pipe, which must not be replaced. */
-static bool is_stream(const char *path)
-{
-    struct stat status;
-    return !strncmp(path, "/dev/std", 8) || !strncmp(path, "/dev/fd/", 8) ||
-           (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
-}
-
 bool sim_report_is_writable(const char *path)
 {
     char copy[PATH_MAX];
     struct stat status;
-    errno = *path ? EISDIR : ENOENT;
-    if (!*path || path[strlen(path) - 1] == '/' ||
-        (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
-        return cannot_write(path);
+    bool exists = stat(path, &status) == 0;
     snprintf(copy, sizeof copy, "%s", path);
-    return access(is_stream(path) ? path : dirname(copy), W_OK) == 0 || cannot_write(path);
-}
-
-static bool write_to(FILE *file, const json_t *report)
-{
-    bool written =
-        file && json_dumpf(report, file, JSON_INDENT(2)) == 0 && fputc('\n', file) != EOF;
-    return file && fclose(file) == 0 && written;
-}
-
-static bool replace_file(const char *path, const json_t *report)
-{
-    char resolved[PATH_MAX], temporary[PATH_MAX + 32];
-    const char *target = realpath(path, resolved) ? resolved : path;
-    snprintf(temporary, sizeof temporary, "%s.%d.tmp", target, getpid());
-    FILE *file = fopen(temporary, "wx");
-    if (write_to(file, report) && rename(temporary, target) == 0)
-        return true;
-    int error = errno;
-    if (file)
-        unlink(temporary);
-    errno = error;
-    return false;
+    errno = *path ? EISDIR : ENOENT;
+    bool names_a_file =
+        *path && path[strlen(path) - 1] != '/' && !(exists && S_ISDIR(status.st_mode));
+    return (names_a_file && access(exists ? path : dirname(copy), W_OK) == 0) ||
+           sim_fail("cannot write the report to %s: %s", path, strerror(errno));
 }
 
 bool sim_write_report(const char *path, const vgpu_run *run)
 {
     json_t *report = describe_run(run);
-    bool written =
-        is_stream(path) ? write_to(fopen(path, "a"), report) : replace_file(path, report);
-    written = written || cannot_write(path);
+    char *text = json_dumps(report, JSON_INDENT(2));
     json_decref(report);
+    if (!text)
+        return sim_fail("out of memory for the report");
+    bool written = write_whole_file(path, (struct iovec[]){{text, strlen(text)}, {"\n", 1}}, 2);
+    free(text);
     return written;
 }

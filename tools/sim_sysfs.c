@@ -16,7 +16,7 @@
 #include "tools/sim.h"
 
 #define KFD_DEVICE "/sys/devices/virtual/kfd/kfd"
-#define SYSTEM_MEMORY KRM_GIB(64)
+
 enum { AMD_VENDOR = 0x1002, LINK_PCIE = 2, LINK_XGMI = 11 };
 
 /* Writes go to the file that was last started, in the directory that was last entered. */
@@ -344,8 +344,9 @@ static void write_node_properties(tree *out, uint32_t node, uint32_t caches, lin
     property(out, "num_sdma_xgmi_engines", chip->sdma_xgmi_engines);
     property(out, "num_sdma_queues_per_engine", node ? chip_kfd_sdma_queues(chip) : 0);
     property(out, "num_cp_queues", !node ? 0 : chip_gc_major(chip) == 9 ? 24 : 8);
-    if (recent) {
-        wave_save_sizes sizes = node ? chip_wave_save_sizes(chip) : (wave_save_sizes){0};
+    if (recent && !machine->unpatched) {
+        wave_save_sizes sizes =
+            node ? machine_wave_save_sizes(machine, node - 1) : (wave_save_sizes){0};
         property(out, "cwsr_size", sizes.total);
         property(out, "ctl_stack_size", sizes.control_stack);
     }
@@ -374,7 +375,8 @@ static void write_node(tree *out, uint32_t node)
                           chip->vram_bits, chip->memory_mhz);
         caches = write_caches(out, node, chip);
     } else {
-        write_memory_bank(out, node, HEAP_SYSTEM, SYSTEM_MEMORY, 64, 3200);
+        uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+        write_memory_bank(out, node, HEAP_SYSTEM, bytes, 64, 3200);
     }
     link_counts links = write_links(out, node);
     enter(out, KFD_DEVICE "/topology/nodes/%u", node);

@@ -26,6 +26,7 @@ typedef struct vgpu_machine {
     uint32_t gpu_count;
     vgpu_card cards[VGPU_MAX_GPUS];
     uint32_t linux_release; /* VGPU_LINUX */
+    bool unpatched;         /* 6.12 as first released, before its stable updates */
     uint32_t job_timeout_ms;
     bool kfd, user_queues, null, check;
     uint64_t filesystem, kfd_inode; /* the run's directory's, and its /dev/kfd's */

@@ -125,7 +125,12 @@ static bool hold_buffers(kfd_queue *queue, const union uapi_kfd_create_queue *ar
          !hold(queue, EOP, in->eop_buffer_address, krm_align_up(in->eop_buffer_size, GPU_PAGE))))
         return false;
     const vgpu_chip *chip = gpu_chip(queue->device->gpu);
-    wave_save_sizes sizes = chip_wave_save_sizes(chip);
+    wave_save_sizes sizes = machine_wave_save_sizes(driver_machine(), queue->device->gpu);
+    /* At first, a larger buffer was refused too. */
+    if (driver_machine()->unpatched &&
+        (in->ctx_save_restore_size != sizes.total ||
+         (in->eop_buffer_address && in->eop_buffer_size != EOP_BYTES)))
+        return false;
     uint64_t total = ((uint64_t)in->ctx_save_restore_size + sizes.debugger) * chip->dies;
     return in->ctl_stack_size == sizes.control_stack && in->ctx_save_restore_size >= sizes.total &&
            hold(queue, WAVE_SAVE, in->ctx_save_restore_address, krm_align_up(total, GPU_PAGE));

@@ -45,8 +45,9 @@ uint32_t chip_kfd_sdma_queues(const vgpu_chip *chip)
 }
 
 /* kfd_queue_ctx_save_restore_size */
-wave_save_sizes chip_wave_save_sizes(const vgpu_chip *chip)
+wave_save_sizes machine_wave_save_sizes(const vgpu_machine *machine, uint32_t gpu)
 {
+    const vgpu_chip *chip = machine_chip(machine, gpu);
     enum { HEADER = 40, SGPRS_PER_CU = 0x4000, HARDWARE_REGISTERS_PER_CU = 0x1000 };
     bool gfx9 = chip_gc_major(chip) == 9;
     uint32_t cus = chip->compute_units;
@@ -54,8 +55,10 @@ wave_save_sizes chip_wave_save_sizes(const vgpu_chip *chip)
     uint32_t stack = (uint32_t)krm_align_up(HEADER + waves * (gfx9 ? 8 : 12) + 8, GPU_PAGE);
     if (chip_gc_major(chip) == 10)
         stack = KRM_MIN(stack, 0x7000u);
-    uint32_t per_cu =
-        chip->vgpr_bytes_per_cu + SGPRS_PER_CU + chip->lds_bytes + HARDWARE_REGISTERS_PER_CU;
+    /* kfd_get_vgpr_size_per_cu at first overlooked gfx1151's larger register file. */
+    uint32_t vgprs =
+        machine->unpatched && chip->family == VGPU_RDNA35 ? 0x40000 : chip->vgpr_bytes_per_cu;
+    uint32_t per_cu = vgprs + SGPRS_PER_CU + chip->lds_bytes + HARDWARE_REGISTERS_PER_CU;
     return (wave_save_sizes){
         .control_stack = stack,
         .total = stack + cus * per_cu,

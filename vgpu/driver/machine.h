@@ -49,4 +49,4 @@ bool machine_reaches_vram(const vgpu_machine *machine, uint32_t gpu, uint32_t ow
 bool machine_user_queues(const vgpu_machine *machine, uint32_t gpu);
 /* Those that KFD may hand out on one engine. */
 uint32_t chip_kfd_sdma_queues(const vgpu_chip *chip);
-wave_save_sizes chip_wave_save_sizes(const vgpu_chip *chip);
+wave_save_sizes machine_wave_save_sizes(const vgpu_machine *machine, uint32_t gpu);
