@@ -1,3 +1,37 @@
+driver_test_dependencies = [cmocka, jansson, libdrm, libdrm_amdgpu, threads]
+driver_rig = static_library('driver-rig', 'rig.c', 'drm_rig.c',
+  include_directories: includes,
+  dependencies: driver_test_dependencies,
+)
+offender = executable('offender', 'offender.c', vgpu_report_source,
+  include_directories: includes,
+  dependencies: [libdrm, threads],
+)
+driver_test_environment = {
+  'KRM': krm.full_path(),
+  'VGPU': libkermes_vgpu.full_path(),
+  'OFFENDER': offender.full_path(),
+  'BINDIR': get_option('bindir'),
+  'LIBDIR': get_option('libdir'),
+  'LIBRARIES': ':'.join(meson.project_build_root() / 'runtime',
+                        meson.project_build_root() / 'kernels'),
+}
+
+foreach name : ['gem', 'submission', 'kfd', 'sim']
+  test('driver-' + name,
+    executable('test_' + name, 'test_' + name + '.c',
+      include_directories: includes,
+      link_with: driver_rig,
+      dependencies: driver_test_dependencies,
+    ),
+    env: driver_test_environment,
+    depends: [krm, libkermes_vgpu, offender],
+    workdir: meson.current_build_dir(),
+    suite: 'vgpu',
+    timeout: 300,
+  )
+endforeach
+
 # For tests/conformance/hip.py.
 executable('hip_client', '../../conformance/hip_client.c', include_directories: includes)
 foreach chip : ['gfx1030', 'gfx1100', 'gfx1103', 'gfx1151', 'gfx1201', 'gfx90a', 'gfx942']
