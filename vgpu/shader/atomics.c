@@ -61,9 +61,12 @@ unsigned parse_atomic(char *name, atomic_op *out, bool *compare_first)
     if (strstr(type, "16"))
         out->type = *type == 'b' ? TYPE_BF16_PAIR : TYPE_F16_PAIR;
     *compare_first = !strcmp(name, "cmpst");
-    for (out->operation = 0; out->operation < KRM_COUNT(names); out->operation++)
-        if (is_one_of(name, names[out->operation]))
+    for (size_t i = 0; i < KRM_COUNT(names); i++) {
+        if (is_one_of(name, names[i])) {
+            out->operation = (uint8_t)i;
             return wide ? 8 : 4;
+        }
+    }
     return 0;
 }
 

@@ -120,10 +120,11 @@ static void scan_directory(search *s, const char *path)
     DIR *directory = s->done ? NULL : opendir(path);
     if (!directory)
         return;
-    for (const struct dirent *entry; !s->done && (entry = readdir(directory));) {
+    int fd = dirfd(directory);
+    for (const struct dirent *entry; fd >= 0 && !s->done && (entry = readdir(directory));) {
         const char *extension = strrchr(entry->d_name, '.');
         if (extension && is_one_of(extension, ".co .hsaco .o"))
-            scan_file(s, dirfd(directory), entry->d_name);
+            scan_file(s, fd, entry->d_name);
     }
     closedir(directory);
 }

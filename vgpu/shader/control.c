@@ -236,7 +236,7 @@ static bool bind_meaning(decoder *d, const control_meaning *meaning)
     return true;
 }
 
-static bool bind(decoder *d, const char *operands, handler *function)
+static bool bind_as(decoder *d, const char *operands, handler *function)
 {
     return bind_meaning(d, &(control_meaning){.operands = operands, .run = function});
 }
@@ -277,7 +277,7 @@ static bool decode_wait(decoder *d, const char *name)
     if (wait[QUEUE_SCALAR])
         wait[QUEUE_SCALAR] = NO_WAIT;
     memcpy(d->out->scalar.wait, wait, sizeof wait);
-    return bind(d, "", wait_counters);
+    return bind_as(d, "", wait_counters);
 }
 
 /* The slot that holds a hardware register, or SINK if it is not modelled. */
@@ -310,14 +310,14 @@ static bool decode_hardware_register(decoder *d, const char *name)
 {
     scalar_op *op = &d->out->scalar;
     if (is_one_of(name, "s_round_mode s_denorm_mode")) {
-        bind(d, "u", set_field);
+        bind_as(d, "u", set_field);
         op->immediate =
             MODE << 16 | 3 << 11 | (name[2] == 'r' ? MODE_ROUND_SHIFT : MODE_DENORMAL_SHIFT) << 6;
         return true;
     }
     if (is_one_of(name, "s_setreg_b32 s_setreg_imm32_b32")) {
         unsigned slot = hardware_slot(d, true);
-        bind(d, "u", set_field);
+        bind_as(d, "u", set_field);
         op->immediate |= slot << 16;
         return slot != SINK;
     }
@@ -325,27 +325,27 @@ static bool decode_hardware_register(decoder *d, const char *name)
         return false;
     const char *which = take_text(d->line, "hwreg");
     if (which && strstr(which, "SHADER_CYCLES")) {
-        bind(d, "d", get_cycles);
+        bind_as(d, "d", get_cycles);
         op->destination = strstr(which, "CYCLES_HI") ? 32 : 0;
         op->bits = (uint8_t)((op->immediate >> 11 & 31) + 1);
         return true;
     }
     unsigned slot = hardware_slot(d, false);
     op->a = (scalar_source){.slot = {(uint8_t)slot, ZERO}};
-    return slot != SINK && bind(d, "d", get_field);
+    return slot != SINK && bind_as(d, "d", get_field);
 }
 
 static bool decode_message(decoder *d, const char *name)
 {
     const char *message = take_text(d->line, "sendmsg");
     if (message && !strcmp(name, "s_sendmsg") && strstr(message, "MSG_DEALLOC_VGPRS"))
-        return bind(d, "", run_nothing);
+        return bind_as(d, "", run_nothing);
     if (message && !strcmp(name, "s_sendmsg") && !strcmp(message, "MSG_INTERRUPT)"))
-        return bind(d, "", interrupt);
+        return bind_as(d, "", interrupt);
     if (!is_one_of(name, "s_memtime s_memrealtime") &&
         !(message && strstr(message, "MSG_RTN_GET_REALTIME")))
         return false;
-    bind(d, "d", get_time);
+    bind_as(d, "d", get_time);
     bind_late_result(d, &d->line->operands[0]);
     return true;
 }
@@ -356,10 +356,10 @@ static bool decode_split_barrier(decoder *d, const char *name)
     if ((d->line->operands[0].integer & 0xFFFF) != 0xFFFF)
         return false;
     if (!strcmp(name, "s_barrier_signal"))
-        return bind(d, "", signal_barrier);
+        return bind_as(d, "", signal_barrier);
     if (!strcmp(name, "s_barrier_signal_isfirst"))
-        return bind(d, "", signal_barrier_first);
-    return !strcmp(name, "s_barrier_wait") && bind(d, ".", wait_barrier);
+        return bind_as(d, "", signal_barrier_first);
+    return !strcmp(name, "s_barrier_wait") && bind_as(d, ".", wait_barrier);
 }
 
 static bool decode_indexing(decoder *d, const char *name)
@@ -367,14 +367,14 @@ static bool decode_indexing(decoder *d, const char *name)
     scalar_op *op = &d->out->scalar;
     if (is_one_of(name, "s_set_gpr_idx_on s_set_gpr_idx_off")) {
         bool on = d->line->operand_count > 0;
-        bind(d, on ? "u" : "", set_indexing);
+        bind_as(d, on ? "u" : "", set_indexing);
         op->immediate = on ? d->first_word >> 8 & 0xF : 0;
         return true;
     }
     if (!is_one_of(name, "s_movrels_b32 s_movrels_b64 s_movreld_b32 s_movreld_b64"))
         return false;
     op->bits = strstr(name, "64") ? 64 : 32;
-    bind(d, op->bits == 64 ? "dq" : "du", move_relative);
+    bind_as(d, op->bits == 64 ? "dq" : "du", move_relative);
     op->immediate = strstr(name, "rels") ? RELATIVE_SOURCE : RELATIVE_TARGET;
     return true;
 }

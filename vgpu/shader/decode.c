@@ -64,6 +64,11 @@ static void note_use(instruction *in, const operand *reg)
         in->uses[i / 64] |= UINT64_C(1) << i % 64;
 }
 
+static uint32_t low_sgprs(const operand *reg)
+{
+    return reg->reg < 32 ? (uint32_t)(low_bits(reg->count) << reg->reg) : 0;
+}
+
 /* RDNA3 ISA 7.2.2.2 and 7.5.1; LLVM's getInlineEncodingV216 for packed integers. */
 static uint64_t constant_bits(const operand *from, value_type type)
 {
@@ -86,8 +91,7 @@ scalar_source bind_scalar(decoder *d, const operand *from, value_type type)
     if (from->kind != OPERAND_SCALAR)
         return scalar_constant(constant_bits(from, type));
     note_use(d->out, from);
-    if (from->reg < 32)
-        d->out->low_sgprs_read |= (uint32_t)(low_bits(from->count) << from->reg);
+    d->out->low_sgprs_read |= low_sgprs(from);
     bool wide = from->count > 1 && (type_bits(type) == 64 || type == TYPE_MASK);
     return (scalar_source){.slot = {(uint8_t)from->reg, (uint8_t)(wide ? from->reg + 1 : ZERO)}};
 }
@@ -97,6 +101,7 @@ scalar_target bind_scalar_target(decoder *d, const operand *to)
     if (to->kind != OPERAND_SCALAR || (to->reg >= SHARED_BASE && to->reg != SCC))
         return (scalar_target){{SINK, SINK}};
     note_use(d->out, to);
+    d->out->low_sgprs_written |= low_sgprs(to);
     return (scalar_target){{(uint8_t)to->reg, (uint8_t)(to->count > 1 ? to->reg + 1 : SINK)}};
 }
 

@@ -151,8 +151,6 @@ static void start_scalars(wave *w, const uint32_t id[3])
     uint32_t user = (uint32_t)low_bits(next);
     EACH_BIT (i, user & dispatch->user_data_set & low_bits(COMPUTE_USER_DATA_COUNT))
         w->s[i] = dispatch->user_data[i];
-    if (w->checked)
-        waits_start(&w->waits, user & ~dispatch->user_data_set);
 
     enum { GROUP_ID_SHIFT = 7, GROUP_INFO = 1 << 10 };
     unsigned axes = dispatch->rsrc2 >> GROUP_ID_SHIFT & 7;
@@ -167,6 +165,10 @@ static void start_scalars(wave *w, const uint32_t id[3])
     if (dispatch->rsrc2 & GROUP_INFO)
         w->s[next++] =
             (w->index ? 0 : SIGN_BIT) | w->index << 20 | w->index << 6 | w->group->wave_count;
+
+    if (w->checked)
+        waits_start(&w->waits, user & ~dispatch->user_data_set,
+                    r->isa->pads_user_sgprs && dispatch->wave32 && next >= 16);
 
     /* The highest slots come first, to show up a buffer smaller than the registers claim. */
     uint64_t slot =

@@ -44,7 +44,7 @@ float division_fuse(float a, float b, float quotient, bool scale_back)
 {
     if (!scale_back)
         return fmaf(a, b, quotient);
-    return (float)(fma(a, b, quotient) * (fabsf(quotient) >= 2 ? 0x1p64 : 0x1p-64));
+    return (float)(fma((double)a, b, quotient) * (fabsf(quotient) >= 2 ? 0x1p64 : 0x1p-64));
 }
 
 double division_fuse64(double a, double b, double quotient, bool scale_back)

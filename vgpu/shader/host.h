@@ -13,7 +13,7 @@ host_level host_best_level(void);
 #define INLINE static inline __attribute__((always_inline, unused))
 
 /* Defines `name[HOST_LEVELS]`, an array of functions whose body is `statement`. */
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(__clang_analyzer__)
 #define HOST_AVX2_FEATURES "avx2,fma,bmi,bmi2,popcnt"
 #define HOST_AVX512_FEATURES HOST_AVX2_FEATURES ",avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
 #define VERSIONED(name, result, parameters, statement)                                           \
@@ -44,10 +44,13 @@ host_level host_best_level(void);
 enum { LANES = 32 };
 typedef uint32_t row[LANES];
 #define ALL_LANES UINT32_MAX
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared
 #define EACH_LANE(i) for (unsigned i = 0; (i) < LANES; (i)++)
 #define EACH_BIT(i, mask)               \
     for (uint64_t i##_left = (mask), i; \
          i##_left && ((i) = (unsigned)__builtin_ctzll(i##_left), 1); i##_left &= i##_left - 1)
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Before a loop over lanes: vectorise it, and do not first unroll it into 32 scalar copies. */
 #ifdef __clang__

@@ -196,7 +196,7 @@ typedef enum matrix_element {
 typedef struct matrix_input {
     const float_format *format;
     uint16_t reg;
-    uint8_t element, bits, groups; /* the groups of lanes that share a row's or column's values */
+    uint8_t element, bits, items; /* values of K in each lane, once a sparse matrix is expanded */
     bool is_signed;
     uint32_t flip;
     valu_source scale;
@@ -231,9 +231,9 @@ struct instruction {
     };
     uint64_t pc;
     uint64_t uses[REGISTER_WORDS]; /* read or written at issue */
-    uint32_t low_sgprs_read;
+    uint32_t low_sgprs_read, low_sgprs_written;
     uint16_t late_first, late_count; /* written on completion */
     uint16_t vgprs, agprs, sgprs;    /* one more than the highest named */
     uint8_t size;
-    bool ends_block, is_matrix;
+    bool ends_block, is_matrix, accesses_memory;
 };

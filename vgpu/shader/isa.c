@@ -27,7 +27,7 @@ static const isa_traits families[] = {
                     .scratch_granule = 1024,
                     .scratch_size_bits = 13,
                     .buffer_format_mask = 0x7Fu << 12},
-    [VGPU_RDNA3] = {RDNA3},
+    [VGPU_RDNA3] = {RDNA3, .pads_user_sgprs = true},
     [VGPU_RDNA35] = {RDNA3},
     [VGPU_RDNA4] = {SINCE_RDNA3, .group_ids_in_ttmp = true, .permutes_whole_wave = true,
                     .explicit_write_back = true, .cache = CACHE_SCOPE, .scratch_size_bits = 18},

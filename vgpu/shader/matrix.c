@@ -91,8 +91,8 @@ static void apply_patterns(const matrix_op *op, items *a, items *b)
             (uint8_t)(lane - lane % span + op->broadcast_block * op->size + lane % op->size);
         from_b[lane] = (uint8_t)(sixteens[op->b_pattern][lane / 16] * 16 + lane % 16);
     }
-    permute_items(a, op->k / op->a.groups, from_a);
-    permute_items(b, op->k / op->b.groups, from_b);
+    permute_items(a, op->a.items, from_a);
+    permute_items(b, op->b.items, from_b);
 }
 
 INLINE void check_repeated(wave *w, const instruction *in, const matrix_input *input, char name)
@@ -227,10 +227,10 @@ INLINE void multiply(wave *w, const instruction *in)
         check_repeated(w, in, &op->a, 'A');
         check_repeated(w, in, &op->b, 'B');
     }
-    unpack(w, &op->a, op->k / op->a.groups >> op->sparse, &a);
-    unpack(w, &op->b, op->k / op->b.groups, &b);
+    unpack(w, &op->a, op->a.items >> op->sparse, &a);
+    unpack(w, &op->b, op->b.items, &b);
     if (op->sparse)
-        expand_sparse(w, op, op->k / op->a.groups, &a);
+        expand_sparse(w, op, op->a.items, &a);
     if (op->broadcast_size || op->b_pattern)
         apply_patterns(op, &a, &b);
     load_sums(w, op, &sums);

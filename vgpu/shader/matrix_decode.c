@@ -68,7 +68,8 @@ static void lay_out_input(const decoder *d, const matrix_op *op, matrix_input *i
         run = op->sparse ? 8 : 4;
     else if (d->isa->cdna && stored_bits / groups == 256)
         run /= 2; /* eight registers are two operands of four, side by side */
-    input->groups = (uint8_t)groups;
+
+    input->items = (uint8_t)(op->k / groups);
     for (unsigned k = 0; k < op->k; k++) {
         unsigned group = k / run % groups, item = k / run / groups * run + k % run;
         if (!d->isa->cdna && groups == 4 && input->bits < 16)
@@ -106,7 +107,7 @@ static void bind_wmma_modifiers(decoder *d, matrix_op *op, operand *c)
     op->result_high = take_list(line, "op_sel", 1, 0) & 4;
     take_flag(line, "op_sel_hi");
     op->result_packed = !op->repeated_inputs && type_bits(op->result) == 16;
-    op->index_shift = (uint8_t)(take_number(line, "index_key", 0) * (op->k / op->a.groups) % 32);
+    op->index_shift = (uint8_t)(take_number(line, "index_key", 0) * op->a.items % 32);
 }
 
 static void bind_mfma_modifiers(decoder *d, matrix_op *op, operand *c)
@@ -121,7 +122,7 @@ static void bind_mfma_modifiers(decoder *d, matrix_op *op, operand *c)
         op->b.flip = negate & 2 ? SIGN_BIT : 0;
         c->negate = negate & 4;
     } else if (op->sparse) {
-        op->index_shift = (uint8_t)(size & 3 ? 0 : block * (op->k / op->a.groups) % 32);
+        op->index_shift = (uint8_t)(size & 3 ? 0 : block * op->a.items % 32);
     } else if (!strstr(line->mnemonic, "f8f6f4")) {
         op->broadcast_size = (uint8_t)KRM_MIN(size, 4);
         op->broadcast_block = (uint8_t)block;

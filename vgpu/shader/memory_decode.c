@@ -137,6 +137,7 @@ bool decode_vector_memory(decoder *d)
     if (!(op.space == SPACE_BUFFER ? bind_buffer(d, &op) : bind_flat(d, &op)))
         return false;
     d->out->memory = op;
+    d->out->accesses_memory = true;
     d->out->run = vector_memory_handler(d);
     return true;
 }

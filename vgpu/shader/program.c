@@ -65,8 +65,8 @@ static block *block_decode(run *r, uint64_t pc)
     do {
         decode_instruction(&target, pc + size, bytes + size, available - size, &draft[count]);
         size += draft[count].size;
-        matrix_count += draft[count].is_matrix;
-    } while (!draft[count++].ends_block && count < LONGEST_BLOCK && size < available);
+        matrix_count += draft[count++].is_matrix;
+    } while (!draft[count - 1].ends_block && count < LONGEST_BLOCK && size < available);
 
     block *b = malloc(sizeof *b + size);
     instruction *code = aligned_alloc(_Alignof(instruction), count * sizeof *code);

@@ -64,6 +64,7 @@ bool decode_scalar_memory(decoder *d)
     op->scalar_offset = in_register ? bind_scalar(d, &operands[2], TYPE_U32) : scalar_constant(0);
     op->offset[0] = (int32_t)take_number(d->line, "offset", in_register ? 0 : operands[2].integer);
     op->scope = (uint8_t)take_cache_bits(d, &unused);
+    d->out->accesses_memory = true;
     d->out->run = run_load;
     return true;
 }

@@ -258,7 +258,7 @@ INLINE void run_any(wave *w, const instruction *in)
     if (op->dpp.enabled)
         exec = gather_dpp(w, op, exec, gathered);
     for (unsigned half = 0; half < w->halves; half++) {
-        uint32_t lanes = (uint32_t)(exec >> LANES * half);
+        uint32_t lanes = (uint32_t)(half ? exec >> LANES : exec);
         if (!lanes)
             continue;
 #pragma GCC unroll 1

@@ -194,15 +194,16 @@ static uint32_t rights_for(const memory_op *op)
 static void record(wave *w, const instruction *in, const vgpu_window *window, uint64_t va,
                    uint64_t size)
 {
-    static const vgpu_access_kind kinds[] = {VGPU_ACCESS_VECTOR_READ, VGPU_ACCESS_WRITE,
-                                             VGPU_ACCESS_ATOMIC};
+
     const memory_op *op = &in->memory;
+    vgpu_access_kind kind = op->action == ACTION_LOAD    ? VGPU_ACCESS_VECTOR_READ
+                            : op->action == ACTION_STORE ? VGPU_ACCESS_WRITE
+                                                         : VGPU_ACCESS_ATOMIC;
     vgpu_scope scope = op->action == ACTION_LOAD ? KRM_MAX(op->scope, w->vector_scope) : op->scope;
     /* Chips with no write-back instruction release by waiting for their earlier stores. */
     if (op->action != ACTION_LOAD && w->releasing && !w->run->isa->explicit_write_back)
         scope = VGPU_SCOPE_SYSTEM;
-    touch what = {{va, size, window->host + (va - window->va), in->pc, kinds[op->action], scope},
-                  window->va};
+    touch what = {{va, size, window->host + (va - window->va), in->pc, kind, scope}, window->va};
     if (op->action == ACTION_LOAD && !op->polls && w->group->late_stores.late)
         late_stores_check_read(w, in->pc, va, size);
     if (op->action == ACTION_STORE && w->run->spans_two_caches && w->group->wave_count > 1)

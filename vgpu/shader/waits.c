@@ -3,10 +3,11 @@
 
 #include "vgpu/shader/wave.h"
 
-void waits_start(wait_state *waits, uint32_t unset_sgprs)
+void waits_start(wait_state *waits, uint32_t unset_sgprs, bool may_be_padding)
 {
     memset(waits, 0, offsetof(wait_state, outstanding));
     waits->unset_sgprs = unset_sgprs;
+    waits->may_be_padding = may_be_padding;
     waits->watched[VECTOR_SLOTS / 64] = unset_sgprs;
 }
 
@@ -67,7 +68,11 @@ void waits_check_use(wave *w, const instruction *in)
 {
     wait_state *waits = &w->waits;
     EACH_BIT (sgpr, waits->unset_sgprs & in->uses[VECTOR_SLOTS / 64]) {
-        if (in->low_sgprs_read >> sgpr & 1)
+        bool matters =
+            in->low_sgprs_read >> sgpr & 1 && (in->accesses_memory || !waits->may_be_padding);
+        if (!matters && !(in->low_sgprs_written >> sgpr & 1))
+            continue;
+        if (matters)
             run_report(w->run, &(finding){"unset-register", in->pc, in->pc, 0},
                        "s%u is read, but COMPUTE_USER_DATA_%u was never written on this queue. Set "
                        "it before the dispatch.",

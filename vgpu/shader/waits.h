@@ -12,11 +12,12 @@ typedef struct wait_state {
     uint32_t done_at_barrier[QUEUE_COUNT];
     uint32_t last_lds_fill; /* the ticket of the latest load straight into LDS */
     uint32_t unset_sgprs;
+    bool may_be_padding; /* of those; the compiler reads padding as a value that does not matter */
     uint8_t loads_into[REGISTER_WORDS * 64];
     const instruction *outstanding[QUEUE_COUNT][QUEUE_DEPTH]; /* NULL: writes no register */
 } wait_state;
 
-void waits_start(wait_state *waits, uint32_t unset_sgprs);
+void waits_start(wait_state *waits, uint32_t unset_sgprs, bool may_be_padding);
 /* Call when `in->uses` meets `watched`. */
 void waits_check_use(wave *w, const instruction *in);
 /* For a register that the instruction does not name itself. */

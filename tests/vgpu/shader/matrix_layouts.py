@@ -31,7 +31,7 @@ Place = tuple[int, int, int, list[int]]  # register, first bit, bits, lanes
 
 
 def encode(value: int, kind: str, target: str) -> int:
-    """The bits of a small whole number. The calculator calls the kinds fp16, int8, amd_fp8 and so on."""
+    """The bits of a small whole number. The kinds are fp16, int8, amd_fp8 and so on."""
     if "int" in kind or "iu" in kind:
         return value & 0xFFFFFFFF
     if kind in ("fp16", "fp64"):
@@ -217,7 +217,8 @@ def main() -> int:
         ]
         wrong = [case.text() for case in cases if not case.agrees(rig)]
         print(
-            f"{target}: {len(calculator.dict_insts[architecture])} instructions, {len(cases)} cases, {len(wrong)} differ",
+            f"{target}: {len(calculator.dict_insts[architecture])} instructions,"
+            f" {len(cases)} cases, {len(wrong)} differ",
             *wrong,
             sep="\n  ",
         )

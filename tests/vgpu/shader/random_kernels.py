@@ -81,7 +81,8 @@ class Kernel:
             # Not in 64 bits, where clang 22 drops the masks and gets it wrong.
             f"({a} & 0xFFFFFF) * ({b} & 0xFFFFFF) + {c}" if bits < 64 else f"{a} * {b} + {c}",
             f"ELEMENTWISE({self.pick('min', 'max', 'add_sat', 'sub_sat')}, {kind}, {a}, {b})",
-            f"ELEMENTWISE(min, {kind}, ELEMENTWISE({self.pick('min', 'max')}, {kind}, {a}, {b}), {c})",
+            f"ELEMENTWISE(min, {kind},"
+            f" ELEMENTWISE({self.pick('min', 'max')}, {kind}, {a}, {b}), {c})",
             f"__builtin_{self.pick('clzg', 'ctzg')}(({unsigned}){a}, {bits})",
             f"__builtin_popcountg(({unsigned}){a})",
             f"__builtin_bitreverse{bits}({a})",
@@ -212,9 +213,8 @@ def main() -> int:
         failed = sum(
             not check(arguments, seed, arguments.keep or Path(directory)) for seed in seeds
         )
-    print(
-        f"{len(seeds) * arguments.kernels} kernels on {len(arguments.variants)} targets; {failed} seeds failed"
-    )
+    kernels = len(seeds) * arguments.kernels
+    print(f"{kernels} kernels on {len(arguments.variants)} targets; {failed} seeds failed")
     return int(failed > 0)
 
 

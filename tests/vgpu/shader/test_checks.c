@@ -150,6 +150,23 @@ static void only_reading_an_unset_user_sgpr_is_reported(void **state)
     }
 }
 
+static void padding_sgprs_matter_only_as_addresses(void **state)
+{
+    (void)state;
+    /* v_mov_b32 v0, s8; s_endpgm; then s_load_b32 s0, s[8:9]; s_endpgm. */
+    const uint32_t code[] = {0x7E000208, 0xBFB00000, 0xF4000004, 0xF8000000, 0xBFB00000};
+    launch l = prepare_case(&(variant){"gfx1100", 32}, "constant", 1, 0);
+    assert_true(RSRC2_USER_SGPRS(l.dispatch.rsrc2) > 9);
+    memcpy(l.kernel.code, code, sizeof code);
+    assert_true(rig_clean(rig_run(&l.dispatch)));
+    l.dispatch.entry += 8;
+    expect(variants, rig_run(&l.dispatch), "unset-register");
+
+    l.dispatch.entry -= 8;
+    l.dispatch.rsrc2 = 10 << 1;
+    expect(variants, rig_run(&l.dispatch), "unset-register");
+}
+
 static void too_little_scratch_is_reported(void **state)
 {
     (void)state;
@@ -250,6 +267,7 @@ int main(void)
         cmocka_unit_test(lds_starts_as_garbage_and_ends_at_its_size),
         cmocka_unit_test(registers_beyond_the_allocation_halt),
         cmocka_unit_test(only_reading_an_unset_user_sgpr_is_reported),
+        cmocka_unit_test(padding_sgprs_matter_only_as_addresses),
         cmocka_unit_test(too_little_scratch_is_reported),
         cmocka_unit_test(traps_and_unknown_code_halt),
         cmocka_unit_test(code_for_another_chip_halts),

@@ -59,8 +59,8 @@ static const small_format nibble = {0x8, 1, 0x7, 6};
 
 static float steps_in(const small_format *f, unsigned code)
 {
-    unsigned unit = 1u << f->mantissa_bits;
-    return code < unit ? (float)code : ldexpf((float)(unit + code % unit), (int)(code / unit) - 1);
+    unsigned unit = 1u << f->mantissa_bits, exponent = code >> f->mantissa_bits;
+    return exponent ? ldexpf((float)(unit + (code & (unit - 1))), (int)exponent - 1) : (float)code;
 }
 
 static float value_of(const small_format *f, unsigned code)

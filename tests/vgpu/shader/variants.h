@@ -18,6 +18,7 @@ static const variant variants[] = {
     {"gfx90a", 64},  {"gfx942", 64},  {"gfx950", 64},
 };
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared
 #define EACH_VARIANT(v) \
     for (const variant *v = variants; (v) < variants + KRM_COUNT(variants); (v)++)
 
