@@ -107,9 +107,6 @@ def test_every_way_of_saving_gives_the_same_bits(compute, shape):
         assert np.array_equal(result, clean)
 
 
-
-
-
 def test_pipes_work_for_input_and_output(krm, tmp_path):
     a = random(8, 8)
     np.save(tmp_path / "eye.npy", np.eye(8, dtype=np.float16))

@@ -148,7 +148,7 @@ def checks(krm: Path) -> Iterator[tuple[bool, str]]:
     config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
     stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
     model = Model(config, {name: array.astype(np.float32) for name, array in stored.items()})
-        tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     tokens = tokenizer.encode(SENTENCE).ids
 
     # A wrong forward pass gives a perplexity in the thousands, and activations that are not real.

@@ -1,0 +1,16 @@
+#include <kermes/device.h>
+
+KRM_KERNEL(64) three(float *sum, const float *a, const float *b)
+{
+    uint32_t i = krm_block_index(0) * 64 + krm_thread_index(0);
+    sum[i] = a[i] + b[i];
+}
+
+/* Asking for the block's size brings in the hidden arguments. */
+KRM_KERNEL(64)
+twelve(float *sum, const float *a, const float *b, const float *c, const float *d, const float *e,
+       float u, float v, float w, float x, float y, float z)
+{
+    uint32_t i = krm_global_index(0);
+    sum[i] = a[i] * u + b[i] * v + c[i] * w + d[i] * x + e[i] * y + z;
+}
