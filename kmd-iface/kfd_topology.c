@@ -36,8 +36,8 @@ static uint32_t property(const char *text, const char *name)
 static void size_wave_save(const krm_chip *chip, const char *properties, kfd_node *node)
 {
     const uint32_t waves_per_cu = 32, stack_header = 48, stack_per_wave = 12, debug_per_wave = 32;
-    uint32_t cus =
-        property(properties, "simd_count") / KRM_MAX(property(properties, "simd_per_cu"), 1);
+    uint32_t simds_per_cu = property(properties, "simd_per_cu");
+    uint32_t cus = simds_per_cu ? property(properties, "simd_count") / simds_per_cu : 0;
     uint32_t waves = cus * waves_per_cu;
     node->control_stack_bytes = property(properties, "ctl_stack_size");
     node->wave_save_bytes = property(properties, "cwsr_size");

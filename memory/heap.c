@@ -28,15 +28,15 @@ static krm_block_list *partial_blocks(krm_heap *heap, krm_memory_kind kind, uint
 static void move_block(krm_block *block, krm_block_list *list)
 {
     krm_heap *heap = block->heap;
-    if (block->list)
+    if (block->list) {
         TAILQ_REMOVE(block->list, block, link);
-    if (block->list == &heap->spare)
-        heap->spare_bytes -= block->buffer.size;
+        heap->spare_bytes -= block->list == &heap->spare ? block->buffer.size : 0;
+    }
     block->list = list;
-    if (list)
+    if (list) {
         TAILQ_INSERT_HEAD(list, block, link);
-    if (list == &heap->spare)
-        heap->spare_bytes += block->buffer.size;
+        heap->spare_bytes += list == &heap->spare ? block->buffer.size : 0;
+    }
 }
 
 /* Puts a block on the list that its use calls for. */

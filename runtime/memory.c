@@ -4,15 +4,12 @@
 #include "memory/address_map.h"
 #include "runtime/runtime.h"
 
-#define for_each_stream(stream, device)                               \
-    for (krm_stream *stream = LIST_FIRST(&(device)->streams); stream; \
-         stream = LIST_NEXT(stream, link))
-
 static bool sealed_frees_are_unused(krm_device *device)
 {
-    for_each_stream(stream, device) if (stream->sealed_frees_at &&
-                                        !krm_queue_reached(stream->queue,
-                                                           stream->sealed_frees_at)) return false;
+    krm_stream *stream;
+    LIST_FOREACH (stream, &device->streams, link)
+        if (stream->sealed_frees_at && !krm_queue_reached(stream->queue, stream->sealed_frees_at))
+            return false;
     return true;
 }
 
@@ -20,8 +17,8 @@ static void seal_frees(krm_device *device)
 {
     device->sealed_frees = device->open_frees;
     SLIST_INIT(&device->open_frees);
-    for_each_stream(stream, device)
-    {
+    krm_stream *stream;
+    LIST_FOREACH (stream, &device->streams, link) {
         const krm_queue *queue = stream->queue;
         stream->sealed_frees_at = queue ? krm_queue_horizon(queue) : 0;
     }
@@ -50,9 +47,10 @@ static bool reclaim_or_signal(krm_device *device)
 {
     if (reclaim(device))
         return true;
-    for_each_stream(stream, device) if (stream->sealed_frees_at &&
-                                        !krm_queue_reached(stream->queue, stream->sealed_frees_at))
-        krm_queue_try_signal(stream->queue);
+    krm_stream *stream;
+    LIST_FOREACH (stream, &device->streams, link)
+        if (stream->sealed_frees_at && !krm_queue_reached(stream->queue, stream->sealed_frees_at))
+            krm_queue_try_signal(stream->queue);
     return false;
 }
 

@@ -6,7 +6,7 @@
 
 static inline uint32_t random_below(uint32_t limit)
 {
-    return (uint32_t)lrand48() % limit;
+    return (uint32_t)(drand48() * limit);
 }
 
 static inline void random_bytes(void *data, size_t size)

@@ -35,7 +35,7 @@ size_t npy_bytes(const npy_array *array)
 bool npy_allocate(npy_array *array, const char *path)
 {
     size_t bytes = npy_bytes(array);
-    array->data = bytes == SIZE_MAX ? NULL : malloc(KRM_MAX(bytes, 1));
+    array->data = bytes == SIZE_MAX ? NULL : malloc(bytes + 1);
     return array->data || refuse(path, "the array does not fit in host memory; use a smaller one");
 }
 

@@ -76,7 +76,7 @@ KRM_DEVICE krm_fragment krm_product_as_fragment(krm_chunk mine)
 /* Dwords that lie past `bytes` read as zero, and touch no memory. */
 KRM_DEVICE krm_chunk krm_load_bounded(const void *base, uint32_t bytes, uint32_t offset)
 {
-    const uint32_t raw_dwords = 0x31004000; /* OOB_SELECT 3, and a format that is not invalid */
+    const int raw_dwords = 0x31004000; /* OOB_SELECT 3, and a format that is not invalid */
     return __builtin_amdgcn_raw_buffer_load_b128(
-        __builtin_amdgcn_make_buffer_rsrc((void *)base, 0, bytes, raw_dwords), offset, 0, 0);
+        __builtin_amdgcn_make_buffer_rsrc((void *)base, 0, bytes, raw_dwords), (int)offset, 0, 0);
 }

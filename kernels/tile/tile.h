@@ -29,7 +29,7 @@ KRM_DEVICE uint32_t krm_min(uint32_t a, uint32_t b)
 
 KRM_DEVICE uint32_t krm_wave_index(void)
 {
-    return __builtin_amdgcn_readfirstlane(krm_thread_index(0) / KRM_WAVE);
+    return (uint32_t)__builtin_amdgcn_readfirstlane((int)(krm_thread_index(0) / KRM_WAVE));
 }
 
 /* Rounds to nearest even. */
@@ -37,8 +37,9 @@ KRM_DEVICE krm_chunk krm_narrow(krm_element type, krm_product values)
 {
     typedef _Float16 halves __attribute__((ext_vector_type(8)));
     typedef __bf16 bfloats __attribute__((ext_vector_type(8)));
-    return type == KRM_ELEMENT_BF16 ? (krm_chunk) __builtin_convertvector(values, bfloats)
-                                    : (krm_chunk) __builtin_convertvector(values, halves);
+    if (type == KRM_ELEMENT_BF16)
+        return (krm_chunk) __builtin_convertvector(values, bfloats);
+    return (krm_chunk) __builtin_convertvector(values, halves);
 }
 
 /* Swizzle: a tile in LDS.

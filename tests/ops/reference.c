@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
+
 /* One step of fp32 accumulation, allowing for matrix units that truncate. */
 #define SUM_ROUNDING 0x1p-23
 
@@ -153,7 +155,7 @@ deviation attention_deviation(const array *q, const array *k, const array *v, co
         double *q_rows = lines_of(q, in[0], in[1], 3), *k_rows = lines_of(k, in[0], key_head, 3);
         double *v_columns = lines_of(v, in[0], key_head, 2);
         for (int64_t i = 0; i < queries; i++) {
-            int64_t seen = causal ? i + 1 + keys - queries : keys;
+            int64_t seen = KRM_MIN(causal ? i + 1 + keys - queries : keys, keys);
             double weight_error = softmax(q_rows + i * size, k_rows, seen, size, scale, weights);
             for (int64_t d = 0; d < size; d++) {
                 /* The weights are rounded to the input type for the second product. */
