@@ -32,7 +32,8 @@ static uint32_t gfx9_actions(bool vector, bool l2, bool write_back, bool only_no
 static bool acquire_gfx9(vgpu_queue *queue, const uint32_t *body, uint32_t *out_actions)
 {
     uint32_t control = body[0];
-    if (body[1] != ~0u || (body[2] & 0xFF) != 0xFF || body[3] || body[4])
+    /* kfdtest's PM4AcquireMemoryPacket covers all memory with only the low half of the size. */
+    if (body[1] != ~0u || body[3] || body[4])
         return engine_reject(queue, "actions on a range are not modelled; cover all memory");
     *out_actions = gfx9_actions(control & PM4_COHER_TCL1, control & PM4_COHER_TC,
                                 control & PM4_COHER_TC_WB, control & PM4_COHER_TC_NC) |

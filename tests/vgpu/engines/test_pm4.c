@@ -17,6 +17,7 @@ static void registers_reach_the_shader(void **state)
         PM4(queue, 0x76, 0x204, 1, 2, 0, 8 | 3 << 16, 4, 2);
         PM4(queue, 0x76, 0x212, 0xAB, 2 << 1 | 3 << 15);
         PM4(queue, 0x76, rig.gfx == 9 ? 0x22D : 0x228, 7);
+        PM4(queue, 0x76, 0x20E, 0, 0);
         PM4(queue, 0x76, 0x243, 33, 44);
         PM4(queue, 0x15, 5, 6, 7, 3 | (rig.gfx == 9 ? 0 : 1 << 15));
         finish(queue);
