@@ -74,7 +74,7 @@ def install() -> None:
         sys.exit(f"hip.py: install micromamba, which fetches {PACKAGE} from conda-forge")
     print(f"Installing {PACKAGE} in {PREFIX}", flush=True)
     shutil.rmtree(PREFIX, ignore_errors=True)
-    command = ["micromamba", "create", "-qy", "-p", PREFIX, "--override-channels"]
+    command = ["micromamba", "create", "-qy", "-p", str(PREFIX), "--override-channels"]
     if subprocess.run([*command, "-c", "conda-forge", PACKAGE], check=False).returncode:
         sys.exit(f"hip.py: micromamba could not install {PACKAGE}")
 
@@ -84,7 +84,7 @@ def simulate(build: Path, run: Run, scratch: str) -> dict[str, str | None]:
     report_path = Path(scratch) / "report.json"
     programs = build / "tests" / "vgpu" / "driver"
     client = [programs / "hip_client", LIBRARY, programs / f"hip_kernels.{run.chip}.co"]
-    sim = [build / "tools" / "krm", "sim", "--chip", run.chip, "--report", report_path]
+    sim = [str(build / "tools" / "krm"), "sim", "--chip", run.chip, "--report", str(report_path)]
     try:
         result = subprocess.run(
             [*sim, *run.options, "--", *client, *run.cases],

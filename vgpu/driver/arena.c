@@ -33,8 +33,12 @@ struct arena {
 
 int arena_descriptor(void)
 {
+    struct stat status;
+    /* If the program has closed it, the number may now be a file of its own. */
     if (driver.arena)
-        return driver.arena->fd;
+        return !libc_fstat(driver.arena->fd, &status) && (uint64_t)status.st_size == ARENA_BYTES
+                   ? driver.arena->fd
+                   : -EBADF;
     struct arena *arena = calloc(1, sizeof *arena);
     int fd = arena ? memfd_create("kermes-vgpu", MFD_CLOEXEC | MFD_ALLOW_SEALING) : -1;
     if (fd < 0 || ftruncate(fd, ARENA_BYTES) ||
@@ -72,7 +76,8 @@ static int add_slab(struct arena *arena, size_class *class, uint64_t block_bytes
 {
     uint64_t bytes = KRM_MAX(block_bytes, (uint64_t)SLAB_BYTES);
     uint64_t offset = krm_align_up(arena->end, bytes);
-    uint8_t *host = offset + bytes <= ARENA_BYTES ? map_view(NULL, bytes, arena->fd, offset) : NULL;
+    uint8_t *host =
+        offset + bytes <= ARENA_BYTES ? map_view(NULL, bytes, arena_descriptor(), offset) : NULL;
     if (!host)
         return -ENOMEM;
     arena->end = offset + bytes;
@@ -95,7 +100,7 @@ int arena_allocate(uint64_t size, arena_block *out)
         class->freed_count--;
         *out = oldest->block;
         free(oldest);
-        arena_clear(out->offset, bytes);
+        arena_clear(*out, bytes);
         return 0;
     }
     if (!class->slab_left && add_slab(driver.arena, class, bytes))
@@ -110,7 +115,7 @@ int arena_allocate(uint64_t size, arena_block *out)
 void arena_release(arena_block block, uint64_t size)
 {
     size_class *class = &driver.arena->classes[order_of(size)];
-    arena_clear(block.offset, size);
+    arena_clear(block, size);
     free_block *freed = malloc(sizeof *freed);
     if (!freed)
         return;
@@ -119,10 +124,9 @@ void arena_release(arena_block block, uint64_t size)
     class->freed_count++;
 }
 
-void arena_clear(uint64_t offset, uint64_t size)
+void arena_clear(arena_block block, uint64_t size)
 {
-    fallocate(driver.arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-              (off_t)size);
+    madvise(block.host, size, MADV_REMOVE);
 }
 
 int arena_overlay(uint8_t *host, uint64_t size, int fd, uint64_t offset)

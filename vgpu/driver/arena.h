@@ -19,6 +19,6 @@ int arena_descriptor(void);
 int arena_allocate(uint64_t size, arena_block *out);
 void arena_release(arena_block block, uint64_t size);
 /* Gives the pages back to the host. */
-void arena_clear(uint64_t offset, uint64_t size);
+void arena_clear(arena_block block, uint64_t size);
 /* Shows another file's pages at `host`; `fd` may be the arena's own, to undo that. */
 int arena_overlay(uint8_t *host, uint64_t size, int fd, uint64_t offset);

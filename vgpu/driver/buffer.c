@@ -225,8 +225,8 @@ static void lose_if_vram(const void *node, VISIT order, void *gpu)
 {
     const buffer *each = *(buffer *const *)node;
     if ((order == postorder || order == leaf) && each->traits.place == BUFFER_VRAM &&
-        each->traits.gpu == *(uint32_t *)gpu)
-        arena_clear(each->block.offset, each->traits.size);
+        each->traits.gpu == *(uint32_t *)gpu && !each->foreign)
+        arena_clear(each->block, each->traits.size);
 }
 
 void buffers_lose_vram(uint32_t gpu)

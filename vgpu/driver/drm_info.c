@@ -44,7 +44,8 @@ static uint32_t code_minor_version(uint32_t version)
 static int hardware_ip(uint32_t gpu, const struct drm_amdgpu_info *args)
 {
     uint32_t type = args->query_hw_ip.type;
-    if (args->query_hw_ip.ip_instance || type >= HW_IP_TYPES - !linux_at_least(LINUX_6_12))
+    if (args->query_hw_ip.ip_instance ||
+        type >= (linux_at_least(LINUX_6_12) ? HW_IP_TYPES : HW_IP_TYPES - 1u))
         return -EINVAL;
     struct uapi_hw_ip_info ip = {0};
     bool sdma = type == AMDGPU_HW_IP_DMA;

@@ -25,14 +25,15 @@ static off_t position_of(const open_file *file)
 
 open_file *file_find_by_status(int fd, const struct stat *status)
 {
-    for (uint32_t i = 0, end = slots_used; i < end && status->st_ino; i++) {
+    uint32_t end = slots_used;
+    for (uint32_t i = 0; i < end && i < MAX_FILES && status->st_ino; i++) {
         open_file *file = &files[i];
         if (file->inode != status->st_ino || file->filesystem != status->st_dev)
             continue;
         if (!file->device)
             return file;
         uint64_t slot = (uint64_t)lseek(fd, 0, SEEK_CUR) - ARENA_BYTES;
-        return slot < end && files[slot].inode == status->st_ino ? &files[slot] : NULL;
+        return slot < MAX_FILES && files[slot].inode == status->st_ino ? &files[slot] : NULL;
     }
     return NULL;
 }
@@ -140,7 +141,7 @@ static bool is_closed(const open_file *file)
 {
     if (file->kind == FILE_SYNCOBJ || file->kind == FILE_SYNC_FILE) {
         struct pollfd writer = {.fd = file->probe};
-        return poll(&writer, 1, 0) > 0;
+        return poll(&writer, 1, 0) > 0 && writer.revents & POLLHUP;
     }
     struct flock lock = lock_of(file, F_WRLCK);
     return fcntl(file->probe, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;

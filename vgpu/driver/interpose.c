@@ -30,12 +30,14 @@ _Static_assert(sizeof(long) == 8, "the 64-bit variants are taken to be the plain
         __attribute__((alias(#function), visibility("default")))
 
 /* NEXT(name) is the definition that ours hides. */
-#define HIDDEN_FUNCTIONS(X)                                                             \
-    X(openat)                                                                           \
-    X(fopen)                                                                            \
-    X(opendir)                                                                          \
-    X(scandir) X(glob) X(chdir) X(fstatat) X(fstat) X(statx) X(faccessat) X(readlinkat) \
-        X(realpath) X(getxattr) X(lgetxattr) X(close) X(ioctl) X(mmap)
+#define HIDDEN_FUNCTIONS(X)                                                                  \
+    X(openat)                                                                                \
+    X(fopen)                                                                                 \
+    X(opendir)                                                                               \
+    X(scandir)                                                                               \
+    X(glob)                                                                                  \
+    X(chdir) X(fstatat) X(fstat) X(statx) X(faccessat) X(readlinkat) X(realpath) X(getxattr) \
+        X(lgetxattr) X(close) X(ioctl) X(mmap)
 #define DECLARE(name) static void *_Atomic next_##name;
 HIDDEN_FUNCTIONS(DECLARE)
 #define NEXT(name) ((__typeof__(name) *)resolve(&next_##name, #name))

@@ -51,14 +51,14 @@ static int bind_or_esrch(kfd_process *process, uint32_t gpu_id)
     return error == -ENODEV ? -ESRCH : error;
 }
 
-int kfd_register_page(const kfd_device *device, uint64_t size, buffer **slot)
+buffer *kfd_register_page(const kfd_device *device, uint64_t size, buffer **slot)
 {
     buffer_traits traits = {.gpu = device->gpu,
                             .place = BUFFER_REGISTERS,
                             .size = size,
                             .flags = UAPI_GEM_CREATE_UNCACHED,
                             .host_visible = true};
-    return *slot ? 0 : buffer_create_uncharged(&traits, slot);
+    return *slot || buffer_create_uncharged(&traits, slot) == 0 ? *slot : NULL;
 }
 
 void kfd_gpu_was_reset(uint32_t gpu)

@@ -37,8 +37,8 @@ int kfd_check_mmap(kfd_process *process, const buffer *mapped, uint64_t size);
 kfd_device *kfd_find_device(kfd_process *process, uint32_t gpu_id);
 /* kfd_bind_process_to_device: also -ENODEV before ACQUIRE_VM. */
 int kfd_bind_device(kfd_process *process, uint32_t gpu_id, kfd_device **out);
-/* Creates the page of registers at `*slot` on first use. */
-int kfd_register_page(const kfd_device *device, uint64_t size, buffer **slot);
+/* Creates the page of registers at `*slot` on first use; NULL without memory. */
+buffer *kfd_register_page(const kfd_device *device, uint64_t size, buffer **slot);
 kfd_allocation *kfd_find_allocation(kfd_process *process, uint64_t handle);
 void kfd_evict(kfd_device *device);
 void kfd_gpu_was_reset(uint32_t gpu);

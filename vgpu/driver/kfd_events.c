@@ -93,21 +93,21 @@ void kfd_signal_reset(kfd_process *process, uint32_t gpu)
 /* kfd_kmap_event_page, or with no handle, allocate_signal_page. */
 static int set_event_page(kfd_process *process, uint64_t handle)
 {
-    if (process->event_page)
-        return -EINVAL;
+    buffer *page;
     if (handle) {
         const kfd_allocation *given = kfd_find_allocation(process, handle);
-        if (!given || given->buffer->traits.place == BUFFER_USER ||
+        if (process->event_page || !given || given->buffer->traits.place == BUFFER_USER ||
             given->buffer->traits.size < PAGE_BYTES)
             return -EINVAL;
-        process->event_page = buffer_retain(given->buffer);
-        buffer_expose(process->event_page);
-    } else if (kfd_register_page(&process->devices[0], PAGE_BYTES, &process->event_page)) {
+        page = process->event_page = buffer_retain(given->buffer);
+        buffer_expose(page);
+    } else if (!(page =
+                     kfd_register_page(&process->devices[0], PAGE_BYTES, &process->event_page))) {
         return -ENOMEM;
     }
     process->event_page_handle = handle;
     process->event_slots = handle ? KFD_SIGNAL_EVENTS : SLOTS_UNTIL_MAPPED;
-    memset(process->event_page->block.host, 0xff, PAGE_BYTES);
+    memset(page->block.host, 0xff, PAGE_BYTES);
     return 0;
 }
 

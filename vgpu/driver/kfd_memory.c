@@ -76,9 +76,8 @@ static int share_registers(kfd_device *device, uint32_t flags, uint64_t size, bu
     if (!(flags & (FLAG(DOORBELL) | FLAG(MMIO_REMAP))) ||
         size != (doorbells ? KFD_DOORBELL_BYTES : GPU_PAGE))
         return -EINVAL;
-    int error = kfd_register_page(device, size, page);
-    *out = buffer_retain(*page);
-    return error;
+    *out = buffer_retain(kfd_register_page(device, size, page));
+    return *out ? 0 : -ENOMEM;
 }
 
 int kfd_alloc_memory(kfd_process *process, struct kfd_ioctl_alloc_memory_of_gpu_args *args)

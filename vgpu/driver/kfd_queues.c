@@ -196,7 +196,7 @@ static int start(kfd_queue *queue, const struct kfd_ioctl_create_queue_args *in)
 {
     static const vgpu_queue_events events = {on_interrupt, on_fence, on_page_fault, on_hang};
     kfd_device *device = queue->device;
-    if (kfd_register_page(device, KFD_DOORBELL_BYTES, &device->doorbells) ||
+    if (!kfd_register_page(device, KFD_DOORBELL_BYTES, &device->doorbells) ||
         (queue->doorbell = table_add(&device->doorbell_slots, queue, 0)) < 0)
         return -ENOMEM;
     if (device->evicted)
@@ -252,12 +252,12 @@ int kfd_create_queue(kfd_process *process, union uapi_kfd_create_queue *args)
     if (!result && queue->engine == VGPU_SDMA)
         result = assign_sdma_engine(queue, args);
     result = result ? result : start(queue, in);
-    result = result ? result : table_add(&process->queues, queue, 0);
-    if (result < 0) {
+    int id = result ? -1 : table_add(&process->queues, queue, 0);
+    if (id < 0) {
         destroy(queue);
-        return result;
+        return result ? result : -ENOMEM;
     }
-    in->queue_id = (uint32_t)result;
+    in->queue_id = (uint32_t)id;
     in->doorbell_offset =
         buffer_mmap_offset(device->doorbells) + (uint64_t)queue->doorbell * sizeof(uint64_t);
     return 0;

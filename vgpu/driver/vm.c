@@ -148,8 +148,8 @@ vm *vm_create(uint32_t gpu)
 void vm_close(vm *space)
 {
     vm_jobs_finished(space, space->last_job);
-    while (space->tree)
-        vm_unmap(*(mapping **)space->tree);
+    for (mapping *left; (left = find_overlap(space, 0, VM_BYTES));)
+        vm_unmap(left);
     space->next_closed = driver.closed_vms;
     driver.closed_vms = space;
 }

@@ -1,6 +1,7 @@
 #include "tests/vgpu/driver/rig.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <jansson.h>
 #include <limits.h>
 #include <signal.h>
@@ -90,6 +91,14 @@ int run_scenarios(int argc, char **argv, const scenario *scenarios, size_t count
                                        .test_func = run_under_sim,
                                        .initial_state = (void *)&scenarios[i]};
     return _cmocka_run_group_tests(basename(self), tests, count, NULL, NULL) != 0;
+}
+
+int open_or_fail(const char *path, int flags)
+{
+    int fd = open(path, flags);
+    if (fd < 0)
+        fail_msg("cannot open %s: %s", path, strerror(errno));
+    return fd;
 }
 
 int call(int fd, unsigned long request, void *args)

@@ -27,6 +27,8 @@ int run_scenarios(int argc, char **argv, const scenario *scenarios, size_t count
 __attribute__((format(printf, 1, 2))) int shell(const char *format, ...);
 extern char shell_output[1 << 16];
 
+/* Ends the test unless it opens. */
+int open_or_fail(const char *path, int flags);
 /* 0 or the errno. */
 int call(int fd, unsigned long request, void *args);
 #define assert_call(error, fd, request, ...) assert_int_equal(call(fd, request, __VA_ARGS__), error)

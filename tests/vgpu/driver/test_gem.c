@@ -56,8 +56,10 @@ static void nodes_look_like_devices(void **state)
     (void)state;
     struct stat by_path, by_descriptor;
     struct statx extended;
-    int directory = open("/dev//./dri", O_RDONLY | O_DIRECTORY);
-    int fd = dup(openat(directory, "renderD129", O_RDWR));
+    int directory = open_or_fail("/dev//./dri", O_RDONLY | O_DIRECTORY);
+    int fd = openat(directory, "renderD129", O_RDWR);
+    if (fd < 0)
+        abort();
     assert_int_equal(stat("/dev/dri/renderD129", &by_path) | fstat(fd, &by_descriptor), 0);
     assert_int_equal(statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &extended), 0);
     assert_true(S_ISCHR(by_path.st_mode) && S_ISCHR(by_descriptor.st_mode));
@@ -170,7 +172,7 @@ static void closing_gives_everything_back(void **state)
     (void)state;
     const gpu *watcher = open_gpu(0);
     size_t descriptors = count_entries("/proc/self/fd");
-    gpu other = {.fd = open("/dev/dri/renderD128", O_RDWR)};
+    gpu other = {.fd = open_or_fail("/dev/dri/renderD128", O_RDWR)};
     int copy = dup(other.fd);
     uint32_t handle;
     assert_int_equal(create(&other, KRM_MIB(1), VRAM, 0, &handle), 0);

@@ -53,7 +53,7 @@ static node open_unbound(int index)
     char path[32];
     snprintf(path, sizeof path, "/dev/dri/renderD%lld",
              property(index, "properties", "drm_render_minor"));
-    return (node){open("/dev/kfd", O_RDWR), open(path, O_RDWR), index,
+    return (node){open_or_fail("/dev/kfd", O_RDWR), open_or_fail(path, O_RDWR), index,
                   (uint32_t)property(index, "gpu_id", "")};
 }
 
@@ -73,13 +73,13 @@ static node open_node(int index)
 static int allocate(const node *on, uint64_t size, uint32_t flags, memory *out)
 {
     int protection = flags & FLAG(USERPTR) ? PROT_READ | PROT_WRITE : PROT_NONE;
-    void *address =
-        mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *address = mmap(NULL, size ? size : PAGE, protection,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     struct kfd_ioctl_alloc_memory_of_gpu_args args = {(uintptr_t)address, size,   0,
                                                       (uintptr_t)address, on->id, flags};
     int error = call(on->kfd, AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &args);
     *out = (memory){args.handle, args.va_addr, address};
-    if (!error && !(flags & FLAG(USERPTR)))
+    if (!error && size && !(flags & FLAG(USERPTR)))
         assert_ptr_equal(mmap(address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
                               on->render, (off_t)args.mmap_offset),
                          address);

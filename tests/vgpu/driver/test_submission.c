@@ -291,6 +291,7 @@ static void a_reset_cancels_jobs_and_loses_vram(void **state)
 
 typedef struct user_queue {
     bo ring, read_pointer, write_pointer, eop, doorbell;
+    _Atomic uint64_t *bell;
     uint64_t descriptor;
     uint32_t id, *end;
 } user_queue;
@@ -302,6 +303,7 @@ static union uapi_userq describe_queue(gpu *on, user_queue *queue)
     queue->write_pointer = make_page(on);
     queue->eop = make_page(on);
     queue->doorbell = make_bo(on, PAGE, UAPI_GEM_DOMAIN_DOORBELL, 0);
+    queue->bell = (_Atomic uint64_t *)queue->doorbell.words + 4;
     queue->descriptor = queue->eop.va;
     queue->end = queue->ring.words;
     return (union uapi_userq){.in = {UAPI_USERQ_CREATE, 0, AMDGPU_HW_IP_COMPUTE,
@@ -324,7 +326,7 @@ static uint32_t ring_and_signal(const gpu *on, user_queue *queue)
     *queue->end++ = 0;
     uint64_t position = (uint64_t)(queue->end - queue->ring.words);
     atomic_store((_Atomic uint64_t *)queue->write_pointer.words, position);
-    atomic_store((_Atomic uint64_t *)queue->doorbell.words + 4, position);
+    atomic_store(queue->bell, position);
     uint32_t syncobj = make_syncobj(on);
     struct uapi_userq_signal args = {
         .queue_id = queue->id, .syncobj_handles = (uintptr_t)&syncobj, .num_syncobj_handles = 1};
