@@ -13,8 +13,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from tinygrad_workloads import WORKLOADS
+
+Json = dict[str, Any]
 
 CHIPS = ["gfx1100", "gfx1201", "gfx942"]
 CONTROLS = {"barriers": "race", "invalidates": "stale-vector"}
@@ -34,13 +37,13 @@ def environment(cache: Path) -> dict[str, str]:
     }
 
 
-def simulate(krm: Path, chip: str, scratch: Path, *arguments: str) -> tuple[int, dict, dict]:
+def simulate(krm: Path, chip: str, scratch: Path, *arguments: str) -> tuple[int, Json, Json]:
     """Returns the exit status, the workloads' results and the report."""
     paths = scratch / "results.json", scratch / "report.json"
     for path in paths:
         path.write_text("{}")
     workloads = Path(__file__).with_name("tinygrad_workloads.py")
-    command = [krm, "sim", "--chip", chip, "--gpus", "2", "--report", paths[1], "--"]
+    command = [str(krm), "sim", "--chip", chip, "--gpus", "2", "--report", str(paths[1]), "--"]
     status = subprocess.run(
         [*command, sys.executable, "-B", workloads, paths[0], *arguments],
         env=environment(scratch),
@@ -51,7 +54,7 @@ def simulate(krm: Path, chip: str, scratch: Path, *arguments: str) -> tuple[int,
     return status, json.loads(paths[0].read_text()), json.loads(paths[1].read_text())
 
 
-def kinds_in(report: dict) -> list[str]:
+def kinds_in(report: Json) -> list[str]:
     return sorted({violation["kind"] for violation in report.get("violations", [])})
 
 

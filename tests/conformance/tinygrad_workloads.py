@@ -8,9 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
-from tinygrad import Device, Tensor, TinyJit, dtypes, nn
+from tinygrad.device import Device
+from tinygrad.dtype import dtypes
+from tinygrad.engine.jit import TinyJit
 from tinygrad.helpers import Context
+from tinygrad.nn.optim import SGD
 from tinygrad.runtime import ops_amd
+from tinygrad.tensor import Tensor
 
 RANDOM = np.random.default_rng(2024)
 
@@ -21,7 +25,7 @@ def normal(*shape: int) -> np.ndarray:
 
 def softmax(scores: np.ndarray) -> np.ndarray:
     weights = np.exp(scores - scores.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
+    return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
 def matmul() -> None:
@@ -57,7 +61,7 @@ def training() -> None:
     rate, batch, classes = 0.1, 32, 10
     start = [normal(24, 64) / 5, normal(64, classes) / 8]
     first, second = (Tensor(weights.copy()).realize() for weights in start)
-    optimiser = nn.optim.SGD([first, second], lr=rate)
+    optimiser = SGD([first, second], lr=rate)
 
     @TinyJit
     def step(inputs: Tensor, labels: Tensor) -> Tensor:
@@ -69,7 +73,7 @@ def training() -> None:
     w1, w2 = (weights.astype(np.float64) for weights in start)
     for _ in range(5):
         x, y = normal(batch, 24), RANDOM.integers(classes, size=batch, dtype=np.int32)
-        with Context(TRAINING=1):
+        with Context(TRAINING=1):  # type: ignore[no-untyped-call]
             loss = step(Tensor(x).realize(), Tensor(y).realize()).item()
         hidden = np.maximum(x @ w1, 0)
         chances = softmax(hidden @ w2)
@@ -104,13 +108,13 @@ def sabotage(deleted: str) -> None:
     barrier_bit, acquire_scope = 1 << 8, 3 << 9
     event_write, acquire_mem = 0x46, 0x58
     ops_amd.AQL_HDR &= ~(barrier_bit if deleted == "barriers" else acquire_scope)
-    send = ops_amd.AMDComputeQueue.pkt3
+    send: Callable[..., None] = ops_amd.AMDComputeQueue.pkt3
 
     def send_others(queue: ops_amd.AMDComputeQueue, opcode: int, *body: object) -> None:
         if opcode != (event_write if deleted == "barriers" else acquire_mem):
             send(queue, opcode, *body)
 
-    ops_amd.AMDComputeQueue.pkt3 = send_others
+    ops_amd.AMDComputeQueue.pkt3 = send_others  # type: ignore[method-assign, assignment]
 
 
 def main() -> None:
@@ -118,9 +122,9 @@ def main() -> None:
         sabotage(sys.argv[2])
         training()
         return
-    interface = type(Device[Device.DEFAULT].iface).__name__
-    if interface != "KFDIface":
-        sys.exit(f"tinygrad chose {interface}, not its KFD backend")
+    device = Device[Device.DEFAULT]
+    if not isinstance(device, ops_amd.AMDDevice) or type(device.iface) is not ops_amd.KFDIface:
+        sys.exit("tinygrad is not on its KFD backend")
     results: dict[str, str | None] = {}
     for name, workload in WORKLOADS.items():
         try:
