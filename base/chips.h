@@ -9,24 +9,38 @@
 typedef struct krm_chip {
     const char *name;
     uint32_t gc_version;                  /* of the graphics core, as the kernel reports it */
-    uint8_t elf_machine, generic_machine; /* the low byte of a code object's e_flags */
+    uint8_t elf_machine, generic_machine; /* the low byte of a code object's e_flags; 0 for none */
+    bool sramecc;                         /* always on, so code must not be built without it */
 
-    uint32_t lds_bytes, lds_granule;
+    uint32_t simds_per_cu, waves_per_simd, vgpr_bytes_per_cu;
+    uint32_t lds_bytes;   /* of a CU, and the most for one block */
+    uint32_t lds_granule; /* of RSRC2's field */
     uint32_t rsrc3_register;
-    uint32_t scratch_granule, max_scratch_granules; /* of one wave's scratch */
-    uint32_t scratch_waves_per_cu;
-    uint32_t max_dma_bytes; /* in one DMA_DATA packet */
+    bool preloads_arguments;
 
-    uint32_t acquire_data; /* ACQUIRE_MEM's cache actions between kernels */
-    uint32_t acquire_code; /* and what new code adds */
-    uint32_t release_host; /* RELEASE_MEM's event and cache actions before the host reads */
+    uint32_t scratch_granule, max_scratch_granules; /* of one wave's scratch */
+    bool scratch_waves_per_engine;                  /* TMPRING_SIZE counts them so, or by die */
+    bool architected_scratch;                       /* its base is a register, not user SGPRs */
+    uint32_t scratch_word1, scratch_word3;          /* constant bits of its buffer descriptor */
+
+    bool has_gcr;            /* ACQUIRE_MEM takes cache actions in the gfx10 form */
+    uint32_t acquire_data;   /* those between kernels */
+    uint32_t acquire_system; /* the same, with L2 written back and invalidated */
+    uint32_t acquire_code;   /* what new code adds */
+    uint32_t release_host;   /* RELEASE_MEM's event and cache actions before anyone else reads */
+    bool dma_bypasses_l2;
+    uint32_t max_dma_bytes, max_sdma_bytes; /* in one packet */
+    uint32_t sdma_fence_bits;
 
     bool kfd_needs_priv; /* KFD runs this chip with traps off, and waves must be privileged */
-    uint32_t wave_save_bytes_per_cu;
+    uint32_t saved_waves_per_cu, saved_stack_per_wave, max_saved_stack;
 } krm_chip;
 
 /* NULL for a chip that Kermes does not drive. */
 const krm_chip *krm_chip_find(uint32_t gc_version);
 
-/* Their names, for messages. */
-#define KRM_CHIP_NAMES "gfx1100"
+/* The LLVM name of such a chip, where it is known; otherwise NULL. */
+const char *krm_other_chip_name(uint32_t gc_version);
+
+/* For messages. */
+#define KRM_CHIP_NAMES "gfx103x, gfx110x, gfx115x, gfx120x, gfx90a, gfx942 and gfx950"

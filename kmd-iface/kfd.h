@@ -4,7 +4,7 @@
 #include "kmd-iface/path.h"
 
 typedef struct kfd_node {
-    uint32_t gpu_id;
+    uint32_t gpu_id, dies;
     uint32_t control_stack_bytes, wave_save_bytes; /* what CREATE_QUEUE must be told */
     uint64_t wave_save_buffer_bytes;               /* and what it must be given */
 } kfd_node;

@@ -77,7 +77,7 @@ static uint32_t *emit_barrier(krm_queue *queue, uint32_t *p, const krm_program *
         queue->code_epoch = program->code_epoch;
         queue->program = NULL; /* a new program may have the address of a freed one */
     }
-    return krm_pm4_acquire(krm_pm4_wait_for_dispatches(p), cache_actions);
+    return krm_pm4_acquire(krm_pm4_wait_for_dispatches(p), chip, cache_actions);
 }
 
 static uint32_t *emit_program(krm_queue *queue, uint32_t *p, const krm_program *program,

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/chips.h"
 #include "base/pm4.h"
 
 #define KRM_PM4_RELEASE_DWORDS 8
@@ -42,15 +43,16 @@ static inline uint32_t *krm_pm4_wait_for_dispatches(uint32_t *p)
 }
 
 /* Acts on caches over all addresses. It waits for no dispatch (Mesa ac_emit_cp_acquire_mem). */
-static inline uint32_t *krm_pm4_acquire(uint32_t *p, uint32_t cache_actions)
+static inline uint32_t *krm_pm4_acquire(uint32_t *p, const krm_chip *chip, uint32_t cache_actions)
 {
-    *p++ = PM4_HEADER(PM4_ACQUIRE_MEM, 7);
-    *p++ = 0;
+    bool gcr = chip->has_gcr;
+    *p++ = PM4_HEADER(PM4_ACQUIRE_MEM, 6 + gcr);
+    *p++ = gcr ? 0 : cache_actions;
     p = krm_pm4_u64(p, 0xFFFFFFFFFF); /* size */
     p = krm_pm4_u64(p, 0);            /* base */
     *p++ = 10;                        /* poll interval */
-    *p++ = cache_actions;
-    return p;
+    *p = cache_actions;
+    return p + gcr;
 }
 
 /* Writes `value` once all earlier work has finished. Later packets do not wait for it. */

@@ -17,8 +17,7 @@ uint64_t krm_scratch_wave_bytes(const krm_chip *chip, const krm_program *program
 
 krm_scratch_layout krm_scratch_plan(const krm_gpu *gpu, uint64_t wave_bytes)
 {
-    uint64_t waves = KRM_MIN((uint64_t)gpu->info.compute_units * gpu->chip->scratch_waves_per_cu,
-                             SCRATCH_BUDGET / wave_bytes);
+    uint64_t waves = KRM_MIN((uint64_t)gpu->info.compute_units * 32, SCRATCH_BUDGET / wave_bytes);
     uint64_t per_engine = KRM_MAX(waves / gpu->shader_engines, MIN_WAVES_PER_ENGINE);
     return (krm_scratch_layout){
         .wave_bytes = wave_bytes,

@@ -33,7 +33,6 @@ def test_info_gives_the_path_and_why(krm, sim, env, path, reason):
         (["--no-user-queues"], {"KRM_PATH": "userq"}, "amdgpu.user_queue=1"),
         (["--no-kfd"], {"KRM_PATH": "kfd"}, "/dev/kfd"),
         ([], {"KRM_PATH": "pci"}, "use userq or kfd"),
-        (["--chip", "gfx1030"], {}, "Kermes drives gfx1100"),
     ],
 )
 def test_info_says_why_a_gpu_is_unusable(krm, sim, env, cause):
