@@ -62,7 +62,8 @@ static void expand_sparse(const wave *w, const matrix_op *op, unsigned count, it
         uint32_t index = *wave_lane(w, op->index, lane) >> op->index_shift;
         float dense[MOST_ITEMS] = {0};
         for (unsigned item = 0; item < count / 2; item++)
-            dense[item / 2 * 4 + (index >> 2 * item & 3)] += a->at[item * ITEM_LANES + lane];
+            // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): unpack filled these
+dense[item / 2 * 4 + (index >> 2 * item & 3)] += a->at[item * ITEM_LANES + lane];
         for (unsigned item = 0; item < count; item++)
             a->at[item * ITEM_LANES + lane] = dense[item];
     }

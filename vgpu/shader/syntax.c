@@ -158,7 +158,7 @@ bool syntax_parse(char *text, statement *out)
         }
         /* A register that does not exist would otherwise pass for a modifier. */
         if (out->modifier_count == MOST_MODIFIERS || *word == ';' || strstr(word, "src_") ||
-            (strchr(word, '[') && !strstr(word, ":[")))
+            (*word != '[' && strchr(word, '[') && !strstr(word, ":[")))
             return false;
         char *value = word + strcspn(word, ":(");
         if (*value)

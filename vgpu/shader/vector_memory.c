@@ -323,7 +323,8 @@ static void deposit_in_lds(wave *w, const instruction *in, unsigned half, uint32
         access.address[i] = (w->s[M0] & 0x3FFFF) + (uint32_t)op->offset[0] +
                             (half * LANES + i) * staging_stride(op->bytes);
         if (op->sign_extend)
-            data->words[i] = (uint32_t)sign_extend(data->words[i], 8u * op->bytes);
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a load filled every lane
+data->words[i] = (uint32_t)sign_extend(data->words[i], 8u * op->bytes);
     }
     lds_transfer(w, in, half, &access, data);
 }

@@ -33,11 +33,16 @@ shader_rig = declare_dependency(
 )
 
 foreach name : ['checks', 'formats', 'kernels', 'mutations']
-  test('shader ' + name,
-    executable('test_' + name, 'test_' + name + '.c', dependencies: [shader_rig, cmocka]),
-    suite: 'shader',
-    timeout: 120,
-  )
+  program = executable('test_' + name, 'test_' + name + '.c', dependencies: [shader_rig, cmocka])
+  test('shader ' + name, program, suite: 'shader', timeout: 120)
+  # The versions of the interpreter that older CPUs get.
+  foreach host : name in ['formats', 'kernels'] ? ['avx2', 'baseline'] : []
+    test('shader @0@ on @1@'.format(name, host), program,
+      env: {'KRM_SIM_HOST': host},
+      suite: 'shader',
+      timeout: 120,
+    )
+  endforeach
 endforeach
 
 shader_targets = []

@@ -188,6 +188,7 @@ def check(arguments: argparse.Namespace, seed: int, directory: Path) -> bool:
         code = directory / f"{variant}.co"
         flags = ["--target=amdgcn-amd-amdhsa", f"-mcpu={chip}", "-nogpulib", f"-O{arguments.level}"]
         flags += ["-mwavefrontsize64"] * (lanes == "64")
+        flags += ["-Xclang", "-target-feature", "-Xclang", "-real-true16"] * arguments.no_true16
         if subprocess.run([*common, code, *flags], check=False).returncode:
             print(f"seed {seed}: clang failed for {variant}")
             same = False
@@ -206,6 +207,7 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--kernels", type=int, default=3, help="for each seed")
     parser.add_argument("--level", default="3", help="of optimisation")
+    parser.add_argument("--no-true16", action="store_true", help="avoid gfx11's register halves")
     parser.add_argument("--keep", type=Path, help="a directory for the last seed's files")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
