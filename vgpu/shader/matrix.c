@@ -63,7 +63,7 @@ static void expand_sparse(const wave *w, const matrix_op *op, unsigned count, it
         float dense[MOST_ITEMS] = {0};
         for (unsigned item = 0; item < count / 2; item++)
             // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): unpack filled these
-dense[item / 2 * 4 + (index >> 2 * item & 3)] += a->at[item * ITEM_LANES + lane];
+            dense[item / 2 * 4 + (index >> 2 * item & 3)] += a->at[item * ITEM_LANES + lane];
         for (unsigned item = 0; item < count; item++)
             a->at[item * ITEM_LANES + lane] = dense[item];
     }

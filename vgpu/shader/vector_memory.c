@@ -324,7 +324,7 @@ static void deposit_in_lds(wave *w, const instruction *in, unsigned half, uint32
                             (half * LANES + i) * staging_stride(op->bytes);
         if (op->sign_extend)
             // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a load filled every lane
-data->words[i] = (uint32_t)sign_extend(data->words[i], 8u * op->bytes);
+            data->words[i] = (uint32_t)sign_extend(data->words[i], 8u * op->bytes);
     }
     lds_transfer(w, in, half, &access, data);
 }

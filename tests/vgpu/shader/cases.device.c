@@ -172,9 +172,10 @@ CASE(buffer_range)
     enum { RAW = 0x31014000 };
 #endif
     __amdgpu_buffer_rsrc_t buffer = __builtin_amdgcn_make_buffer_rsrc(data, 0, n, RAW);
-    ((quad *)&data[1024])[THREAD] = __builtin_amdgcn_raw_buffer_load_b128(buffer, 4 * THREAD, 0, 0);
+    ((quad *)&data[1024])[THREAD] =
+        __builtin_amdgcn_raw_buffer_load_b128(buffer, 4 * (int)THREAD, 0, 0);
     krm_barrier();
-    __builtin_amdgcn_raw_buffer_store_b128((quad)~0u, buffer, 4 * THREAD, 0, 0);
+    __builtin_amdgcn_raw_buffer_store_b128((quad)~0u, buffer, 4 * (int)THREAD, 0, 0);
 }
 
 CASE(cross_lane)
@@ -187,7 +188,7 @@ CASE(cross_lane)
     out[2 * 128] = __builtin_amdgcn_ds_bpermute((value ^ 21) * 4, value);
     out[3 * 128] = __builtin_amdgcn_ds_permute((value / 32 * 32 + (value + 1) % 32) * 4, value);
     out[4 * 128] = __builtin_amdgcn_ds_swizzle(value, 0x1F | 9 << 10);
-    out[5 * 128] = __builtin_amdgcn_readlane(value, n);
+    out[5 * 128] = __builtin_amdgcn_readlane(value, (int)n);
     out[6 * 128] = __builtin_amdgcn_wave_reduce_add_u32(THREAD, 0);
 #ifdef __GFX9__
     out[7 * 128] = THREAD ^ 31;

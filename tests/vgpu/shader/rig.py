@@ -21,7 +21,7 @@ class Rig:
         ]
 
     def buffer(self, data: bytes) -> int:
-        address = self.c.rig_buffer(len(data))
+        address: int = self.c.rig_buffer(len(data))
         ctypes.memmove(address, data, len(data))
         return address
 

@@ -40,7 +40,8 @@ static void a_kernel_copied_without_its_headers_is_still_named(void **state)
 {
     (void)state;
     launch l = prepare_case(variants, "strided_copy", 1, 17);
-    l.dispatch.entry = (uintptr_t)memcpy(rig_allocate(l.kernel.code_bytes, VGPU_EXECUTE), l.kernel.code, l.kernel.code_bytes);
+    l.dispatch.entry = (uintptr_t)memcpy(rig_allocate(l.kernel.code_bytes, VGPU_EXECUTE),
+                                         l.kernel.code, l.kernel.code_bytes);
     const rig_violation *fault = expect(variants, rig_run(&l.dispatch), "page-fault");
     assert_string_equal(fault->kernel, "strided_copy");
     assert_true(ends_with(fault->source, "cases.device.c:1000"));
@@ -270,7 +271,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fault_names_kernel_instruction_address_and_line),
         cmocka_unit_test(a_kernel_copied_without_its_headers_is_still_named),
-cmocka_unit_test(rights_are_enforced),
+        cmocka_unit_test(rights_are_enforced),
         cmocka_unit_test(lds_races_are_found_whichever_wave_runs_first),
         cmocka_unit_test(harmless_sharing_is_not_a_race),
         cmocka_unit_test(a_store_in_flight_at_a_barrier_is_reported),

@@ -42,7 +42,9 @@ def main() -> int:
 
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(arguments.tinygrad))
-    sys.modules["test.mockgpu.amd.emu"] = types.SimpleNamespace(run_asm=run_asm)
+    emulator = types.ModuleType("test.mockgpu.amd.emu")
+    vars(emulator).update(run_asm=run_asm)
+    sys.modules[emulator.__name__] = emulator
     tests = unittest.defaultTestLoader.discover(
         str(arguments.tinygrad / "test/amd/hw"), top_level_dir=str(arguments.tinygrad)
     )

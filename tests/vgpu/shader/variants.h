@@ -18,9 +18,11 @@ static const variant variants[] = {
     {"gfx90a", 64},  {"gfx942", 64},  {"gfx950", 64},
 };
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared
 #define EACH_VARIANT(v) \
     for (const variant *v = variants; (v) < variants + KRM_COUNT(variants); (v)++)
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Starts afresh with the code object of `source`.device.c. */
 static inline rig_module *load_variant(const variant *v, const char *source)
