@@ -4,7 +4,10 @@
 #include <string.h>
 
 #include "base/registers.h"
+#include "base/util.h"
 #include "loader/internal.h"
+
+#define MAX_USER_SGPRS 16
 
 static int by_name(const void *a, const void *b)
 {
@@ -22,20 +25,36 @@ krm_program *krm_code_find(const krm_code *code, const char *name)
     return bsearch(&key, code->programs, code->program_count, sizeof key, by_name);
 }
 
+static krm_status check_user_sgprs(const krm_program *program, const krm_chip *chip)
+{
+    const amdhsa_descriptor *descriptor = &program->descriptor;
+    uint32_t properties = descriptor->properties;
+    if ((chip->architected_scratch &&
+         properties & (AMDHSA_SCRATCH_DESCRIPTOR | AMDHSA_FLAT_SCRATCH_BASE)) ||
+        (!chip->preloads_arguments && descriptor->preload))
+        return krm_damaged("kernel \"%.200s\" asks for user SGPRs that %s does not have",
+                           program->name, chip->name);
+
+    uint32_t preloaded = descriptor->preload & 0x7F, first_preloaded = descriptor->preload >> 7;
+    if (preloaded && first_preloaded + preloaded > krm_div_up(program->argument_bytes, 4))
+        return krm_damaged("kernel \"%.200s\" preloads more than its arguments", program->name);
+
+    const uint32_t pairs = AMDHSA_DISPATCH_POINTER | AMDHSA_QUEUE_POINTER | AMDHSA_KERNARG_POINTER |
+                           AMDHSA_DISPATCH_ID | AMDHSA_FLAT_SCRATCH_BASE;
+    uint32_t needed = 4 * !!(properties & AMDHSA_SCRATCH_DESCRIPTOR) +
+                      2 * (uint32_t)__builtin_popcount(properties & pairs) +
+                      !!(properties & AMDHSA_PRIVATE_SIZE) + preloaded;
+    uint32_t declared = RSRC2_USER_SGPRS(descriptor->rsrc2);
+    if (declared < needed || declared > MAX_USER_SGPRS)
+        return krm_damaged("kernel \"%.200s\" declares %u user SGPRs, fills %u and may have %u",
+                           program->name, declared, needed, MAX_USER_SGPRS);
+    return KRM_OK;
+}
+
 static krm_status check_descriptor(const krm_program *program, const krm_chip *chip)
 {
     const amdhsa_descriptor *descriptor = &program->descriptor;
-    const uint32_t pointers = AMDHSA_DISPATCH_POINTER | AMDHSA_QUEUE_POINTER |
-                              AMDHSA_KERNARG_POINTER | AMDHSA_DISPATCH_ID;
-    uint32_t sgprs = 2 * (uint32_t)__builtin_popcount(descriptor->properties & pointers) +
-                     !!(descriptor->properties & AMDHSA_PRIVATE_SIZE);
-    if (sgprs > RSRC2_USER_SGPRS(descriptor->rsrc2))
-        return krm_damaged("kernel \"%.200s\" has too few user SGPRs", program->name);
-    /* Scratch is architected here, and arguments are never preloaded. */
-    if (descriptor->properties & (AMDHSA_SCRATCH_DESCRIPTOR | AMDHSA_FLAT_SCRATCH_BASE) ||
-        descriptor->preload)
-        return krm_damaged("kernel \"%.200s\" asks for user SGPRs that %s does not have",
-                           program->name, chip->name);
+    KRM_TRY(check_user_sgprs(program, chip));
     if (descriptor->lds_bytes > chip->lds_bytes)
         return krm_fail(KRM_ERR_BAD_CODE,
                         "kernel \"%.200s\" declares %u bytes of shared memory (LDS) and %s has %u; "

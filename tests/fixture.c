@@ -55,7 +55,8 @@ void *upload(const void *data, size_t size)
 const char *code_path(const char *variant)
 {
     static char path[4096];
-    snprintf(path, sizeof path, "%s/%s.co", TEST_CODE_DIRECTORY, variant);
+    snprintf(path, sizeof path, "%s/%s.%s.co", TEST_CODE_DIRECTORY, variant,
+             krm_device_get_info(device)->chip);
     return path;
 }
 

@@ -1,5 +1,6 @@
 #include <elf.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/util.h"
 #include "tests/fixture.h"
@@ -128,9 +129,15 @@ static void foreign_code_is_refused_by_cause(void **state)
 {
     (void)state;
     krm_module *module;
-    assert_refused(krm_module_open(device, code_path("gfx942"), &module), KRM_ERR_BAD_CODE,
+    char other[4096];
+    snprintf(other, sizeof other, "%s", code_path("v6"));
+    memcpy(strrchr(other, 'g'), "gfx942.co", sizeof "gfx942.co");
+    assert_refused(krm_module_open(device, other, &module), KRM_ERR_BAD_CODE,
                    "is for gfx942 and this GPU is gfx1100");
-    assert_refused(krm_module_open(device, code_path("v4"), &module), KRM_ERR_BAD_CODE,
+    static file old;
+    read_code("v5", &old);
+    old.bytes[EI_ABIVERSION]--;
+    assert_refused(krm_module_load(device, old.bytes, old.size, &module), KRM_ERR_BAD_CODE,
                    "version 4");
     assert_refused(krm_module_open(device, code_path("undefined"), &module), KRM_ERR_BAD_CODE,
                    "\"nowhere\"");
@@ -138,7 +145,7 @@ static void foreign_code_is_refused_by_cause(void **state)
                    "not an AMD GPU code object");
     assert_refused(krm_module_load(device, "int main;", 9, &module), KRM_ERR_BAD_CODE, "no ELF");
     assert_refused(krm_module_open(device, code_path("absent"), &module), KRM_ERR_NOT_FOUND,
-                   "absent.co");
+                   "absent.gfx");
     assert_refused(krm_module_open(device, "/", &module), KRM_ERR_INVALID, "not a regular file");
     assert_refused(krm_module_load(device, "", KRM_GIB(2), &module), KRM_ERR_BAD_CODE, "1 GiB");
     assert_null(module);

@@ -1,39 +1,61 @@
-builds = {
-  'v6': ['-mcpu=gfx1100', '-mcode-object-version=6'],
-  'v5': ['-mcpu=gfx1100', '-mcode-object-version=5'],
-  'v4': ['-mcpu=gfx1100', '-mcode-object-version=4'],
-  'unlinked': ['-mcpu=gfx1100', '-c'],
-  'generic': ['-mcpu=gfx11-generic'],
-  'wave64': ['-mcpu=gfx1100', '-mwavefrontsize64'],
-  'unoptimised': ['-mcpu=gfx1100', '-O0', '-g'],
-  'gfx942': ['-mcpu=gfx942'],
+# Each chip of the virtual GPU, and the generic target that covers it.
+test_chips = {
+  'gfx1030': 'gfx10-3-generic',
+  'gfx1100': 'gfx11-generic',
+  'gfx1103': 'gfx11-generic',
+  'gfx1151': 'gfx11-generic',
+  'gfx1201': 'gfx12-generic',
+  'gfx90a': '',
+  'gfx942': 'gfx9-4-generic',
+  'gfx950': 'gfx9-4-generic',
 }
-test_code = {}
-foreach name, flags : builds
-  test_code += {name: custom_target(name + '.co',
-    input: 'kernels.device.c',
-    output: name + '.co',
-    depfile: name + '.d',
-    command: device_compile + flags,
-  )}
-endforeach
-device_link = [clang, '--target=amdgcn-amd-amdhsa', '-mcpu=gfx1100', '@INPUT@', '-o', '@OUTPUT@']
-runtime_test_code = [
-  custom_target('sgprs.co', input: 'sgprs.s', output: 'sgprs.co', command: device_link),
-  custom_target('linked_pair.co',
-    input: ['sgprs.s', test_code['unlinked']],
-    output: 'linked_pair.co',
-    command: device_link,
-  ),
-  custom_target('undefined.co',
+
+# The fixture's code_path() finds these as VARIANT.CHIP.co.
+runtime_test_code = []
+foreach chip, generic : test_chips
+  cpu = '-mcpu=' + chip
+  builds = {
+    'unlinked': [cpu, '-c'],
+    'v5': [cpu, '-mcode-object-version=5'],
+    'unoptimised': [cpu, '-O0', '-g'],
+  }
+  if generic != ''
+    builds += {'generic': ['-mcpu=' + generic]}
+  endif
+  if chip.startswith('gfx9')
+    builds += {'preload': [cpu, '-mllvm', '-amdgpu-kernarg-preload-count=16']}
+  else
+    builds += {'wave64': [cpu, '-mwavefrontsize64']}
+  endif
+  compiled = {}
+  foreach name, flags : builds
+    compiled += {name: custom_target(
+      input: 'kernels.device.c',
+      output: f'@name@.@chip@.co',
+      depfile: f'@name@.@chip@.d',
+      command: device_compile + flags,
+    )}
+    runtime_test_code += compiled[name]
+  endforeach
+
+  links = {
+    'v6': [compiled['unlinked']],
+    'sgprs': ['sgprs.s'],
+    'linked_pair': ['sgprs.s', compiled['unlinked']],
+  }
+  foreach name, inputs : links
+    runtime_test_code += custom_target(
+      input: inputs,
+      output: f'@name@.@chip@.co',
+      command: [clang, '--target=amdgcn-amd-amdhsa', cpu, '@INPUT@', '-o', '@OUTPUT@'],
+    )
+  endforeach
+  runtime_test_code += custom_target(
     input: 'undefined.device.c',
-    output: 'undefined.co',
-    depfile: 'undefined.d',
-    command: device_compile + ['-mcpu=gfx1100', '-c'],
-  ),
-]
-foreach name, code : test_code
-  runtime_test_code += code
+    output: f'undefined.@chip@.co',
+    depfile: f'undefined.@chip@.d',
+    command: device_compile + [cpu, '-c'],
+  )
 endforeach
 
 fixture = declare_dependency(
