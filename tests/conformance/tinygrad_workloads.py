@@ -114,7 +114,7 @@ def sabotage(deleted: str) -> None:
         if opcode != (event_write if deleted == "barriers" else acquire_mem):
             send(queue, opcode, *body)
 
-    ops_amd.AMDComputeQueue.pkt3 = send_others  # type: ignore[method-assign, assignment]
+    ops_amd.AMDComputeQueue.pkt3 = send_others  # type: ignore[method-assign]
 
 
 def main() -> None:

@@ -217,6 +217,15 @@ bool pm4_run_jump(vgpu_queue *queue, const uint32_t *dwords)
     return indirect_buffer(queue, &packet) && run_buffer(queue, packet.target);
 }
 
+/* Fetching is not finishing: the read pointer passes these packets before they take effect
+ * (kfdtest KFDQMTest.QueueLatency). */
+static bool outlasts_fetch(const vgpu_queue *queue, uint32_t opcode)
+{
+    if (opcode == PM4_DISPATCH_DIRECT || opcode == PM4_DISPATCH_INDIRECT)
+        return !queue->config.null;
+    return opcode == PM4_RELEASE_MEM || opcode == PM4_PROTECTED_FENCE_SIGNAL;
+}
+
 void pm4_run_ring(vgpu_queue *queue)
 {
     const uint32_t *ring = (const uint32_t *)queue->ring.host;
@@ -239,10 +248,8 @@ void pm4_run_ring(vgpu_queue *queue)
         }
         queue->position = end;
 
-        /* Fetching is not finishing: the read pointer passes a packet that may take long. */
-        bool report = end - queue->published_position >= REPORT_EVERY_DWORDS ||
-                      (!queue->config.null &&
-                       (opcode == PM4_DISPATCH_DIRECT || opcode == PM4_DISPATCH_INDIRECT));
+        bool report =
+            end - queue->published_position >= REPORT_EVERY_DWORDS || outlasts_fetch(queue, opcode);
         if (report || at + 1 + packet.count > size) {
             for (uint32_t i = 0; i < packet.count; i++)
                 body[i] = ring[(at + 1 + i) & (size - 1)];

@@ -173,8 +173,10 @@ int rig_teardown(void **state)
 
 static void on_interrupt(void *context, uint32_t id)
 {
-    ((rig_queue *)context)->interrupt_id = id;
-    ((rig_queue *)context)->interrupts++;
+    rig_queue *queue = context;
+    queue->read_pointer_at_interrupt = rig_u32(queue->config.rptr_va);
+    queue->interrupt_id = id;
+    queue->interrupts++;
 }
 
 static void on_fence(void *context, uint64_t value)

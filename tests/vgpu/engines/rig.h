@@ -19,6 +19,7 @@ typedef struct rig_queue {
     uint64_t state;   /* the page that holds its pointers, laid out as amd_queue_t */
     uint64_t written; /* in dwords */
     uint64_t fence, fence_value;
+    _Atomic uint32_t read_pointer_at_interrupt;
     _Atomic uint64_t doorbell, interrupts, interrupt_id, kernel_fence, fault_va, hangs;
 } rig_queue;
 

@@ -102,6 +102,7 @@ static void release_writes_and_interrupts(void **state)
         rig_ring(queue);
         AWAIT(queue->interrupts);
         assert_int_equal(queue->interrupt_id, 77);
+        assert_int_equal(queue->read_pointer_at_interrupt, queue->written);
         assert_int_equal(rig_u64(out), 0x1FFFFFFFF);
         assert_int_equal(rig_u64(out + 8), 0x400000003);
         assert_in_range(rig_u64(out + 16), 1, rig_u64(out + 24));
