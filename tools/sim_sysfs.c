@@ -375,8 +375,7 @@ static void write_node(tree *out, uint32_t node)
                           chip->vram_bits, chip->memory_mhz);
         caches = write_caches(out, node, chip);
     } else {
-        uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-        write_memory_bank(out, node, HEAP_SYSTEM, bytes, 64, 3200);
+        write_memory_bank(out, node, HEAP_SYSTEM, machine_system_bytes(), 64, 3200);
     }
     link_counts links = write_links(out, node);
     enter(out, KFD_DEVICE "/topology/nodes/%u", node);

@@ -18,6 +18,7 @@ driver_process driver;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool locked_here __attribute__((tls_model("initial-exec")));
+static _Thread_local pid_t thread_id __attribute__((tls_model("initial-exec")));
 static bool changed;
 static uint32_t sleepers;
 static _Atomic uint32_t changes; /* a futex, since a condition variable would hide signals */
@@ -97,7 +98,9 @@ int driver_sleep(uint64_t deadline_ns)
 static int copy_checked(long call, void *ours, uint64_t theirs, size_t size)
 {
     struct iovec local = {ours, size}, remote = {(void *)(uintptr_t)theirs, size};
-    if (size && syscall(call, gettid(), &local, 1L, &remote, 1L, 0L) != (long)size)
+    if (!thread_id)
+        thread_id = gettid();
+    if (size && syscall(call, thread_id, &local, 1L, &remote, 1L, 0L) != (long)size)
         return -EFAULT;
     return 0;
 }
@@ -167,6 +170,7 @@ static void start_afresh_in_child(void)
         *parent = driver;
     driver = (driver_process){.parent = parent};
     sleepers = 0;
+    thread_id = 0;
     files_after_fork();
     interrupts_after_fork();
     driver_unlock();

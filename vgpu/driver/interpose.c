@@ -30,14 +30,17 @@ _Static_assert(sizeof(long) == 8, "the 64-bit variants are taken to be the plain
         __attribute__((alias(#function), visibility("default")))
 
 /* NEXT(name) is the definition that ours hides. */
-#define HIDDEN_FUNCTIONS(X)                                                                  \
-    X(openat)                                                                                \
-    X(fopen)                                                                                 \
-    X(opendir)                                                                               \
-    X(scandir)                                                                               \
-    X(glob)                                                                                  \
-    X(chdir) X(fstatat) X(fstat) X(statx) X(faccessat) X(readlinkat) X(realpath) X(getxattr) \
-        X(lgetxattr) X(close) X(ioctl) X(mmap)
+#define HIDDEN_FUNCTIONS(X) \
+    X(openat)               \
+    X(fopen)                \
+    X(opendir)              \
+    X(scandir)              \
+    X(glob)                 \
+    X(chdir)                \
+    X(fstatat)              \
+    X(fstat)                \
+    X(statx)                \
+    X(faccessat) X(readlinkat) X(realpath) X(getxattr) X(lgetxattr) X(close) X(ioctl) X(mmap)
 #define DECLARE(name) static void *_Atomic next_##name;
 HIDDEN_FUNCTIONS(DECLARE)
 #define NEXT(name) ((__typeof__(name) *)resolve(&next_##name, #name))
@@ -411,9 +414,10 @@ static int our_ioctl(int fd, unsigned long request, ...)
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
     /* Requests of the terminals' type include FIOCLEX and the like, which any file takes. */
-    if (_IOC_TYPE(request) == 'T' || !file_find(fd))
+    const open_file *file = _IOC_TYPE(request) == 'T' ? NULL : file_find(fd);
+    if (!file)
         return NEXT(ioctl)(fd, request, argument);
-    return set_errno(driver_ioctl(fd, (unsigned)request, (uintptr_t)argument));
+    return set_errno(driver_ioctl(file, (unsigned)request, (uintptr_t)argument));
 }
 EXPORT(our_ioctl, ioctl);
 

@@ -28,6 +28,7 @@ typedef struct kfd_process {
     buffer *event_page;
     uint64_t event_page_handle; /* 0 unless the program gave the page */
     uint32_t event_slots;
+    uint64_t user_bytes; /* of registered pages */
     bool runtime_enabled;
 } kfd_process;
 

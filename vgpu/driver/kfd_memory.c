@@ -13,6 +13,12 @@ kfd_allocation *kfd_find_allocation(kfd_process *process, uint64_t handle)
     return owner ? table_get(&owner->allocations, (uint32_t)handle) : NULL;
 }
 
+static uint64_t user_bytes_of(const kfd_allocation *allocation)
+{
+    const buffer_traits *traits = &allocation->buffer->traits;
+    return traits->place == BUFFER_USER ? traits->size : 0;
+}
+
 /* Takes the reference to the allocation's buffer. */
 static int add_allocation(kfd_allocation described, __u64 *out_handle)
 {
@@ -26,6 +32,7 @@ static int add_allocation(kfd_allocation described, __u64 *out_handle)
         return -ENOMEM;
     }
     *added = described;
+    driver.kfd->user_bytes += user_bytes_of(added);
     *out_handle = (uint64_t)machine_kfd_id(owner->gpu) << 32 | (uint32_t)id;
     return 0;
 }
@@ -63,6 +70,9 @@ static int wrap_user_pages(uint32_t gpu, uint32_t flags, uint64_t address, uint6
 {
     if (!address || address % GPU_PAGE || !size)
         return -EINVAL;
+    /* amdgpu_amdkfd_reserve_mem_limit */
+    if (size > machine_system_bytes() / 64 * 63 - driver.kfd->user_bytes)
+        return -ENOMEM;
     int error = buffer_wrap_user_pages(gpu, address, size, gem_flags(flags), out);
     if (!error && (error = buffer_fault_in(*out)))
         buffer_release(*out);
@@ -114,6 +124,7 @@ int kfd_free_memory(kfd_process *process, struct kfd_ioctl_free_memory_of_gpu_ar
     if (freed->mapped_on)
         return -EBUSY;
     table_remove(&freed->owner->allocations, (uint32_t)args->handle);
+    process->user_bytes -= user_bytes_of(freed);
     buffer_remove_holder(freed->buffer, freed->owner->client, 0);
     buffer_release(freed->buffer);
     free(freed);

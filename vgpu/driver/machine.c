@@ -1,6 +1,13 @@
 #include "vgpu/driver/machine.h"
 
+#include <unistd.h>
+
 #include "base/util.h"
+
+uint64_t machine_system_bytes(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
 
 bool machine_large_bar(const vgpu_machine *machine, uint32_t gpu)
 {

@@ -41,6 +41,8 @@ static inline uint32_t chip_gc_major(const vgpu_chip *chip)
     return chip->gc_version >> 16;
 }
 
+/* The host's own, since user pages are real. */
+uint64_t machine_system_bytes(void);
 bool machine_large_bar(const vgpu_machine *machine, uint32_t gpu);
 /* The heap from which KFD serves requests for VRAM. */
 vgpu_heap machine_kfd_heap(const vgpu_machine *machine, uint32_t gpu);

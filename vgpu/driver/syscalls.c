@@ -60,10 +60,9 @@ static int run_call(const call *found, const open_file *file, unsigned request, 
     return directions & _IOC_READ && copy_to_user(argument, args, size) ? -EFAULT : result;
 }
 
-static int ioctl_locked(int fd, unsigned request, uint64_t argument)
+static int ioctl_locked(const open_file *file, unsigned request, uint64_t argument)
 {
-    const open_file *file = file_find(fd);
-    if (!file || file->inherited)
+    if (!file->inode || file->inherited)
         return -EBADF;
     const call *found = find_call(file->kind, request);
     if (!found)
@@ -72,10 +71,10 @@ static int ioctl_locked(int fd, unsigned request, uint64_t argument)
     return error ? error : run_call(found, file, request, argument);
 }
 
-int driver_ioctl(int fd, unsigned request, uint64_t argument)
+int driver_ioctl(const open_file *file, unsigned request, uint64_t argument)
 {
     driver_lock();
-    int result = ioctl_locked(fd, request, argument);
+    int result = ioctl_locked(file, request, argument);
     driver_unlock();
     return result;
 }

@@ -7,7 +7,17 @@ offender = executable('offender', 'offender.c', vgpu_report_source,
   include_directories: includes,
   dependencies: [libdrm, threads],
 )
+can_sanitize = cc.links('int main(void) { return 0; }', args: '-fsanitize=address', name: 'ASan')
+sanitize = can_sanitize and get_option('b_sanitize') == 'none' ? ['-fsanitize=address'] : []
+sanitized_offender = executable('sanitized_offender', 'offender.c', vgpu_report_source,
+  c_args: sanitize,
+  link_args: sanitize,
+  include_directories: includes,
+  dependencies: [libdrm, threads],
+  override_options: ['b_lundef=false'],
+)
 driver_test_environment = {
+  'SANITIZED': can_sanitize ? sanitized_offender.full_path() : '',
   'KRM': krm.full_path(),
   'VGPU': libkermes_vgpu.full_path(),
   'OFFENDER': offender.full_path(),
@@ -25,7 +35,7 @@ foreach name : ['gem', 'submission', 'kfd', 'sim']
       dependencies: driver_test_dependencies,
     ),
     env: driver_test_environment,
-    depends: [krm, libkermes_vgpu, offender],
+    depends: [krm, libkermes_vgpu, offender, sanitized_offender],
     workdir: meson.current_build_dir(),
     suite: 'vgpu',
     timeout: 300,

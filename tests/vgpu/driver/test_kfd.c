@@ -266,6 +266,18 @@ static void memory_has_a_life_cycle(void **state)
     assert_int_equal(available(&on), KRM_MIB(64));
 }
 
+static void registered_pages_must_fit_in_the_host(void **state)
+{
+    (void)state;
+    node on = open_node(0);
+    uint64_t most = (uint64_t)sysconf(_SC_PHYS_PAGES) / 3 * 2 * PAGE;
+    memory first, second;
+    assert_int_equal(allocate(&on, most, FLAG(USERPTR), &first), 0);
+    assert_int_equal(allocate(&on, most, FLAG(USERPTR), &second), ENOMEM);
+    assert_int_equal(release(&on, &first), 0);
+    assert_int_equal(allocate(&on, most, FLAG(USERPTR), &second), 0);
+}
+
 static void an_apu_serves_vram_from_system_memory(void **state)
 {
     (void)state;
@@ -488,6 +500,22 @@ static void unmapped_user_pages_fault_on_the_gpu(void **state)
     assert_int_equal(event.memory_exception_data.va, user.va + PAGE);
 }
 
+/* A program may free pages that it has registered, so long as the GPU is done with them. */
+static void user_pages_may_go_before_their_mapping(void **state)
+{
+    (void)state;
+    node on = open_node(0);
+    queue compute = make_queue(&on);
+    memory user = make(&on, 2 * PAGE, FLAG(USERPTR) | FLAG(WRITABLE)), data = make(&on, PAGE, HOST);
+    uint32_t *end = pm4_write(pm4_copy_word(compute.end, data.va + 64, user.va + PAGE), user.va, 1);
+    ring(&compute, pm4_release(end, data.va, 1, 0));
+    await_word(data.words, 1);
+    assert_int_equal(mprotect(user.words, 2 * PAGE, PROT_NONE), 0);
+    ring(&compute, pm4_release(compute.end, data.va, 2, 0));
+    await_word(data.words, 2);
+    assert_int_equal(unmap(&on, &user) | release(&on, &user), 0);
+}
+
 static void expect_reset(void (*cause)(queue *))
 {
     node on = open_node(0);
@@ -556,6 +584,7 @@ int main(int argc, char **argv)
         SCENARIO(runtime_enable_comes_before_queues, ""),
         SCENARIO(runtime_enable_comes_before_queues, "--kernel 6.1"),
         SCENARIO(memory_has_a_life_cycle, "--vram 64M"),
+        SCENARIO(registered_pages_must_fit_in_the_host, ""),
         SCENARIO(an_apu_serves_vram_from_system_memory, "--chip gfx1103"),
         SCENARIO(an_apu_serves_vram_from_system_memory, "--chip gfx1103 --kernel oldest"),
         SCENARIO(a_small_bar_hides_vram, "--small-bar --gpus 2"),
@@ -570,6 +599,7 @@ int main(int argc, char **argv)
         SCENARIO(a_wait_ends_on_a_signal_or_a_destroy, ""),
         VIOLATION(a_fault_stops_one_gpus_queues, "--gpus 2", "page-fault"),
         VIOLATION(unmapped_user_pages_fault_on_the_gpu, "", "page-fault"),
+        SCENARIO(user_pages_may_go_before_their_mapping, ""),
         SCENARIO(a_reset_can_be_asked_for, ""),
         VIOLATION(a_hung_queue_resets_the_gpu, "", "bad-packet"),
         SCENARIO(a_child_of_fork_starts_again, ""),

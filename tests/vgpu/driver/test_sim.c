@@ -137,6 +137,17 @@ static void the_library_is_found_wherever_it_is_installed(void **state)
     assert_string_equal(shell_output, "");
 }
 
+static void a_sanitized_program_runs(void **state)
+{
+    (void)state;
+    if (shell("[ -n \"$SANITIZED\" ]")) {
+        print_message("the compiler's address sanitizer is not installed\n");
+        skip();
+    }
+    assert_int_equal(shell(SIM "-- \"$SANITIZED\""), 0);
+    assert_string_equal(shell_output, "");
+}
+
 static void bad_options_are_explained(void **state)
 {
     (void)state;
@@ -195,6 +206,7 @@ int main(void)
         TEST(injected_failures_are_counted),
         TEST(an_inner_run_replaces_the_outer_machine),
         TEST(the_library_is_found_wherever_it_is_installed),
+        TEST(a_sanitized_program_runs),
         TEST(bad_options_are_explained),
         TEST(the_library_exports_only_libc_names),
     };

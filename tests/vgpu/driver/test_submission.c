@@ -290,7 +290,7 @@ static void a_reset_cancels_jobs_and_loses_vram(void **state)
 /* User queues */
 
 typedef struct user_queue {
-    bo ring, read_pointer, write_pointer, eop, doorbell;
+    bo ring, read_pointer, write_pointer, eop;
     _Atomic uint64_t *bell;
     uint64_t descriptor;
     uint32_t id, *end;
@@ -302,14 +302,14 @@ static union uapi_userq describe_queue(gpu *on, user_queue *queue)
     queue->read_pointer = make_page(on);
     queue->write_pointer = make_page(on);
     queue->eop = make_page(on);
-    queue->doorbell = make_bo(on, PAGE, UAPI_GEM_DOMAIN_DOORBELL, 0);
-    queue->bell = (_Atomic uint64_t *)queue->doorbell.words + 4;
+    bo doorbell = make_bo(on, PAGE, UAPI_GEM_DOMAIN_DOORBELL, 0);
+    queue->bell = (_Atomic uint64_t *)doorbell.words + 4;
     queue->descriptor = queue->eop.va;
     queue->end = queue->ring.words;
-    return (union uapi_userq){.in = {UAPI_USERQ_CREATE, 0, AMDGPU_HW_IP_COMPUTE,
-                                     queue->doorbell.handle, 4, 0, queue->ring.va, PAGE,
-                                     queue->read_pointer.va, queue->write_pointer.va,
-                                     (uintptr_t)&queue->descriptor, sizeof queue->descriptor}};
+    return (union uapi_userq){.in = {UAPI_USERQ_CREATE, 0, AMDGPU_HW_IP_COMPUTE, doorbell.handle, 4,
+                                     0, queue->ring.va, PAGE, queue->read_pointer.va,
+                                     queue->write_pointer.va, (uintptr_t)&queue->descriptor,
+                                     sizeof queue->descriptor}};
 }
 
 static void create_queue(const gpu *on, user_queue *queue, union uapi_userq args)
