@@ -18,6 +18,8 @@ threads = dependency('threads')
 libdrm = dependency('libdrm', include_type: 'system')
 libdrm_amdgpu = dependency('libdrm_amdgpu', include_type: 'system')
 libelf = dependency('libelf', include_type: 'system')
+zlib = dependency('zlib', include_type: 'system')
+zstd = dependency('libzstd', include_type: 'system')
 # msgpack-c took its present name in version 6.
 msgpack = dependency('msgpack-c', 'msgpack', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')

@@ -19,22 +19,22 @@
 
 #define END_OF_PIPE (PM4_EVENT(PM4_EVENT_CACHE_FLUSH_AND_INV_TS, PM4_EVENT_INDEX_END_OF_PIPE))
 
-#define CDNA                                                                                       \
-    .sramecc = true, .simds_per_cu = 4, .waves_per_simd = 8, .vgpr_bytes_per_cu = 512 << 10,       \
-    .rsrc3_register = COMPUTE_PGM_RSRC3_GFX9, .preloads_arguments = true, .scratch_granule = 1024, \
-    .max_scratch_granules = 0x1FFF, .scratch_word1 = 1u << 31, .scratch_word3 = 0x00EA4FAC,        \
-    .acquire_data = PM4_COHER_KCACHE | PM4_COHER_TCL1,                                             \
-    .acquire_system = PM4_COHER_KCACHE | PM4_COHER_TCL1 | PM4_COHER_TC | PM4_COHER_TC_WB,          \
-    .acquire_code = PM4_COHER_ICACHE,                                                              \
-    .release_host = END_OF_PIPE | PM4_EOP_TCL1 | PM4_EOP_TC | PM4_EOP_TC_WB | PM4_EOP_TC_MD,       \
-    .max_dma_bytes = 1 << 25, .max_sdma_bytes = 1 << 21, .saved_waves_per_cu = 40,                 \
+#define CDNA                                                                                     \
+    .sramecc = true, .simds_per_cu = 4, .waves_per_simd = 8, .vgpr_bytes_per_cu = 512 << 10,     \
+    .sgprs_per_simd = 800, .rsrc3_register = COMPUTE_PGM_RSRC3_GFX9, .preloads_arguments = true, \
+    .scratch_granule = 1024, .max_scratch_granules = 0x1FFF, .scratch_word1 = 1u << 31,          \
+    .scratch_word3 = 0x00EA4FAC, .acquire_data = PM4_COHER_KCACHE | PM4_COHER_TCL1,              \
+    .acquire_system = PM4_COHER_KCACHE | PM4_COHER_TCL1 | PM4_COHER_TC | PM4_COHER_TC_WB,        \
+    .acquire_code = PM4_COHER_ICACHE,                                                            \
+    .release_host = END_OF_PIPE | PM4_EOP_TCL1 | PM4_EOP_TC | PM4_EOP_TC_WB | PM4_EOP_TC_MD,     \
+    .max_dma_bytes = 1 << 25, .max_sdma_bytes = 1 << 21, .saved_waves_per_cu = 40,               \
     .saved_stack_per_wave = 8, .max_saved_stack = UINT32_MAX
 
-#define RDNA                                                                                     \
-    .simds_per_cu = 2, .waves_per_simd = 16, .lds_bytes = 65536, .lds_granule = 512,             \
-    .rsrc3_register = COMPUTE_PGM_RSRC3, .has_gcr = true, .acquire_code = PM4_GCR_GLI_INV,       \
-    .max_sdma_bytes = 1 << 21, .sdma_fence_bits = SDMA_FENCE_UNCACHED, .saved_waves_per_cu = 32, \
-    .saved_stack_per_wave = 12
+#define RDNA                                                                         \
+    .has_wave32 = true, .simds_per_cu = 2, .waves_per_simd = 16, .lds_bytes = 65536, \
+    .lds_granule = 512, .rsrc3_register = COMPUTE_PGM_RSRC3, .has_gcr = true,        \
+    .acquire_code = PM4_GCR_GLI_INV, .max_sdma_bytes = 1 << 21,                      \
+    .sdma_fence_bits = SDMA_FENCE_UNCACHED, .saved_waves_per_cu = 32, .saved_stack_per_wave = 12
 
 #define NEAR_CACHES (PM4_GCR_GLK_INV | PM4_GCR_GLV_INV)
 #define WRITE_BACK_L2 \

@@ -13,6 +13,8 @@ typedef struct krm_chip {
     bool sramecc;                         /* always on, so code must not be built without it */
 
     uint32_t simds_per_cu, waves_per_simd, vgpr_bytes_per_cu;
+    uint32_t sgprs_per_simd; /* 0 where each wave has its own */
+    bool has_wave32;
     uint32_t lds_bytes;   /* of a CU, and the most for one block */
     uint32_t lds_granule; /* of RSRC2's field */
     uint32_t rsrc3_register;

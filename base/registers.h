@@ -38,6 +38,7 @@ enum compute_register {
 #define INITIATOR_WAVE32 (1u << 15)
 
 #define RSRC1_VGPR_BLOCKS(rsrc1) ((rsrc1) & 0x3Fu)
+#define RSRC1_SGPR_BLOCKS(rsrc1) ((rsrc1) >> 6 & 0xFu)
 #define RSRC1_PRIV (1u << 20)
 #define RSRC1_WGP_MODE (1u << 29)
 

@@ -5,7 +5,7 @@ core_sources += files(
 libkermes = library('kermes', core_sources,
   c_args: core_arguments,
   include_directories: includes,
-  dependencies: [libdrm, libdrm_amdgpu, libelf, msgpack, threads],
+  dependencies: [libdrm, libdrm_amdgpu, libelf, msgpack, threads, zlib, zstd],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,
