@@ -118,7 +118,7 @@ void interrupt_raise(interrupt_handler *handler, void *source, uint64_t value, u
     pthread_mutex_unlock(&state.lock);
     if (!kept)
         vgpu_report(&(vgpu_violation){
-            .kind = "host-out-of-memory",
+            .kind = "out-of-memory",
             .message = "The simulator lost an interrupt because the host is out of memory.",
         });
     interrupts_wake();
