@@ -25,7 +25,8 @@ enum sdma_opcode {
 #define SDMA_GCR_USER 1u /* ROCr sdma_registers.h */
 
 /* Header fields. */
-#define SDMA_FENCE_UNCACHED (3u << 16)                            /* gfx10 on */
+#define SDMA_COPY_BROADCAST (1u << 27) /* a second destination follows the first */
+#define SDMA_FENCE_UNCACHED (3u << 16) /* gfx10 on */
 #define SDMA_POLL_FUNCTION(function) ((unsigned)(function) << 28) /* as PM4_WAIT_* */
 #define SDMA_POLL_MEMORY (1u << 31)
 #define SDMA_FILL_DWORDS (2u << 30)

@@ -8,7 +8,7 @@
 #define OPCODES 0xFFFFu
 #define NOP_COUNT (0x3FFFu << 16)
 #define WRITE_COUNT_MASK 0xFFFFFu
-#define POLICY_VALID (1u << 28) /* for the last-level cache, which is always coherent */
+#define COPY_POLICY_VALID (1u << 19) /* for the last-level cache, which is always coherent */
 
 typedef struct sdma_type {
     const char *name;
@@ -36,10 +36,14 @@ static bool check_count(vgpu_queue *queue, uint32_t count, uint32_t bits)
 static bool copy_linear(vgpu_queue *queue, const uint32_t *packet)
 {
     const uint32_t cache_policies = 7u << 18 | 7u << 26;
-    return check_count(queue, packet[1], queue->family->sdma_count_bits) &&
-           engine_known_bits(queue, "parameter dword", packet[2], cache_policies) &&
-           engine_copy(queue, engine_u64(packet + 5), VGPU_ROUTE_MEMORY, engine_u64(packet + 3),
-                       VGPU_ROUTE_MEMORY, packet[1] + 1ull);
+    if (!check_count(queue, packet[1], queue->family->sdma_count_bits) ||
+        !engine_known_bits(queue, "parameter dword", packet[2], cache_policies))
+        return false;
+    for (size_t to = 5; to <= (packet[0] & SDMA_COPY_BROADCAST ? 7 : 5); to += 2)
+        if (!engine_copy(queue, engine_u64(packet + to), VGPU_ROUTE_MEMORY, engine_u64(packet + 3),
+                         VGPU_ROUTE_MEMORY, packet[1] + 1ull))
+            return false;
+    return true;
 }
 
 typedef struct surface {
@@ -187,8 +191,8 @@ static bool cache_request(vgpu_queue *queue, const uint32_t *packet)
 
 static const sdma_type types[] = {
     {"SDMA NOP", SDMA_NOP, 1, NOP_COUNT, false, nop},
-    {"SDMA COPY", SDMA_HEADER(SDMA_COPY, SDMA_COPY_LINEAR), 7, 1u << 19 | POLICY_VALID, true,
-     copy_linear},
+    {"SDMA COPY", SDMA_HEADER(SDMA_COPY, SDMA_COPY_LINEAR), 7,
+     COPY_POLICY_VALID | SDMA_COPY_BROADCAST, true, copy_linear},
     {"SDMA COPY_SUB_WINDOW", SDMA_HEADER(SDMA_COPY, SDMA_COPY_SUB_WINDOW), 13, 7u << 29, true,
      copy_sub_window},
     {"SDMA FILL", SDMA_FILL, 5, SDMA_FILL_DWORDS, true, fill},
@@ -226,6 +230,8 @@ static bool run_packet(vgpu_queue *queue, const uint32_t *packet, uint64_t va, u
     uint32_t dwords = type->dwords;
     if (type->run == nop)
         dwords += packet[0] >> 16;
+    if (type->run == copy_linear && packet[0] & SDMA_COPY_BROADCAST)
+        dwords += 2;
     if (type->run == write_inline && dwords <= available)
         dwords += (packet[3] & WRITE_COUNT_MASK) + 1;
     if (dwords > available)

@@ -21,6 +21,7 @@ static void packets_move_data_and_signal(void **state)
         rig_queue *queue = rig_queue_of(VGPU_SDMA);
         uint64_t from = patterned(30000), to = rig_map(VRAM, 50000);
         sdma_copy(queue, to + 1001, from + 7, 29001);
+        EMIT(queue, 1 | 1 << 27, 99, 0, HALVES(from), HALVES(to + 45000), HALVES(to + 46000));
         sdma_fill(queue, to + 32000, 0x01020304, 10000);
         EMIT(queue, 11, HALVES(to + 17), 0xEE, 1); /* two bytes */
         EMIT(queue, 2, HALVES(to), 2, 5, 6, 7);
@@ -38,6 +39,8 @@ static void packets_move_data_and_signal(void **state)
         assert_int_equal(*(uint8_t *)rig_host(to + 30002), 0);
         assert_int_equal(rig_u32(to + 41996), 0x01020304);
         assert_int_equal(rig_u32(to + 42000), 0);
+        assert_memory_equal(rig_host(to + 45000), rig_host(from), 100);
+        assert_memory_equal(rig_host(to + 46000), rig_host(from), 100);
         assert_no_findings();
     }
 }
