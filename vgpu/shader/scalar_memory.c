@@ -1,27 +1,33 @@
-/* Scalar loads, and the instructions that act on caches. Sources: RDNA3 ISA 8; LLVM AMDGPUUsage,
- * "Memory Model", for what each invalidate and write-back achieves. */
+/* Scalar loads and stores, and the instructions that act on caches. Sources: RDNA3 ISA 8; LLVM
+ * AMDGPUUsage, "Memory Model", for what each invalidate and write-back achieves. */
 #include <stdlib.h>
 
 #include "vgpu/shader/transfer.h"
 
-static void read_bytes(wave *w, const instruction *in, uint64_t va, uint8_t *to, uint64_t size)
+static void move_bytes(wave *w, const instruction *in, uint64_t va, uint8_t *data, uint64_t size)
 {
+    const memory_op *op = &in->memory;
+    bool stores = op->action == ACTION_STORE;
     while (size) {
-        const vgpu_window *window = run_window(w->run, in->pc, va, VGPU_READ);
-        const uint8_t *host = window->host + (va - window->va);
+        const vgpu_window *window = run_window(w->run, in->pc, va, stores ? VGPU_WRITE : VGPU_READ);
+        uint8_t *host = window->host + (va - window->va);
         uint64_t part = KRM_MIN(size, window->va + window->size - va);
-        memcpy(to, host, part);
-        if (w->checked)
-            footprint_add(w->run, &(touch){{va, part, host, in->pc, VGPU_ACCESS_SCALAR_READ,
-                                            KRM_MAX(in->memory.scope, w->scalar_scope)},
-                                           window->va});
+        memcpy(stores ? host : data, stores ? data : host, part);
+        touch what = {{va, part, host, in->pc, VGPU_ACCESS_WRITE, op->scope}, window->va};
+        if (w->checked && stores) {
+            write_log_add(w->run, &w->group->writes, &what);
+        } else if (w->checked) {
+            what.access.kind = VGPU_ACCESS_SCALAR_READ;
+            what.access.scope = KRM_MAX(op->scope, w->scalar_scope);
+            footprint_add(w->run, &what);
+        }
         va += part;
-        to += part;
+        data += part;
         size -= part;
     }
 }
 
-static void run_load(wave *w, const instruction *in)
+static void run_access(wave *w, const instruction *in)
 {
     const memory_op *op = &in->memory;
     uint64_t base = scalar_read(w, &op->base), size = op->bytes,
@@ -34,11 +40,13 @@ static void run_load(wave *w, const instruction *in)
         base &= low_bits(48) & ~ignored;
     }
     uint32_t words[16] = {0};
-    read_bytes(w, in, (base + offset) & ~ignored, (uint8_t *)words, size);
+    if (op->action == ACTION_STORE)
+        memcpy(words, &w->s[op->data[0]], op->bytes);
+    move_bytes(w, in, (base + offset) & ~ignored, (uint8_t *)words, size);
     if (op->sign_extend)
         words[0] = (uint32_t)sign_extend(words[0], 8u * op->bytes);
     memcpy(&w->s[op->result], words, in->late_count * sizeof *words);
-    if (op->scope != VGPU_SCOPE_CU)
+    if (op->action == ACTION_LOAD && op->scope != VGPU_SCOPE_CU)
         wave_note_poll(w, base + offset);
     if (w->checked)
         waits_issue(w, in, 1u << QUEUE_SCALAR, 1u << QUEUE_SCALAR);
@@ -48,8 +56,9 @@ bool decode_scalar_memory(decoder *d)
 {
     const char *name = d->line->mnemonic;
     const operand *operands = d->line->operands;
-    bool from_buffer = skip_prefix(&name, "s_buffer_load_"), unused;
-    if ((!from_buffer && !skip_prefix(&name, "s_load_")) || operands[1].kind != OPERAND_SCALAR ||
+    bool from_buffer = skip_prefix(&name, "s_") && skip_prefix(&name, "buffer_");
+    bool stores = skip_prefix(&name, "store_"), unused;
+    if ((!stores && !skip_prefix(&name, "load_")) || operands[1].kind != OPERAND_SCALAR ||
         operands[0].reg >= TRACKED_SCALARS)
         return false;
     memory_op *op = &d->out->memory;
@@ -57,7 +66,11 @@ bool decode_scalar_memory(decoder *d)
                       .sign_extend = *name == 'i'};
     op->bytes = (uint8_t)(*name == 'i' || *name == 'u' ? strtoul(name + 1, NULL, 10) / 8
                                                        : 4 * operands[0].count);
-    op->result = bind_late_result(d, &operands[0]);
+    op->action = stores ? ACTION_STORE : ACTION_LOAD;
+    if (stores)
+        op->data[0] = bind_scalar(d, &operands[0], TYPE_U32).slot[0];
+    else
+        op->result = bind_late_result(d, &operands[0]);
     op->base = bind_scalar(d, &operands[1], TYPE_U64);
     op->resource = op->base.slot[0];
     bool in_register = operands[2].kind == OPERAND_SCALAR;
@@ -65,7 +78,7 @@ bool decode_scalar_memory(decoder *d)
     op->offset[0] = (int32_t)take_number(d->line, "offset", in_register ? 0 : operands[2].integer);
     op->scope = (uint8_t)take_cache_bits(d, &unused);
     d->out->accesses_memory = true;
-    d->out->run = run_load;
+    d->out->run = run_access;
     return true;
 }
 

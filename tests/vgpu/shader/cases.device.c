@@ -213,6 +213,14 @@ CASE(unrepeated_wmma)
 #endif
 
 #ifdef __GFX9__
+CASE(scalar_store)
+{
+    __asm__ volatile("s_store_dwordx2 %0, %1, 8 glc\ns_waitcnt lgkmcnt(0)"
+                     :
+                     : "s"((uint64_t)n << 32 | 7), "s"(data)
+                     : "memory");
+}
+
 /* Copies through LDS without registers. It waits for the load only if `n` is not zero. */
 CASE(load_to_lds)
 {

@@ -103,6 +103,18 @@ static void cross_lane(void **state)
     }
 }
 
+static void scalar_stores(void **state)
+{
+    (void)state;
+    EACH_VARIANT (v) {
+        if (!is_cdna(v))
+            continue;
+        launch l = prepare_case(v, "scalar_store", 1, 9);
+        assert_on(v, rig_clean(rig_run(&l.dispatch)));
+        assert_memory_equal(l.data, ((uint32_t[]){0, 0, 7, 9, 0}), 5 * sizeof *l.data);
+    }
+}
+
 static void the_last_group_may_be_smaller(void **state)
 {
     (void)state;
@@ -180,6 +192,7 @@ int main(void)
         cmocka_unit_test(flat_pointers),
         cmocka_unit_test(buffers_check_each_dword),
         cmocka_unit_test(cross_lane),
+        cmocka_unit_test(scalar_stores),
         cmocka_unit_test(the_last_group_may_be_smaller),
         cmocka_unit_test(replaced_code_is_decoded_again),
         cmocka_unit_test(spinning_groups_and_waves_make_progress),
