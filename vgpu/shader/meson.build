@@ -1,7 +1,8 @@
 # Its own library, for its own flags: results must not depend on whether the host fuses a
 # multiply and an add, and loops over lanes vectorise only without errno and traps.
 vgpu_shader_arguments = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
-vgpu_shader_arguments += cc.get_supported_arguments('-Wno-pass-failed')
+# Not every loop vectorises, and the fences order simulated memory, which TSan need not follow.
+vgpu_shader_arguments += cc.get_supported_arguments('-Wno-pass-failed', '-Wno-tsan')
 
 vgpu_shader_needs = [
   libm, threads, libelf, cc.find_library('dl'), dependency('libdw', include_type: 'system'),
