@@ -12,7 +12,7 @@ void context_release(context *shared)
     for (size_t type = 0; type < KRM_COUNT(shared->rings); type++) {
         for (size_t i = 0; i < CONTEXT_RINGS; i++) {
             ring *each = &shared->rings[type][i];
-            queue_stop(&each->queue, each);
+            ring_stop(each);
             for (size_t slot = 0; slot < RING_JOBS; slot++)
                 fence_release(each->recent[slot]);
         }

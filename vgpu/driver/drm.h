@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 #include <sys/types.h>
 
-#include "vgpu/driver/vm.h"
+#include "vgpu/driver/hardware_queue.h"
 
 typedef struct drm_file {
     uint32_t references, id;
@@ -92,7 +92,7 @@ enum { CONTEXT_RINGS = 4, RING_JOBS = 32 /* amdgpu_sched_jobs */ };
 typedef struct ring {
     struct context *context;
     uint32_t ip_type;
-    vgpu_queue *queue;
+    hardware_queue queue;
     uint64_t submitted; /* the last job's sequence number */
     fence *recent[RING_JOBS];
     uint64_t deadline; /* of the job that is running */
@@ -142,6 +142,7 @@ int bo_list_operation(drm_file *client, union drm_amdgpu_bo_list *args);
 int cs_submit(drm_file *client, union drm_amdgpu_cs *args);
 
 int ring_start(ring *idle);
+void ring_stop(ring *any);
 /* Takes the job, and a reference to its context. */
 void job_enqueue(job *submitted);
 void job_free(job *unused);

@@ -44,7 +44,7 @@ static void finish_jobs(ring *on, uint64_t last, int error)
     drm_file *client = drm_file_retain(owner->client);
     owner->references++;
     if (error)
-        queue_stop(&on->queue, on);
+        ring_stop(on);
     for (job *each = TAILQ_FIRST(&client->jobs), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         if (each->ring != on)
@@ -77,36 +77,21 @@ static void handle_hang(void *source, uint64_t fault_va, uint32_t fault_rights)
     finish_jobs(hung, UINT64_MAX, -ETIME);
 }
 
-static void on_interrupt(void *source, uint32_t id)
-{
-    (void)source, (void)id; /* only the kernel's own fence completes a job */
-}
-
-static void on_fence(void *source, uint64_t sequence)
-{
-    interrupt_raise(handle_fence, source, sequence, 0);
-}
-
-static void on_page_fault(void *source, uint64_t va, uint32_t rights)
-{
-    interrupt_raise(handle_hang, source, va, rights);
-}
-
-static void on_hang(void *source)
-{
-    interrupt_raise(handle_hang, source, 0, 0);
-}
-
 int ring_start(ring *idle)
 {
-    static const vgpu_queue_events events = {on_interrupt, on_fence, on_page_fault, on_hang};
-    if (idle->queue)
+    if (idle->queue.engine)
         return 0;
-    vgpu_engine engine = idle->ip_type == AMDGPU_HW_IP_DMA ? VGPU_SDMA : VGPU_PM4;
-    vgpu_queue_config config = vm_queue_config(idle->context->client->vm, engine, VGPU_KERNEL_RING);
-    config.events = &events;
-    config.context = idle;
-    return queue_start(&config, &idle->queue);
+    idle->queue =
+        (hardware_queue){.source = idle, .on_fence = handle_fence, .on_stop = handle_hang};
+    vgpu_queue_config config = {.engine = idle->ip_type == AMDGPU_HW_IP_DMA ? VGPU_SDMA : VGPU_PM4,
+                                .owner = VGPU_KERNEL_RING};
+    return hardware_queue_start(&idle->queue, idle->context->client->vm, config);
+}
+
+void ring_stop(ring *any)
+{
+    hardware_queue_stop(&any->queue);
+    interrupts_forget(any);
 }
 
 void job_enqueue(job *submitted)
@@ -146,7 +131,7 @@ void jobs_schedule(drm_file *client)
         if (on->held)
             continue;
         client->vm->memory.generation++; /* so that each job's buffer list is checked afresh */
-        if (!vgpu_queue_submit(on->queue, each->ibs, each->ib_count, each->sequence)) {
+        if (!vgpu_queue_submit(on->queue.engine, each->ibs, each->ib_count, each->sequence)) {
             finish_jobs(on, UINT64_MAX, -ENOMEM);
             return;
         }

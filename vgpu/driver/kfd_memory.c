@@ -6,6 +6,7 @@
 #include "vgpu/driver/kfd.h"
 
 #define FLAG(name) ((uint32_t)KFD_IOC_ALLOC_MEM_FLAGS_##name)
+#define WRITABLE (1u << 31) /* the header's overflows an int */
 
 kfd_allocation *kfd_find_allocation(kfd_process *process, uint64_t handle)
 {
@@ -164,7 +165,7 @@ static int map_on(kfd_allocation *allocation, kfd_device *device)
         (on_the_card && !machine_reaches_vram(driver_machine(), device->gpu, traits->gpu)))
         return -EINVAL;
     uint32_t flags = AMDGPU_VM_PAGE_READABLE |
-                     (allocation->flags & FLAG(WRITABLE) ? AMDGPU_VM_PAGE_WRITEABLE : 0) |
+                     (allocation->flags & WRITABLE ? AMDGPU_VM_PAGE_WRITEABLE : 0) |
                      (allocation->flags & FLAG(EXECUTABLE) ? AMDGPU_VM_PAGE_EXECUTABLE : 0);
     for (uint32_t i = 0; i < mapping_count(allocation); i++) {
         int error = vm_map(device->client->vm, allocation->buffer,
@@ -269,7 +270,7 @@ int kfd_import_dmabuf(kfd_process *process, struct kfd_ioctl_import_dmabuf_args 
         buffer_release(made.buffer);
         return -EINVAL;
     }
-    made.flags = flags_of_import(traits) | FLAG(WRITABLE) | FLAG(EXECUTABLE);
+    made.flags = flags_of_import(traits) | WRITABLE | FLAG(EXECUTABLE);
     return add_allocation(made, &args->handle);
 }
 

@@ -9,7 +9,7 @@ enum { WRITE_POINTER, READ_POINTER, RING, EOP, WAVE_SAVE, QUEUE_BUFFERS };
 
 typedef struct kfd_queue {
     kfd_device *device;
-    vgpu_queue *queue; /* NULL once its device is evicted */
+    hardware_queue hardware; /* stopped once its device is evicted */
     vgpu_engine engine;
     int sdma_engine, doorbell; /* -1 where it has none */
     uint64_t ring_va, ring_bytes;
@@ -21,7 +21,7 @@ void kfd_evict(kfd_device *device)
     device->evicted = true;
     TABLE_FOR_EACH (kfd_queue, each, &driver.kfd->queues)
         if (each->device == device)
-            queue_stop(&each->queue, each);
+            hardware_queue_stop(&each->hardware);
 }
 
 static void handle_interrupt(void *source, uint64_t id, uint32_t unused)
@@ -30,10 +30,15 @@ static void handle_interrupt(void *source, uint64_t id, uint32_t unused)
     kfd_event_interrupt(driver.kfd, (uint32_t)id);
 }
 
-/* event_interrupt_wq_v11 and kfd_set_dbg_ev_from_interrupt */
-static void handle_page_fault(void *source, uint64_t va, uint32_t rights)
+/* A fault: event_interrupt_wq_v11 and kfd_set_dbg_ev_from_interrupt. A queue that hangs cannot be
+ * preempted, which ends in a reset of the GPU: unmap_queues_cpsch. */
+static void handle_stop(void *source, uint64_t va, uint32_t rights)
 {
     kfd_device *device = source;
+    if (!rights) {
+        driver_reset_gpu(device->gpu);
+        return;
+    }
     vm *space = device->client->vm;
     bool present = vm_lookup(space, va % VM_BYTES);
     vm_note_fault(space, va, rights);
@@ -48,37 +53,9 @@ static void handle_page_fault(void *source, uint64_t va, uint32_t rights)
     kfd_signal_memory_fault(driver.kfd, &fault);
 }
 
-/* A queue that cannot be preempted ends in a reset of the GPU: unmap_queues_cpsch. */
-static void handle_hang(void *source, uint64_t value, uint32_t detail)
-{
-    (void)value, (void)detail;
-    driver_reset_gpu(((kfd_device *)source)->gpu);
-}
-
-/* The source is the device: an interrupt outlives the queue that raised it. */
-static void on_interrupt(void *device, uint32_t id)
-{
-    interrupt_raise(handle_interrupt, device, id, 0);
-}
-
-static void on_fence(void *device, uint64_t position)
-{
-    (void)device, (void)position; /* a KFD queue has no kernel fence */
-}
-
-static void on_page_fault(void *device, uint64_t va, uint32_t rights)
-{
-    interrupt_raise(handle_page_fault, device, va, rights);
-}
-
-static void on_hang(void *device)
-{
-    interrupt_raise(handle_hang, device, 0, 0);
-}
-
 static void destroy(kfd_queue *queue)
 {
-    queue_stop(&queue->queue, queue);
+    hardware_queue_stop(&queue->hardware);
     for (size_t i = 0; i < QUEUE_BUFFERS; i++) {
         mapping *held =
             queue->held[i] ? vm_lookup(queue->device->client->vm, queue->held[i]) : NULL;
@@ -192,28 +169,40 @@ static int check_ring(uint32_t percentage, uint32_t priority, __u32 *ring_size)
     return 0;
 }
 
+static int not_modelled(const char *message)
+{
+    vgpu_report(&(vgpu_violation){.kind = "not-modelled", .message = message});
+    return -EINVAL;
+}
+
 static int start(kfd_queue *queue, const struct kfd_ioctl_create_queue_args *in)
 {
-    static const vgpu_queue_events events = {on_interrupt, on_fence, on_page_fault, on_hang};
     kfd_device *device = queue->device;
     if (!kfd_register_page(device, KFD_DOORBELL_BYTES, &device->doorbells) ||
         (queue->doorbell = table_add(&device->doorbell_slots, queue, 0)) < 0)
         return -ENOMEM;
     if (device->evicted)
         return 0;
-    vgpu_queue_config config = vm_queue_config(device->client->vm, queue->engine, VGPU_KFD_QUEUE);
-    config.die = config.chip->dies > 1 ? in->queue_percentage >> 8 & 0xff : 0;
-    config.events = &events;
-    config.context = device;
-    config.ring_va = queue->ring_va;
-    config.ring_bytes = queue->ring_bytes;
-    config.rptr_va = in->read_pointer_address;
-    config.wptr_va = in->write_pointer_address;
-    config.eop_va = in->eop_buffer_address;
-    config.doorbell = (_Atomic uint64_t *)device->doorbells->block.host + queue->doorbell;
-    int error = queue_start(&config, &queue->queue);
+    vgpu_queue_config config = {
+        .die = gpu_chip(device->gpu)->dies > 1 ? in->queue_percentage >> 8 & 0xff : 0,
+        .engine = queue->engine,
+        .owner = VGPU_KFD_QUEUE,
+        .ring_va = queue->ring_va,
+        .ring_bytes = queue->ring_bytes,
+        .rptr_va = in->read_pointer_address,
+        .wptr_va = in->write_pointer_address,
+        .eop_va = in->eop_buffer_address,
+        .doorbell = (_Atomic uint64_t *)device->doorbells->block.host + queue->doorbell,
+    };
+    if (config.die >= gpu_chip(device->gpu)->dies)
+        return not_modelled("CREATE_QUEUE names a die that the GPU does not have; check bits 15:8 "
+                            "of queue_percentage.");
+    /* The source is the device: an interrupt outlives the queue that raised it. */
+    queue->hardware = (hardware_queue){
+        .source = device, .on_interrupt = handle_interrupt, .on_stop = handle_stop};
+    int error = hardware_queue_start(&queue->hardware, device->client->vm, config);
     if (!error && !(in->queue_percentage & 0xff))
-        vgpu_queue_pause(queue->queue, true);
+        vgpu_queue_pause(queue->hardware.engine, true);
     return error;
 }
 
@@ -282,17 +271,11 @@ int kfd_update_queue(kfd_process *process, struct kfd_ioctl_update_queue_args *a
     if (!queue || (ring_va && linux_at_least(LINUX_6_12) &&
                    !is_whole_mapping(queue, ring_va, args->ring_size)))
         return -EFAULT;
-    if (ring_va && (ring_va != queue->ring_va || args->ring_size != queue->ring_bytes)) {
-        vgpu_report(&(vgpu_violation){
-            .kind = "not-modelled",
-            .message = "UPDATE_QUEUE gave a queue another ring, which the virtual GPU cannot do; "
-                       "destroy the queue and create a new one.",
-            .address = ring_va,
-        });
-        return -EINVAL;
-    }
-    if (queue->queue)
-        vgpu_queue_pause(queue->queue, !ring_va || !(args->queue_percentage & 0xff));
+    if (ring_va && (ring_va != queue->ring_va || args->ring_size != queue->ring_bytes))
+        return not_modelled("UPDATE_QUEUE gave a queue another ring, which the virtual GPU cannot "
+                            "do; destroy the queue and create a new one.");
+    if (queue->hardware.engine)
+        vgpu_queue_pause(queue->hardware.engine, !ring_va || !(args->queue_percentage & 0xff));
     return 0;
 }
 

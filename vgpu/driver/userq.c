@@ -9,9 +9,8 @@ enum { MAX_QUEUES = 512, MAX_HANDLES = 1 << 16, PRIORITY_MASK = 3, FLAG_SECURE =
 
 typedef struct userq {
     vm *vm;
-    vgpu_queue *queue; /* NULL once it has hung */
+    hardware_queue hardware; /* its fence value is the last PROTECTED_FENCE_SIGNAL's position */
     buffer *doorbell, *write_pointer;
-    _Atomic uint64_t *fence_value; /* the ring position of its last PROTECTED_FENCE_SIGNAL */
     uint64_t fence_va;
     fence *fences; /* those that USERQ_SIGNAL made */
     uint64_t deadline;
@@ -22,9 +21,9 @@ static int signal_if_reached(fence *plain, void *source)
     const userq *queue = source;
     if (plain->signalled)
         return 0;
-    if (*queue->fence_value >= plain->value) {
+    if (*queue->hardware.fence_value >= plain->value) {
         fence_signal(plain, 0);
-    } else if (!queue->queue) { /* amdgpu_userq_fence_driver_force_completion */
+    } else if (!queue->hardware.engine) { /* amdgpu_userq_fence_driver_force_completion */
         fence_signal(plain, -ECANCELED);
     }
     return 0;
@@ -33,13 +32,15 @@ static int signal_if_reached(fence *plain, void *source)
 static void complete_fences(userq *queue)
 {
     fence_for_each(queue->fences, signal_if_reached, queue);
-    if (!queue->queue && queue->fences && *queue->fence_value < queue->fences->inner->value)
-        *queue->fence_value = queue->fences->inner->value;
+    if (!queue->hardware.engine && queue->fences &&
+        *queue->hardware.fence_value < queue->fences->inner->value)
+        *queue->hardware.fence_value = queue->fences->inner->value;
 }
 
 static void cancel(userq *queue)
 {
-    queue_stop(&queue->queue, queue);
+    hardware_queue_stop(&queue->hardware);
+    interrupts_forget(queue);
     complete_fences(queue);
 }
 
@@ -57,27 +58,6 @@ static void handle_hang(void *source, uint64_t fault_va, uint32_t fault_rights)
         vm_note_fault(hung->vm, fault_va, fault_rights);
     driver.gpus[hung->vm->gpu].resets++;
     cancel(hung);
-}
-
-static void on_interrupt(void *source, uint32_t id)
-{
-    interrupt_raise(handle_fence, source, id, 0);
-}
-
-static void on_fence(void *source, uint64_t position)
-{
-    *((userq *)source)->fence_value = position;
-    interrupt_raise(handle_fence, source, position, 0);
-}
-
-static void on_page_fault(void *source, uint64_t va, uint32_t rights)
-{
-    interrupt_raise(handle_hang, source, va, rights);
-}
-
-static void on_hang(void *source)
-{
-    interrupt_raise(handle_hang, source, 0, 0);
 }
 
 static void destroy(userq *queue)
@@ -114,9 +94,9 @@ static int assign_fence_value(userq *queue)
         space->has_user_queues = true;
     }
     uint64_t offset = gpu->fence_values_used++ * sizeof(uint64_t) % traits.size;
-    queue->fence_value = (_Atomic uint64_t *)(gpu->fence_values->block.host + offset);
+    queue->hardware.fence_value = (_Atomic uint64_t *)(gpu->fence_values->block.host + offset);
     queue->fence_va = VM_HOLE_END | (VM_FENCE_VALUES + offset);
-    *queue->fence_value = 0;
+    *queue->hardware.fence_value = 0;
     return 0;
 }
 
@@ -154,7 +134,6 @@ static int check_create(drm_file *client, const union uapi_userq *args, uint64_t
 
 static int create(drm_file *client, union uapi_userq *args)
 {
-    static const vgpu_queue_events events = {on_interrupt, on_fence, on_page_fault, on_hang};
     uint64_t area;
     int result = check_create(client, args, &area);
     if (result)
@@ -167,18 +146,20 @@ static int create(drm_file *client, union uapi_userq *args)
     queue->write_pointer = buffer_retain(vm_lookup(queue->vm, args->in.wptr_va % VM_BYTES)->buffer);
 
     bool sdma = args->in.ip_type == AMDGPU_HW_IP_DMA;
-    vgpu_queue_config config =
-        vm_queue_config(queue->vm, sdma ? VGPU_SDMA : VGPU_PM4, VGPU_USER_QUEUE);
-    config.events = &events;
-    config.context = queue;
-    config.ring_va = args->in.queue_va;
-    config.ring_bytes = args->in.queue_size;
-    config.rptr_va = args->in.rptr_va;
-    config.wptr_va = args->in.wptr_va;
-    config.eop_va = sdma ? 0 : area;
-    config.doorbell = (_Atomic uint64_t *)queue->doorbell->block.host + args->in.doorbell_offset;
+    vgpu_queue_config config = {
+        .engine = sdma ? VGPU_SDMA : VGPU_PM4,
+        .owner = VGPU_USER_QUEUE,
+        .ring_va = args->in.queue_va,
+        .ring_bytes = args->in.queue_size,
+        .rptr_va = args->in.rptr_va,
+        .wptr_va = args->in.wptr_va,
+        .eop_va = sdma ? 0 : area,
+        .doorbell = (_Atomic uint64_t *)queue->doorbell->block.host + args->in.doorbell_offset,
+    };
+    queue->hardware =
+        (hardware_queue){.source = queue, .on_fence = handle_fence, .on_stop = handle_hang};
     result = assign_fence_value(queue);
-    result = result ? result : queue_start(&config, &queue->queue);
+    result = result ? result : hardware_queue_start(&queue->hardware, queue->vm, config);
     result = result ? result : table_add(&client->userqs, queue, 1);
     if (result < 0) {
         destroy(queue);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "vgpu/engines/queue.h"
 
 static int compare_ranges(const void *a, const void *b)
 {
@@ -341,33 +342,4 @@ void vm_note_fault(vm *space, uint64_t va, uint32_t rights)
         .addr = va % VM_BYTES - va % GPU_PAGE,
         .status = access | (vm_lookup(space, va % VM_BYTES) ? 0 : INVALID),
     };
-}
-
-vgpu_queue_config vm_queue_config(vm *space, vgpu_engine engine, vgpu_queue_owner owner)
-{
-    return (vgpu_queue_config){
-        .chip = gpu_chip(space->gpu),
-        .gpu = space->gpu,
-        .engine = engine,
-        .owner = owner,
-        .memory = &space->memory,
-        /* KFD: kfd_init_apertures_v9. DRM: gmc_v11_0_early_init and its siblings. */
-        .lds_aperture = owner == VGPU_KFD_QUEUE ? LDS_APERTURE : 0x2000000000000000,
-        .private_aperture = owner == VGPU_KFD_QUEUE ? PRIVATE_APERTURE : 0x1000000000000000,
-        .null = driver_machine()->null,
-        .check = driver_machine()->check,
-    };
-}
-
-int queue_start(const vgpu_queue_config *config, vgpu_queue **out)
-{
-    return interrupts_start() == 0 && (*out = vgpu_queue_create(config)) ? 0 : -ENOMEM;
-}
-
-void queue_stop(vgpu_queue **queue, const void *context)
-{
-    if (*queue)
-        vgpu_queue_destroy(*queue);
-    *queue = NULL;
-    interrupts_forget(context);
 }

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "vgpu/driver/buffer.h"
-#include "vgpu/engines/queue.h"
+#include "vgpu/memory.h"
 
 #define VM_BYTES (1ull << 48)
 #define VM_HOLE_START (1ull << 47)
@@ -60,10 +60,3 @@ void vm_unmap_buffer(vm *space, buffer *mapped);
 int vm_clear(vm *space, uint64_t va, uint64_t size);
 void vm_jobs_finished(vm *space, uint64_t finished_jobs);
 void vm_note_fault(vm *space, uint64_t va, uint32_t rights);
-
-/* The fields of a hardware queue's configuration that follow from its address space. */
-vgpu_queue_config vm_queue_config(vm *space, vgpu_engine engine, vgpu_queue_owner owner);
-/* Starts the interrupt thread too. */
-int queue_start(const vgpu_queue_config *config, vgpu_queue **out);
-/* Stops `*queue` if it runs, and drops the interrupts that it raised for `context`. */
-void queue_stop(vgpu_queue **queue, const void *context);

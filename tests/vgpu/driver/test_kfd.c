@@ -369,6 +369,16 @@ static void queue_buffers_are_validated(void **state)
         CREATE_WITH(queue_type, KFD_IOC_QUEUE_TYPE_SDMA, count < 12 ? 0 : ENOMEM);
 }
 
+static void a_queue_cannot_change_its_ring(void **state)
+{
+    (void)state;
+    node on = open_node(0);
+    queue compute = make_queue(&on);
+    struct kfd_ioctl_update_queue_args update = {make(&on, PAGE, HOST).va, compute.args.queue_id,
+                                                 PAGE, 100, 0};
+    assert_call(EINVAL, on.kfd, AMDKFD_IOC_UPDATE_QUEUE, &update);
+}
+
 static void a_queue_can_be_paused(void **state)
 {
     (void)state;
@@ -592,6 +602,7 @@ int main(int argc, char **argv)
         SCENARIO(peers_and_user_pages_reach_a_queue, "--gpus 2"),
         SCENARIO(queue_buffers_are_validated, "--gpus 2"),
         SCENARIO(queue_buffers_are_validated, "--gpus 2 --kernel 6.12.0"),
+        VIOLATION(a_queue_cannot_change_its_ring, "", "not-modelled"),
         SCENARIO(a_queue_can_be_paused, ""),
         SCENARIO(the_gpu_signals_events_through_their_slots, ""),
         SCENARIO(an_age_remembers_a_consumed_signal, ""),

@@ -1,0 +1,53 @@
+#include "vgpu/driver/hardware_queue.h"
+
+static void raise_interrupt(void *context, uint32_t id)
+{
+    const hardware_queue *queue = context;
+    if (queue->on_interrupt)
+        interrupt_raise(queue->on_interrupt, queue->source, id, 0);
+}
+
+static void raise_fence(void *context, uint64_t value)
+{
+    const hardware_queue *queue = context;
+    if (queue->fence_value)
+        *queue->fence_value = value;
+    if (queue->on_fence)
+        interrupt_raise(queue->on_fence, queue->source, value, 0);
+}
+
+static void raise_page_fault(void *context, uint64_t va, uint32_t rights)
+{
+    const hardware_queue *queue = context;
+    interrupt_raise(queue->on_stop, queue->source, va, rights);
+}
+
+static void raise_hang(void *context)
+{
+    raise_page_fault(context, 0, 0);
+}
+
+int hardware_queue_start(hardware_queue *queue, vm *space, vgpu_queue_config config)
+{
+    static const vgpu_queue_events events = {raise_interrupt, raise_fence, raise_page_fault,
+                                             raise_hang};
+    /* KFD: kfd_init_apertures_v9. DRM: gmc_v11_0_early_init and its siblings. */
+    bool kfd = config.owner == VGPU_KFD_QUEUE;
+    config.lds_aperture = kfd ? LDS_APERTURE : 0x2000000000000000;
+    config.private_aperture = kfd ? PRIVATE_APERTURE : 0x1000000000000000;
+    config.chip = gpu_chip(space->gpu);
+    config.gpu = space->gpu;
+    config.memory = &space->memory;
+    config.null = driver_machine()->null;
+    config.check = driver_machine()->check;
+    config.events = &events;
+    config.context = queue;
+    return interrupts_start() == 0 && (queue->engine = vgpu_queue_create(&config)) ? 0 : -ENOMEM;
+}
+
+void hardware_queue_stop(hardware_queue *queue)
+{
+    if (queue->engine)
+        vgpu_queue_destroy(queue->engine);
+    queue->engine = NULL;
+}
