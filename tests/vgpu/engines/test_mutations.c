@@ -10,6 +10,12 @@
 static unsigned deleted, seen;
 static const char *expected;
 
+/* The mutants' copies race on purpose. */
+const char *__tsan_default_suppressions(void)
+{
+    return "race:engine_copy\n";
+}
+
 /* False for the one element that this run leaves out. */
 static bool keep(const char *kind_without_it)
 {
