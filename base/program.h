@@ -1,6 +1,7 @@
 /* One kernel as the loader describes it and the queues launch it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/amdhsa.h"
@@ -30,6 +31,7 @@ typedef struct krm_program {
     char *name, *symbol; /* the kernel's, and its descriptor's */
     amdhsa_descriptor descriptor;
     uint64_t descriptor_address;
+    bool has_metadata; /* without it, the whole segment is one explicit argument */
     uint32_t max_threads;
     uint32_t required_block[3]; /* zeros unless the source fixed it */
     uint32_t argument_bytes;    /* the whole segment */

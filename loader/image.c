@@ -5,11 +5,10 @@
 #include "base/util.h"
 #include "loader/internal.h"
 
-#define CODE_ALIGNMENT 256
 #define MAX_ALIGNMENT KRM_MIB(2)
-/* The instruction prefetcher reads up to three 128-byte lines past the last instruction (LLVM
+/* The instruction prefetcher reads past the last instruction, on CDNA by up to this much (LLVM
  * AMDGPUTargetELFStreamer::EmitCodeEnd). Hand-written code may lack the compiler's padding. */
-#define PREFETCH_BYTES 384
+#define PREFETCH_BYTES 1024
 
 static krm_status too_large(void)
 {
@@ -103,11 +102,25 @@ static krm_status load_sections(krm_code *code, uint64_t symbol_count)
 
 krm_status krm_build_image(krm_code *code)
 {
-    code->image_alignment = CODE_ALIGNMENT;
+    code->image_alignment = KRM_ENTRY_ALIGNMENT;
     code->section_offsets = calloc(code->section_count + 1, sizeof *code->section_offsets);
     if (!code->section_offsets)
         return krm_out_of_host_memory();
     uint64_t symbol_count = 0;
     KRM_TRY(place_sections(code, &symbol_count));
     return code->linked ? load_segments(code) : load_sections(code, symbol_count);
+}
+
+krm_status krm_build_raw_image(krm_code *code, const void *descriptor, const void *instructions,
+                               size_t size)
+{
+    if (size > KRM_MAX_CODE_BYTES)
+        return too_large();
+    code->image_alignment = KRM_ENTRY_ALIGNMENT;
+    code->image_bytes = KRM_ENTRY_ALIGNMENT + size;
+    KRM_TRY(allocate_image(code));
+    amdhsa_descriptor *placed = memcpy(code->image, descriptor, sizeof *placed);
+    placed->entry_offset = KRM_ENTRY_ALIGNMENT;
+    memcpy(code->image + KRM_ENTRY_ALIGNMENT, instructions, size);
+    return KRM_OK;
 }

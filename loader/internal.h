@@ -5,6 +5,8 @@
 
 #include "loader/code.h"
 
+#define KRM_DESCRIPTOR_SUFFIX ".kd"
+#define KRM_ENTRY_ALIGNMENT 256
 #define KRM_NOT_LOADED UINT64_MAX /* in section_offsets */
 
 /* `what` completes "the code object is damaged: ...". */
@@ -16,6 +18,16 @@ static inline bool krm_range_fits(uint64_t offset, uint64_t size, uint64_t limit
 {
     return offset <= limit && size <= limit - offset;
 }
+
+/* Replaces a bundle in code->file with its best entry, and leaves any other file alone. */
+krm_status krm_unbundle(krm_code *code, const krm_chip *chip);
+
+krm_status krm_read_header(const char *file, size_t size, Elf64_Ehdr *out);
+
+/* Both take an object's e_flags. The rank is 0 for another chip, 1 for this chip with a setting
+ * that is refused, and higher the more particular the target is. */
+krm_status krm_check_target(uint32_t flags, const char *target, const krm_chip *chip);
+unsigned krm_target_rank(uint32_t flags, const krm_chip *chip);
 
 typedef struct krm_symbols {
     const Elf64_Sym *table;
@@ -30,13 +42,26 @@ const char *krm_symbol_name(const krm_code *code, const krm_symbols *symbols,
 /* Where a defined symbol lies in the image; KRM_NOT_LOADED if it does not. */
 uint64_t krm_symbol_offset(const krm_code *code, const Elf64_Sym *symbol);
 
+krm_status krm_read_globals(krm_code *code);
+
+/* The first of that name, which is an exported one if there is any; otherwise NULL. */
+const krm_global *krm_find_global(const krm_code *code, const char *name);
+
 krm_status krm_build_image(krm_code *code);
+
+/* The descriptor goes at the start of the image. */
+krm_status krm_build_raw_image(krm_code *code, const void *descriptor, const void *instructions,
+                               size_t size);
 krm_status krm_relocate(krm_code *code, uint64_t address);
+
+/* Makes room for `count` more programs, zeroed. */
+krm_status krm_reserve_programs(krm_code *code, size_t count);
 
 /* Adds the kernels of one metadata note, and copies the name of the chip that it targets. */
 #define KRM_TARGET_BYTES 64
 krm_status krm_read_metadata(krm_code *code, const char *note, size_t size,
                              char target[KRM_TARGET_BYTES]);
 
-/* Finds each program's descriptor in the relocated image. */
+/* Finds each program's descriptor in the relocated image, and adds a program for each descriptor
+ * that the metadata left out. */
 krm_status krm_read_descriptors(krm_code *code, const krm_chip *chip, uint64_t address);

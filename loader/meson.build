@@ -1,1 +1,4 @@
-core_sources += files('code.c', 'descriptors.c', 'image.c', 'metadata.c', 'relocate.c', 'symbols.c')
+core_sources += files(
+  'bundle.c', 'code.c', 'descriptors.c', 'image.c', 'metadata.c', 'occupancy.c', 'relocate.c',
+  'symbols.c', 'target.c',
+)

@@ -141,16 +141,11 @@ static krm_status read_arguments(const msgpack_object_array *list, krm_program *
 
 static krm_status read_kernel(const msgpack_object *kernel, krm_program *program)
 {
+    program->has_metadata = true;
     KRM_TRY(copy_text(kernel, ".name", &program->name));
     KRM_TRY(copy_text(kernel, ".symbol", &program->symbol));
     KRM_TRY(read_number(kernel, ".max_flat_workgroup_size", &program->max_threads));
-    program->max_threads = KRM_MIN(program->max_threads, KRM_MAX_BLOCK_THREADS);
     KRM_TRY(read_number(kernel, ".kernarg_segment_size", &program->argument_bytes));
-    if (program->argument_bytes > KRM_MAX_ARGUMENT_BYTES)
-        return krm_fail(KRM_ERR_UNSUPPORTED,
-                        "kernel \"%.200s\" takes %u bytes of arguments and the limit is %u; pass "
-                        "large data through a pointer",
-                        program->name, program->argument_bytes, KRM_MAX_ARGUMENT_BYTES);
 
     const msgpack_object_union *block = field(kernel, ".reqd_workgroup_size", MSGPACK_OBJECT_ARRAY);
     for (uint32_t i = 0; block && i < KRM_MIN(block->array.size, 3); i++)
@@ -173,16 +168,9 @@ static krm_status read_root(krm_code *code, const msgpack_object *root,
     const msgpack_object_union *kernels = field(root, "amdhsa.kernels", MSGPACK_OBJECT_ARRAY);
     if (!kernels)
         return krm_damaged("its metadata has no list of kernels");
-    krm_program *programs = reallocarray(
-        code->programs, code->program_count + kernels->array.size + 1, sizeof *programs);
-    if (!programs)
-        return krm_out_of_host_memory();
-    code->programs = programs;
-    for (uint32_t i = 0; i < kernels->array.size; i++) {
-        krm_program *program = &programs[code->program_count++];
-        *program = (krm_program){0};
-        KRM_TRY(read_kernel(&kernels->array.ptr[i], program));
-    }
+    KRM_TRY(krm_reserve_programs(code, kernels->array.size));
+    for (uint32_t i = 0; i < kernels->array.size; i++)
+        KRM_TRY(read_kernel(&kernels->array.ptr[i], &code->programs[code->program_count++]));
     return KRM_OK;
 }
 

@@ -1,5 +1,6 @@
 core_sources += files(
-  'copy.c', 'device.c', 'kernel_cache.c', 'launch.c', 'memory.c', 'module.c', 'stream.c',
+  'copy.c', 'device.c', 'kernel_cache.c', 'kernel_info.c',
+  'launch.c', 'memory.c', 'module.c', 'stream.c',
 )
 
 libkermes = library('kermes', core_sources,
@@ -12,7 +13,7 @@ libkermes = library('kermes', core_sources,
 )
 kermes = declare_dependency(link_with: libkermes, include_directories: public_includes)
 install_headers(
-  '../include/kermes/kermes.h', '../include/kermes/device.h',
+  '../include/kermes/kermes.h', '../include/kermes/device.h', '../include/kermes/launch.h',
   subdir: 'kermes',
 )
 pkgconfig.generate(libkermes, description: 'A kernel-bypass compute runtime for AMD GPUs')

@@ -46,21 +46,21 @@ static krm_status make_kernels(krm_module *module)
     return KRM_OK;
 }
 
-/* Takes ownership of `file`. */
-static krm_status load(krm_device *device, char *file, size_t size, krm_module **out)
+/* Takes ownership of `code`, and `status` says how reading it went. */
+static krm_status make_module(krm_device *device, krm_code *code, krm_status status,
+                              krm_module **out)
 {
-    krm_module *module = calloc(1, sizeof *module);
+    krm_module *module = status ? NULL : calloc(1, sizeof *module);
     if (!module) {
-        free(file);
-        return krm_out_of_host_memory();
+        krm_code_finish(code);
+        return status ? status : krm_out_of_host_memory();
     }
     module->device = device;
+    module->code = *code;
     pthread_mutex_lock(&device->lock);
     LIST_INSERT_HEAD(&device->modules, module, link);
     pthread_mutex_unlock(&device->lock);
-    krm_status status = krm_code_parse(file, size, device->gpu.chip, &module->code);
-    if (!status)
-        status = upload(module);
+    status = upload(module);
     if (!status)
         status = make_kernels(module);
     if (status)
@@ -68,6 +68,13 @@ static krm_status load(krm_device *device, char *file, size_t size, krm_module *
     else
         *out = module;
     return status;
+}
+
+/* Takes ownership of `file`. */
+static krm_status load(krm_device *device, char *file, size_t size, krm_module **out)
+{
+    krm_code code;
+    return make_module(device, &code, krm_code_parse(file, size, device->gpu.chip, &code), out);
 }
 
 static krm_status allocate_file(uint64_t size, char **out)
@@ -87,6 +94,19 @@ krm_status krm_module_load(krm_device *device, const void *image, size_t size, k
     char *file;
     KRM_TRY(allocate_file(size, &file));
     return load(device, memcpy(file, image, size), size, out);
+}
+
+krm_status krm_module_load_raw(krm_device *device, const char *name, const void *descriptor,
+                               const void *code, size_t size, krm_module **out)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !name || !descriptor || !code || !out)
+        return krm_null_argument(__func__);
+    if (!*name)
+        return krm_fail(KRM_ERR_INVALID, "the kernel's name is empty; give it one to be found by");
+    krm_code raw;
+    return make_module(device, &raw, krm_code_from_raw(name, descriptor, code, size, &raw), out);
 }
 
 static krm_status load_file(krm_device *device, FILE *stream, krm_module **out)
@@ -162,5 +182,19 @@ krm_status krm_module_kernel(krm_module *module, const char *name, krm_kernel **
     krm_kernel *kernel = &module->kernels[program - code->programs];
     KRM_TRY(check_stack(module->device->gpu.chip, kernel));
     *out = kernel;
+    return KRM_OK;
+}
+
+krm_status krm_module_global(krm_module *module, const char *name, void **out, size_t *out_size)
+{
+    if (out)
+        *out = NULL;
+    if (!module || !name || !out)
+        return krm_null_argument(__func__);
+    const krm_global *global;
+    KRM_TRY(krm_code_global(&module->code, name, &global));
+    *out = (void *)(uintptr_t)(module->memory->address + global->offset);
+    if (out_size)
+        *out_size = global->size;
     return KRM_OK;
 }

@@ -104,18 +104,50 @@ KRM_API krm_status krm_free(krm_device *device, void *ptr);
 /* Finds the allocation that holds `ptr`. */
 KRM_API krm_status krm_pointer_query(krm_device *device, const void *ptr, krm_pointer_info *out);
 
-/* Code: LLVM code objects of version 5 or 6, linked or not */
+/* Code: LLVM code objects of version 5 or 6, linked or not, alone or in a clang offload bundle.
+ * A kernel that has no metadata takes one argument: a structure of all that it reads. */
 
 /* The image is copied. */
 KRM_API krm_status krm_module_load(krm_device *device, const void *image, size_t size,
                                    krm_module **out);
 KRM_API krm_status krm_module_open(krm_device *device, const char *path, krm_module **out);
 
+/* Makes a module of one kernel from bare instructions, which start at their first byte, and its
+ * 64-byte AMDHSA kernel descriptor, whose entry offset is ignored. */
+KRM_API krm_status krm_module_load_raw(krm_device *device, const char *name, const void *descriptor,
+                                       const void *code, size_t size, krm_module **out);
+
 /* Never waits. Launches that are already queued still run. */
 KRM_API void krm_module_close(krm_module *module);
 
 /* The kernel lives as long as its module. */
 KRM_API krm_status krm_module_kernel(krm_module *module, const char *name, krm_kernel **out);
+
+/* Finds a variable, which is device memory that lives as long as its module. `out_size` may be
+ * NULL. */
+KRM_API krm_status krm_module_global(krm_module *module, const char *name, void **out,
+                                     size_t *out_size);
+
+typedef struct krm_kernel_info {
+    const char *name;
+    uint32_t max_threads; /* in a block */
+    uint32_t wave_size;
+    uint32_t vgprs;         /* for each thread, as its descriptor rounds them */
+    uint32_t shared_bytes;  /* static, for each block */
+    uint32_t scratch_bytes; /* for each thread, with any stack */
+    uint32_t arg_count, packed_size;
+} krm_kernel_info;
+
+KRM_API krm_status krm_kernel_query(const krm_kernel *kernel, krm_kernel_info *out);
+
+typedef struct krm_occupancy {
+    uint32_t blocks;         /* on the whole device */
+    uint32_t waves_per_simd; /* on the fullest */
+} krm_occupancy;
+
+/* How much of such a launch can run at once; zeros if its block is too large to launch. */
+KRM_API krm_status krm_kernel_occupancy(const krm_kernel *kernel, uint32_t threads,
+                                        uint32_t shared_bytes, krm_occupancy *out);
 
 typedef struct krm_kernel_source {
     const void *image;

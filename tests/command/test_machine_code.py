@@ -76,11 +76,11 @@ def test_a_launch_keeps_its_two_store_fences(build):
 
 
 @pytest.mark.parametrize(
-    ("library", "header"),
-    [("runtime/libkermes.so", "kermes.h"), ("kernels/libkermes-ops.so", "ops.h")],
+    ("library", "headers"),
+    [("runtime/libkermes.so", ["kermes.h", "launch.h"]), ("kernels/libkermes-ops.so", ["ops.h"])],
 )
-def test_libraries_export_their_header_and_nothing_else(build, library, header):
-    text = (ROOT / "include/kermes" / header).read_text()
+def test_libraries_export_their_header_and_nothing_else(build, library, headers):
+    text = "".join((ROOT / "include/kermes" / header).read_text() for header in headers)
     declared = set(re.findall(r"^KRM_API .*?(krm_\w+)\(", text, re.MULTILINE))
     exported = output_of("llvm-nm-22", "-D", "--defined-only", "-j", build / library)
     assert set(exported.split()) == declared

@@ -1,0 +1,159 @@
+/* Takes this chip's code object out of a clang offload bundle.
+ * Source: clang's ClangOffloadBundler.rst, "Bundled Binary File Layout" and "Compression". */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "base/util.h"
+#include "loader/internal.h"
+
+#define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
+#define COMPRESSED_MAGIC "CCOB"
+enum method { ZLIB, ZSTD };
+
+typedef struct span {
+    const char *data;
+    size_t size;
+} span;
+
+static bool skip_magic(span *rest, const char *magic)
+{
+    size_t length = strlen(magic);
+    if (rest->size < length || memcmp(rest->data, magic, length) != 0)
+        return false;
+    *rest = (span){rest->data + length, rest->size - length};
+    return true;
+}
+
+static krm_status truncated(void)
+{
+    return krm_damaged("it is a truncated offload bundle");
+}
+
+static krm_status take(span *rest, uint64_t size, span *out)
+{
+    if (size > rest->size)
+        return truncated();
+    *out = (span){rest->data, size};
+    *rest = (span){rest->data + size, rest->size - size};
+    return KRM_OK;
+}
+
+static krm_status take_number(span *rest, size_t bytes, uint64_t *out)
+{
+    span number;
+    KRM_TRY(take(rest, bytes, &number));
+    *out = 0;
+    memcpy(out, number.data, bytes);
+    return KRM_OK;
+}
+
+/* Both write straight into `to` and stop at its end, whatever the stream claims. */
+static krm_status expand(uint64_t method, span from, char *to, size_t size)
+{
+    uLongf written = size;
+    if (method == ZSTD)
+        written = ZSTD_decompress(to, size, from.data, from.size);
+    else if (uncompress((Bytef *)to, &written, (const Bytef *)from.data, from.size) != Z_OK)
+        written = ~size;
+    return written == size ? KRM_OK
+                           : krm_damaged("it does not expand to the %zu bytes that it says", size);
+}
+
+static krm_status decompress(krm_code *code, span rest)
+{
+    uint64_t version, method, total, size, hash;
+    KRM_TRY(take_number(&rest, 2, &version));
+    KRM_TRY(take_number(&rest, 2, &method));
+    if ((version != 2 && version != 3) || method > ZSTD)
+        return krm_fail(KRM_ERR_UNSUPPORTED,
+                        "the offload bundle is compressed in format %" PRIu64 " by method %" PRIu64
+                        "; use format 2 or 3 with zlib or zstd, or --no-offload-compress",
+                        version, method);
+    KRM_TRY(take_number(&rest, version == 2 ? 4 : 8, &total));
+    KRM_TRY(take_number(&rest, version == 2 ? 4 : 8, &size));
+    KRM_TRY(take_number(&rest, 8, &hash));
+    span stream;
+    KRM_TRY(take(&rest, total - (uint64_t)(rest.data - code->file), &stream));
+    if (size > KRM_MAX_CODE_BYTES)
+        return krm_fail(KRM_ERR_BAD_CODE,
+                        "the offload bundle expands to more than 1 GiB; build it for fewer chips");
+    char *expanded = malloc(size + 1);
+    if (!expanded)
+        return krm_out_of_host_memory();
+    krm_status status = expand(method, stream, expanded, size);
+    free(code->file);
+    code->file = expanded;
+    code->file_bytes = size;
+    return status;
+}
+
+/* An entry's id is its kind, a triple of four parts and the target, joined by dashes. */
+static void list_entry(char *list, size_t capacity, span id)
+{
+    static const char triple[] = "amdgcn-amd-amdhsa-";
+    const char *at = memmem(id.data, id.size, triple, strlen(triple)), *end = id.data + id.size;
+    if (!at)
+        return;
+    at += strlen(triple);
+    size_t length = strlen(list);
+    if (length && length + 2 < capacity)
+        length = (size_t)(stpcpy(list + length, ", ") - list);
+    for (at += at < end && *at == '-'; at < end && length + 1 < capacity; at++)
+        list[length++] = isgraph((unsigned char)*at) ? *at : '?';
+    list[length] = '\0';
+}
+
+/* Goes by each entry's ELF header, which says all that its id does and the generic version too. */
+static krm_status choose(const krm_code *code, span rest, const krm_chip *chip, span *out)
+{
+    uint64_t count;
+    KRM_TRY(take_number(&rest, 8, &count));
+    char targets[400] = "";
+    unsigned best = 0;
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t offset, size, id_bytes;
+        span id;
+        KRM_TRY(take_number(&rest, 8, &offset));
+        KRM_TRY(take_number(&rest, 8, &size));
+        KRM_TRY(take_number(&rest, 8, &id_bytes));
+        KRM_TRY(take(&rest, id_bytes, &id));
+        if (!krm_range_fits(offset, size, code->file_bytes))
+            return truncated();
+        list_entry(targets, sizeof targets, id);
+        Elf64_Ehdr header = {0};
+        memcpy(&header, code->file + offset, KRM_MIN(size, sizeof header));
+        unsigned rank = header.e_machine == EM_AMDGPU ? krm_target_rank(header.e_flags, chip) : 0;
+        if (rank > best) {
+            best = rank;
+            *out = (span){code->file + offset, size};
+        }
+    }
+    if (!best)
+        return krm_fail(KRM_ERR_BAD_CODE,
+                        "the offload bundle has no machine code for %s (its targets: %s); compile "
+                        "it with --offload-arch=%s, and without -fgpu-rdc",
+                        chip->name, *targets ? targets : "none", chip->name);
+    return KRM_OK;
+}
+
+krm_status krm_unbundle(krm_code *code, const krm_chip *chip)
+{
+    span rest = {code->file, code->file_bytes}, chosen;
+    if (skip_magic(&rest, COMPRESSED_MAGIC)) {
+        KRM_TRY(decompress(code, rest));
+        rest = (span){code->file, code->file_bytes};
+    }
+    if (!skip_magic(&rest, BUNDLE_MAGIC))
+        return KRM_OK;
+    KRM_TRY(choose(code, rest, chip, &chosen));
+    memmove(code->file, chosen.data, chosen.size);
+    code->file_bytes = chosen.size;
+    /* The module keeps its file, and need not keep the other chips' code. */
+    char *smaller = realloc(code->file, chosen.size);
+    code->file = smaller ? smaller : code->file;
+    return KRM_OK;
+}
