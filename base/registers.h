@@ -19,7 +19,8 @@ enum compute_register {
     COMPUTE_STATIC_THREAD_MGMT_SE2 = 0x219, /* then SE3 */
     COMPUTE_RESTART_X = 0x21B,              /* then Y and Z */
     COMPUTE_THREAD_TRACE_ENABLE = 0x21E,
-    COMPUTE_USER_ACCUM_0 = 0x224, /* gfx10 on; then 1 to 3 */
+    COMPUTE_USER_ACCUM_0 = 0x224,                /* gfx10 on; then 1 to 3 */
+    COMPUTE_STATIC_THREAD_MGMT_SE4_GFX9 = 0x225, /* gfx90a; then SE5 to SE7 */
     COMPUTE_PGM_RSRC3 = 0x228,
     COMPUTE_STATIC_THREAD_MGMT_SE4 = 0x22B, /* gfx11 on; then SE5 to SE7 */
     COMPUTE_PGM_RSRC3_GFX9 = 0x22D,

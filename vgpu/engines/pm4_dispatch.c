@@ -22,7 +22,8 @@ typedef struct register_range {
 #define RANGE(name, count, since, until, use, engine) \
     {#name, name, count, since, until, use, engine}
 
-/* Source: Linux gc_9_4_3_offset.h, gc_10_3_0_offset.h, gc_11_0_0_offset.h, gc_12_0_0_offset.h. */
+/* Source: Linux gc_9_4_2_offset.h, gc_9_4_3_offset.h, gc_10_3_0_offset.h, gc_11_0_0_offset.h,
+ * gc_12_0_0_offset.h. */
 static const register_range ranges[] = {
     RANGE(COMPUTE_USER_DATA_0, COMPUTE_USER_DATA_COUNT, 9, 12, OPTIONAL, 0),
     RANGE(COMPUTE_START_X, 3, 9, 12, WITH_OFFSET, 0),
@@ -41,6 +42,7 @@ static const register_range ranges[] = {
     RANGE(COMPUTE_USER_ACCUM_0, 4, 10, 12, OPTIONAL, 0),
     RANGE(COMPUTE_PGM_RSRC3, 1, 10, 12, ON_SHARED, 0),
     RANGE(COMPUTE_STATIC_THREAD_MGMT_SE4, 4, 11, 12, CU_MASK, 4),
+    RANGE(COMPUTE_STATIC_THREAD_MGMT_SE4_GFX9, 4, 9, 9, CU_MASK, 4),
     RANGE(COMPUTE_PGM_RSRC3_GFX9, 1, 9, 9, ALWAYS, 0),
     RANGE(COMPUTE_DISPATCH_INTERLEAVE, 1, 11, 12, OPTIONAL, 0),
     RANGE(COMPUTE_DISPATCH_TUNNEL, 1, 10, 12, OPTIONAL, 0),
@@ -48,6 +50,10 @@ static const register_range ranges[] = {
 
 static bool exists(const vgpu_queue *queue, const register_range *range)
 {
+    /* Later CDNA chips have four engines to a die, and other registers there. */
+    if (range->first == COMPUTE_STATIC_THREAD_MGMT_SE4_GFX9 &&
+        queue->config.chip->family != VGPU_CDNA2)
+        return false;
     return queue->family->gfx >= range->since_gfx && queue->family->gfx <= range->until_gfx;
 }
 
