@@ -1,4 +1,5 @@
-/* The subcommands of krm. Each takes its own name as argv[0] and returns the exit status. */
+/* The subcommands of krm. Each takes its full name, such as "krm info", as argv[0], and returns the
+ * exit status. */
 #pragma once
 
 #include <stdbool.h>

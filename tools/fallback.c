@@ -51,8 +51,9 @@ int restart_on_virtual_gpu(int argc, char **argv)
     int status = 1;
     if (command && realpath("/proc/self/exe", self) && !setenv(RESTARTED, "1", 1)) {
         warnx("this machine has no AMD GPU; running on the virtual one, under `krm sim`");
-        memcpy(command, (char *[PREFIX]){"sim", "--", self}, PREFIX * sizeof *command);
+        memcpy(command, (char *[PREFIX]){"krm sim", "--", self}, PREFIX * sizeof *command);
         memcpy(command + PREFIX, argv, (size_t)argc * sizeof *argv);
+        command[PREFIX] = strrchr(argv[0], ' ') + 1;
         optind = 0;
         status = command_sim(argc + PREFIX, command);
     } else {

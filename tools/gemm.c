@@ -13,10 +13,16 @@ static void shape_product(const npy_array *inputs, npy_array *c)
 {
     const npy_array *a = &inputs[0], *b = &inputs[1];
     c->rank = KRM_MAX(a->rank, b->rank);
+    bool fits = KRM_MIN(a->rank, b->rank) >= 2 && length(a, 0) == length(b, 1);
     for (int from_end = 0; from_end < c->rank; from_end++) {
-        bool from_b = from_end == 0 || (from_end > 1 && length(a, from_end) == 1);
-        c->shape[c->rank - 1 - from_end] = length(from_b ? b : a, from_end);
+        int64_t of_a = length(a, from_end), of_b = length(b, from_end);
+        fits &= from_end < 2 || of_a == of_b || of_a == 1 || of_b == 1;
+        c->shape[c->rank - 1 - from_end] =
+            from_end == 0 || (from_end > 1 && of_a == 1) ? of_b : of_a;
     }
+    /* Take no memory for it, so that the op's refusal is what the user sees. */
+    if (!fits)
+        c->shape[0] = 0;
 }
 
 static krm_status run(krm_stream *stream, const krm_tensor *tensors, bool causal)

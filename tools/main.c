@@ -1,3 +1,4 @@
+#include <err.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,7 +35,13 @@ int main(int argc, char **argv)
         static char full_name[32];
         snprintf(full_name, sizeof full_name, "krm %s", name);
         program_invocation_short_name = full_name;
-        return commands[i].run(argc - 1, argv + 1);
+        argv[1] = full_name; /* and so does getopt */
+        int status = commands[i].run(argc - 1, argv + 1);
+        if (fflush(stdout) || ferror(stdout)) {
+            warn("could not write the output");
+            return 1;
+        }
+        return status;
     }
     if (!strcmp(name, "--version")) {
         puts("krm " KRM_VERSION);

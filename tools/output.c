@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,6 +26,21 @@ static mode_t new_file_mode(void)
     mode_t mask = umask(0);
     umask(mask);
     return 0666 & ~mask;
+}
+
+/* Follows symbolic links, even to a file that does not exist yet. */
+static const char *final_target(const char *path, char target[PATH_MAX])
+{
+    snprintf(target, PATH_MAX, "%s", path);
+    char link[PATH_MAX];
+    ssize_t length;
+    for (int hops = 0; hops < MAXSYMLINKS && (length = readlink(target, link, sizeof link - 1)) > 0;
+         hops++) {
+        link[length] = 0;
+        char *slash = strrchr(target, '/'), *name = slash && link[0] != '/' ? slash + 1 : target;
+        snprintf(name, (size_t)(target + PATH_MAX - name), "%s", link);
+    }
+    return target;
 }
 
 static bool replace(const char *path, mode_t mode, const struct iovec *parts, int count)
@@ -58,7 +74,7 @@ bool write_whole_file(const char *path, const struct iovec *parts, int count)
         /* A signal must not strand the temporary file. */
         sigprocmask(SIG_BLOCK, &all, &before);
         char target[PATH_MAX];
-        written = replace(exists && realpath(path, target) ? target : path,
+        written = replace(final_target(path, target),
                           exists ? existing.st_mode & 0777 : new_file_mode(), parts, count);
     }
     if (!written)
