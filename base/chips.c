@@ -14,20 +14,24 @@
  *   acquires              Mesa radv_cs_emit_cache_flush
  *   releases              Linux gfx_v*_ring_emit_fence
  *   DMA                   Mesa radv_cp_dma.c; ROCr amd_blit_sdma.cpp
+ *   MTYPE                 Linux gmc_v9_0_get_coherence_flags
+ *   CU masks              Mesa ac_init_compute_preamble_state
  *   PRIV                  Linux kfd_dbg_has_cwsr_workaround; kfdtest Dispatch.cpp
  *   VGPRs, saved waves    Linux kfd_queue_ctx_save_restore_size */
 
 #define END_OF_PIPE (PM4_EVENT(PM4_EVENT_CACHE_FLUSH_AND_INV_TS, PM4_EVENT_INDEX_END_OF_PIPE))
 
-#define CDNA                                                                                     \
-    .sramecc = true, .simds_per_cu = 4, .waves_per_simd = 8, .vgpr_bytes_per_cu = 512 << 10,     \
-    .sgprs_per_simd = 800, .rsrc3_register = COMPUTE_PGM_RSRC3_GFX9, .preloads_arguments = true, \
-    .scratch_granule = 1024, .max_scratch_granules = 0x1FFF, .scratch_word1 = 1u << 31,          \
-    .scratch_word3 = 0x00EA4FAC, .acquire_data = PM4_COHER_KCACHE | PM4_COHER_TCL1,              \
-    .acquire_system = PM4_COHER_KCACHE | PM4_COHER_TCL1 | PM4_COHER_TC | PM4_COHER_TC_WB,        \
-    .acquire_code = PM4_COHER_ICACHE,                                                            \
-    .release_host = END_OF_PIPE | PM4_EOP_TCL1 | PM4_EOP_TC | PM4_EOP_TC_WB | PM4_EOP_TC_MD,     \
-    .max_dma_bytes = 1 << 25, .max_sdma_bytes = 1 << 21, .saved_waves_per_cu = 40,               \
+#define CDNA                                                                                       \
+    .sramecc = true, .ignores_mtype = true,                                                        \
+    .high_cu_masks_register = COMPUTE_STATIC_THREAD_MGMT_SE4_GFX9, .simds_per_cu = 4,              \
+    .waves_per_simd = 8, .vgpr_bytes_per_cu = 512 << 10, .sgprs_per_simd = 800,                    \
+    .rsrc3_register = COMPUTE_PGM_RSRC3_GFX9, .preloads_arguments = true, .scratch_granule = 1024, \
+    .max_scratch_granules = 0x1FFF, .scratch_word1 = 1u << 31, .scratch_word3 = 0x00EA4FAC,        \
+    .acquire_data = PM4_COHER_KCACHE | PM4_COHER_TCL1,                                             \
+    .acquire_system = PM4_COHER_KCACHE | PM4_COHER_TCL1 | PM4_COHER_TC | PM4_COHER_TC_WB,          \
+    .acquire_code = PM4_COHER_ICACHE,                                                              \
+    .release_host = END_OF_PIPE | PM4_EOP_TCL1 | PM4_EOP_TC | PM4_EOP_TC_WB | PM4_EOP_TC_MD,       \
+    .max_dma_bytes = 1 << 25, .max_sdma_bytes = 1 << 21, .saved_waves_per_cu = 40,                 \
     .saved_stack_per_wave = 8, .max_saved_stack = UINT32_MAX
 
 #define RDNA                                                                         \
@@ -47,10 +51,10 @@
                       PM4_GCR_GLM_INV | PM4_GCR_GLM_WB,                                  \
     .release_host = WRITE_BACK_L2 | PM4_RELEASE_GLM_WB | PM4_RELEASE_GLM_INV
 
-#define SINCE_RDNA3                                                                              \
-    RDNA, .scratch_granule = 256, .scratch_waves_per_engine = true, .architected_scratch = true, \
-        .scratch_word1 = 1u << 30, .scratch_word3 = 0x20814FAC, .max_dma_bytes = 32768 - 256,    \
-        .max_saved_stack = UINT32_MAX
+#define SINCE_RDNA3                                                                               \
+    RDNA, .high_cu_masks_register = COMPUTE_STATIC_THREAD_MGMT_SE4, .scratch_granule = 256,       \
+        .scratch_waves_per_engine = true, .architected_scratch = true, .scratch_word1 = 1u << 30, \
+        .scratch_word3 = 0x20814FAC, .max_dma_bytes = 32768 - 256, .max_saved_stack = UINT32_MAX
 
 #define RDNA2                                                                            \
     .generic_machine = 0x53, RDNA, WITH_L1_AND_METADATA, .vgpr_bytes_per_cu = 256 << 10, \

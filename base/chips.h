@@ -15,9 +15,9 @@ typedef struct krm_chip {
     uint32_t simds_per_cu, waves_per_simd, vgpr_bytes_per_cu;
     uint32_t sgprs_per_simd; /* 0 where each wave has its own */
     bool has_wave32;
-    uint32_t lds_bytes;   /* of a CU, and the most for one block */
-    uint32_t lds_granule; /* of RSRC2's field */
-    uint32_t rsrc3_register;
+    uint32_t lds_bytes;                              /* of a CU, and the most for one block */
+    uint32_t lds_granule;                            /* of RSRC2's field */
+    uint32_t rsrc3_register, high_cu_masks_register; /* the second for shader engines from 4 up */
     bool preloads_arguments;
 
     uint32_t scratch_granule, max_scratch_granules; /* of one wave's scratch */
@@ -31,6 +31,7 @@ typedef struct krm_chip {
     uint32_t acquire_code;   /* what new code adds */
     uint32_t release_host;   /* RELEASE_MEM's event and cache actions before anyone else reads */
     bool dma_bypasses_l2;
+    bool ignores_mtype; /* the kernel overrides a GEM mapping's, and may let L2 cache host memory */
     uint32_t max_dma_bytes, max_sdma_bytes; /* in one packet */
     uint32_t sdma_fence_bits;
 

@@ -8,6 +8,9 @@
 #define krm_out_of_host_memory() \
     krm_fail(KRM_ERR_NO_MEMORY, "the host is out of memory; free some and try again")
 
+#define krm_out_of_descriptors() \
+    krm_fail(KRM_ERR_SYSTEM, "no descriptor could be made; close some, or raise `ulimit -n`")
+
 #define krm_null_argument(call) \
     krm_fail(KRM_ERR_INVALID, "%s was given NULL; pass a valid handle and result pointer", call)
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 #include <xf86drm.h>
 
 #include "base/util.h"
@@ -80,41 +81,69 @@ static krm_status open_node(const node *found, krm_gpu *gpu)
     return KRM_OK;
 }
 
+static krm_status refuse_chip(const krm_gpu *gpu, uint32_t gc_version, uint32_t device_id)
+{
+    const char *name = krm_other_chip_name(gc_version);
+    return krm_fail(
+        KRM_ERR_UNSUPPORTED,
+        "GPU %s is %s (device 0x%04x, graphics core %u.%u.%u); Kermes drives " KRM_CHIP_NAMES,
+        gpu->pci_address, name ? name : "an unknown chip", device_id, gc_version >> 16,
+        gc_version >> 8 & 0xFF, gc_version & 0xFF);
+}
+
+static void size_memory(krm_gpu *gpu, const struct drm_amdgpu_memory_info *memory)
+{
+    krm_device_info *info = &gpu->info;
+    info->memory_bytes = info->vram_bytes = memory->vram.usable_heap_size;
+    info->system_bytes = memory->gtt.usable_heap_size;
+    if (!gpu->integrated)
+        return;
+    /* GTT is a limit, which may be set above the machine's memory. */
+    uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    /* KFD may serve even VRAM from GTT (Linux apu_prefer_gtt), so the two are not added. */
+    info->memory_bytes = KRM_MAX(info->vram_bytes, KRM_MIN(info->system_bytes, physical));
+}
+
+/* Linux 6.16 and 6.17 never flush a user queue's TLB after an unmap (amdgpu_vm_tlb_flush), so a
+ * reused address would reach the old pages. The DRM version is the same in 6.18, which mends that;
+ * what shows it is that GEM takes this flag. */
+static bool flushes_user_queue_tlbs(const krm_gpu *gpu)
+{
+    union drm_amdgpu_gem_create probe = {.in = {.bo_size = KRM_PAGE_BYTES,
+                                                .domains = AMDGPU_GEM_DOMAIN_GTT,
+                                                .domain_flags = UAPI_GEM_CREATE_UNCACHED}};
+    int error = krm_ioctl(gpu->render_fd, DRM_IOCTL_AMDGPU_GEM_CREATE, &probe);
+    if (!error)
+        krm_ioctl(gpu->render_fd, DRM_IOCTL_GEM_CLOSE,
+                  &(struct drm_gem_close){.handle = probe.out.handle});
+    return error != EINVAL;
+}
+
 static krm_status identify(krm_gpu *gpu)
 {
-    /* drm_amdgpu_info_hw_ip up to ip_discovery_version, which Debian 12's header calls padding. */
-    struct {
-        uint32_t other_fields[7], gc_version;
-    } compute = {0};
-    struct drm_amdgpu_info request = {
-        .return_pointer = (uintptr_t)&compute,
-        .return_size = sizeof compute,
-        .query = AMDGPU_INFO_HW_IP_INFO,
-        .query_hw_ip.type = AMDGPU_HW_IP_COMPUTE,
-    };
+    struct uapi_hw_ip_info compute;
     union uapi_device_info device;
     struct drm_amdgpu_memory_info memory;
-    int error = krm_ioctl(gpu->render_fd, DRM_IOCTL_AMDGPU_INFO, &request);
+    int error = krm_query_engine(gpu->render_fd, AMDGPU_HW_IP_COMPUTE, &compute);
     if (!error)
         error = krm_query_info(gpu->render_fd, AMDGPU_INFO_DEV_INFO, &device, sizeof device);
     if (!error)
         error = krm_query_info(gpu->render_fd, AMDGPU_INFO_MEMORY, &memory, sizeof memory);
     KRM_TRY(krm_kernel_status(gpu, error, "describe itself"));
 
-    gpu->chip = krm_chip_find(compute.gc_version);
+    gpu->chip = krm_chip_find(compute.ip_discovery_version);
     if (!gpu->chip)
-        return krm_fail(
-            KRM_ERR_UNSUPPORTED,
-            "GPU %s (device 0x%04x) has graphics core %u.%u.%u; Kermes drives " KRM_CHIP_NAMES,
-            gpu->pci_address, device.base.device_id, compute.gc_version >> 16,
-            compute.gc_version >> 8 & 0xFF, compute.gc_version & 0xFF);
+        return refuse_chip(gpu, compute.ip_discovery_version, device.base.device_id);
     gpu->shader_engines = device.base.num_shader_engines;
-    gpu->offers_user_queues = device.userq_ip_mask & 1u << AMDGPU_HW_IP_COMPUTE;
+    gpu->clock_khz = device.base.gpu_counter_freq;
+    if (device.userq_ip_mask && flushes_user_queue_tlbs(gpu))
+        gpu->user_queue_engines = device.userq_ip_mask;
+    gpu->integrated = device.base.ids_flags & AMDGPU_IDS_FLAGS_FUSION;
     gpu->info.chip = gpu->chip->name;
     gpu->info.pci_device_id = device.base.device_id;
     gpu->info.compute_units = device.base.cu_active_number;
     gpu->info.max_shared_bytes = gpu->chip->lds_bytes;
-    gpu->info.memory_bytes = memory.vram.usable_heap_size;
+    size_memory(gpu, &memory);
     return KRM_OK;
 }
 

@@ -9,16 +9,23 @@ int krm_ioctl(int fd, unsigned long request, void *arguments)
     return drmIoctl(fd, request, arguments) ? errno : 0;
 }
 
-int krm_query_info(int fd, uint32_t query, void *out, uint32_t size)
+static int query(int fd, struct drm_amdgpu_info request, void *out, uint32_t size)
 {
     /* An older kernel fills only the fields that it knows. */
-    memset(out, 0, size);
-    struct drm_amdgpu_info request = {
-        .return_pointer = (uintptr_t)out,
-        .return_size = size,
-        .query = query,
-    };
+    request.return_pointer = (uintptr_t)memset(out, 0, size);
+    request.return_size = size;
     return krm_ioctl(fd, DRM_IOCTL_AMDGPU_INFO, &request);
+}
+
+int krm_query_info(int fd, uint32_t kind, void *out, uint32_t size)
+{
+    return query(fd, (struct drm_amdgpu_info){.query = kind}, out, size);
+}
+
+int krm_query_engine(int fd, uint32_t ip_type, struct uapi_hw_ip_info *out)
+{
+    struct drm_amdgpu_info request = {.query = AMDGPU_INFO_HW_IP_INFO, .query_hw_ip.type = ip_type};
+    return query(fd, request, out, sizeof *out);
 }
 
 void krm_explain_refusal(const krm_gpu *gpu, int error, const char *action)

@@ -1,12 +1,25 @@
-/* The kfd path: KFD's user-mode queues and its memory. */
+/* The kfd path: KFD's user-mode queues. */
 #include "kmd-iface/kfd.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/registers.h"
 
 /* A process's doorbells on one GPU map whole or not at all (Linux kfd_doorbell_mmap). */
 #define DOORBELL_BYTES 8192
+
+/* A PM4 queue drives one die, and only AQL spreads work over all (Linux init_mqd_v9_4_3). */
+static krm_status choose_packets(krm_gpu *gpu)
+{
+    const char *variable = getenv("KRM_PACKETS");
+    bool asked = variable && *variable;
+    if (asked && strcmp(variable, "aql") != 0)
+        return krm_fail(KRM_ERR_INVALID, "KRM_PACKETS is \"%.40s\"; use aql, or unset it",
+                        variable);
+    gpu->transport = asked || gpu->dies > 1 ? KRM_TRANSPORT_AQL : KRM_TRANSPORT_PM4;
+    return KRM_OK;
+}
 
 static krm_status kfd_open(krm_gpu *gpu)
 {
@@ -14,6 +27,9 @@ static krm_status kfd_open(krm_gpu *gpu)
     if (!state)
         return krm_out_of_host_memory();
     KRM_TRY(krm_kfd_attach(gpu));
+    gpu->dies = state->node.dies;
+    gpu->has_sdma = true;
+    KRM_TRY(choose_packets(gpu));
     struct kfd_ioctl_create_event_args event;
     KRM_TRY(krm_kfd_create_event(gpu, KFD_IOC_EVENT_MEMORY, 0, &event));
     state->fault_event = event.event_id;
@@ -31,57 +47,19 @@ static void kfd_close(krm_gpu *gpu)
         krm_kfd_destroy_event(gpu, state->fault_event);
     if (state->has_reset_event)
         krm_kfd_destroy_event(gpu, state->reset_event);
+    krm_kfd_detach(gpu);
 }
 
-krm_status krm_kfd_map_to_gpu(krm_gpu *gpu, uint64_t handle)
+/* Every attached GPU has all of the process's timelines mapped. */
+static krm_status kfd_condition(krm_gpu *gpu, const krm_timeline *timeline, krm_condition *out)
 {
-    const kfd_state *state = gpu->path_state;
-    struct kfd_ioctl_map_memory_to_gpu_args request = {
-        .handle = handle,
-        .device_ids_array_ptr = (uintptr_t)&state->node.gpu_id,
-        .n_devices = 1,
-    };
-    return krm_kernel_status(gpu, krm_ioctl(state->fd, AMDKFD_IOC_MAP_MEMORY_TO_GPU, &request),
-                             "map memory");
+    (void)gpu;
+    out->address = (uintptr_t)timeline->value;
+    return KRM_OK;
 }
 
-static krm_status kfd_map(krm_gpu *gpu, krm_memory_kind kind, krm_buffer *buffer)
-{
-    const kfd_state *state = gpu->path_state;
-    const uint32_t host_flags = KFD_IOC_ALLOC_MEM_FLAGS_GTT | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT |
-                                KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED;
-    const uint32_t writable = 1u << 31; /* the header shifts a signed 1 */
-    bool host = krm_memory_is_host(kind);
-    struct kfd_ioctl_alloc_memory_of_gpu_args request = {
-        .va_addr = buffer->address,
-        .size = buffer->size,
-        .gpu_id = state->node.gpu_id,
-        .flags = writable | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE |
-                 (host ? host_flags : KFD_IOC_ALLOC_MEM_FLAGS_VRAM) |
-                 (krm_memory_is_executable(kind) ? KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE : 0),
-    };
-    KRM_TRY(krm_kernel_status(gpu, krm_ioctl(state->fd, AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &request),
-                              "allocate memory"));
-    buffer->handle = request.handle;
-    if (host)
-        KRM_TRY(krm_map_for_cpu(gpu, gpu->render_fd, request.mmap_offset, buffer));
-    return krm_kfd_map_to_gpu(gpu, buffer->handle);
-}
-
-static void kfd_unmap(krm_gpu *gpu, const krm_buffer *buffer)
-{
-    const kfd_state *state = gpu->path_state;
-    struct kfd_ioctl_unmap_memory_from_gpu_args unmap = {
-        .handle = buffer->handle,
-        .device_ids_array_ptr = (uintptr_t)&state->node.gpu_id,
-        .n_devices = 1,
-    };
-    krm_ioctl(state->fd, AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, &unmap);
-    struct kfd_ioctl_free_memory_of_gpu_args release = {.handle = buffer->handle};
-    krm_ioctl(state->fd, AMDKFD_IOC_FREE_MEMORY_OF_GPU, &release);
-}
-
-static krm_status kfd_queue_create(krm_gpu *gpu, int priority, krm_hardware_queue *queue)
+static krm_status prepare_compute(krm_gpu *gpu, krm_hardware_queue *queue,
+                                  struct kfd_ioctl_create_queue_args *request)
 {
     const kfd_state *state = gpu->path_state;
     struct kfd_ioctl_create_event_args event;
@@ -89,27 +67,38 @@ static krm_status kfd_queue_create(krm_gpu *gpu, int priority, krm_hardware_queu
     queue->wake = KRM_WAKE_EVENT;
     queue->wake_id = event.event_id;
     queue->wake_address = state->event_page + event.event_slot_index * sizeof(uint64_t);
+    queue->rsrc1_bits = gpu->chip->kfd_needs_priv ? RSRC1_PRIV : 0;
+    queue->enabled_engines = gpu->shader_engines;
+    KRM_TRY(krm_buffer_allocate(gpu, KRM_MEMORY_CODE, state->node.wave_save_buffer_bytes,
+                                &queue->wave_save));
+    request->queue_type = gpu->transport == KRM_TRANSPORT_AQL ? KFD_IOC_QUEUE_TYPE_COMPUTE_AQL
+                                                              : KFD_IOC_QUEUE_TYPE_COMPUTE;
+    request->eop_buffer_address = queue->firmware_page.address;
+    request->eop_buffer_size = queue->firmware_page.size;
+    request->ctx_save_restore_address = queue->wave_save.address;
+    request->ctx_save_restore_size = state->node.wave_save_bytes;
+    request->ctl_stack_size = state->node.control_stack_bytes;
+    return KRM_OK;
+}
 
-    KRM_TRY(krm_buffer_create(gpu, KRM_MEMORY_CODE, state->node.wave_save_buffer_bytes,
-                              &queue->wave_save));
+static krm_status kfd_queue_create(krm_gpu *gpu, int priority, krm_hardware_queue *queue)
+{
+    const kfd_state *state = gpu->path_state;
     struct kfd_ioctl_create_queue_args request = {
         .ring_base_address = queue->ring.address,
         .ring_size = (uint32_t)queue->ring.size,
-        .write_pointer_address = (uintptr_t)&queue->control->write_pointer,
-        .read_pointer_address = (uintptr_t)&queue->control->read_pointer,
+        .write_pointer_address = (uintptr_t)queue->write_pointer,
+        .read_pointer_address = (uintptr_t)queue->read_pointer,
         .gpu_id = state->node.gpu_id,
-        .queue_type = KFD_IOC_QUEUE_TYPE_COMPUTE,
+        .queue_type = KFD_IOC_QUEUE_TYPE_SDMA,
         .queue_percentage = KFD_MAX_QUEUE_PERCENTAGE,
-        /* One from each of the three bands in Linux pipe_priority_map. */
-        .queue_priority = priority < 0   ? 3
-                          : priority > 0 ? 13
+        /* ROCr's (libhsakmt priority_map). MES reads 1 to 4 on a scale of its own. */
+        .queue_priority = priority < 0   ? 0
+                          : priority > 0 ? KFD_MAX_QUEUE_PRIORITY
                                          : 7,
-        .eop_buffer_address = queue->end_of_pipe.address,
-        .eop_buffer_size = queue->end_of_pipe.size,
-        .ctx_save_restore_address = queue->wave_save.address,
-        .ctx_save_restore_size = state->node.wave_save_bytes,
-        .ctl_stack_size = state->node.control_stack_bytes,
     };
+    if (queue->engine == KRM_ENGINE_COMPUTE)
+        KRM_TRY(prepare_compute(gpu, queue, &request));
     KRM_TRY(krm_kernel_status(gpu, krm_ioctl(state->fd, AMDKFD_IOC_CREATE_QUEUE, &request),
                               "create a KFD queue"));
     queue->created = true;
@@ -120,7 +109,6 @@ static krm_status kfd_queue_create(krm_gpu *gpu, int priority, krm_hardware_queu
     KRM_TRY(
         krm_map_for_cpu(gpu, state->fd, request.doorbell_offset - within, &queue->doorbell_page));
     queue->doorbell = (_Atomic uint64_t *)(queue->doorbell_page.address + within);
-    queue->rsrc1_bits = gpu->chip->kfd_needs_priv ? RSRC1_PRIV : 0;
     return KRM_OK;
 }
 
@@ -132,7 +120,6 @@ static void kfd_queue_destroy(krm_gpu *gpu, krm_hardware_queue *queue)
         krm_ioctl(state->fd, AMDKFD_IOC_DESTROY_QUEUE, &request);
     if (queue->wake_address)
         krm_kfd_destroy_event(gpu, queue->wake_id);
-    krm_buffer_destroy(gpu, &queue->doorbell_page);
 }
 
 const krm_path_ops krm_kfd_path = {
@@ -140,9 +127,10 @@ const krm_path_ops krm_kfd_path = {
     .open = kfd_open,
     .close = kfd_close,
     .check = krm_kfd_check,
-    .map = kfd_map,
-    .unmap = kfd_unmap,
+    .map = krm_kfd_map,
+    .unmap = krm_kfd_unmap,
+    .condition = kfd_condition,
+    .sleep = krm_kfd_sleep,
     .queue_create = kfd_queue_create,
     .queue_destroy = kfd_queue_destroy,
-    .sleep = krm_kfd_sleep,
 };

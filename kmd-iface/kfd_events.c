@@ -64,10 +64,11 @@ krm_status krm_kfd_check(krm_gpu *gpu)
     return KRM_OK;
 }
 
-krm_status krm_kfd_sleep(krm_gpu *gpu, krm_hardware_queue *queue, uint64_t target,
-                         uint64_t timeout_ns)
+krm_status krm_kfd_sleep(const krm_timeline *timeline, const krm_hardware_queue *queue,
+                         uint64_t value, uint64_t timeout_ns)
 {
-    (void)target;
+    (void)value;
+    krm_gpu *gpu = timeline->gpu;
     const kfd_state *state = gpu->path_state;
     struct kfd_event_data events[] = {
         {.event_id = queue->wake_id},
@@ -75,6 +76,11 @@ krm_status krm_kfd_sleep(krm_gpu *gpu, krm_hardware_queue *queue, uint64_t targe
         {.event_id = state->reset_event},
     };
     bool signalled;
+    /* KFD counts whole milliseconds. */
+    if (timeout_ns < KRM_MILLISECONDS(1)) {
+        krm_sleep_ns(timeout_ns);
+        return KRM_OK;
+    }
     return wait_for_any(gpu, events, KRM_COUNT(events),
-                        (uint32_t)krm_div_up(timeout_ns, KRM_MILLISECONDS(1)), &signalled);
+                        (uint32_t)(timeout_ns / KRM_MILLISECONDS(1)), &signalled);
 }

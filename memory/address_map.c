@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/util.h"
-
 #define LEAF_BITS 13
 #define LEAF_SHIFT (KRM_FRAGMENT_SHIFT + LEAF_BITS)
 
@@ -40,10 +38,6 @@ static void set_range(const krm_buffer *buffer, struct krm_block *block)
 krm_status krm_address_map_insert(const krm_buffer *buffer, struct krm_block *block)
 {
     uint64_t last = (buffer->address + buffer->size - 1) >> LEAF_SHIFT;
-    if (last >= KRM_COUNT(leaves))
-        return krm_fail(KRM_ERR_UNSUPPORTED,
-                        "the host gave out an address above %d bits, which the GPU cannot share",
-                        KRM_ADDRESS_BITS);
     for (uint64_t i = buffer->address >> LEAF_SHIFT; i <= last; i++) {
         if (leaves[i])
             continue;

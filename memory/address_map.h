@@ -4,8 +4,6 @@
 
 #include "kmd-iface/kmd.h"
 
-#define KRM_ADDRESS_BITS 47 /* the lower half of the GPU's address space */
-
 struct krm_block;
 
 krm_status krm_address_map_insert(const krm_buffer *buffer, struct krm_block *block);

@@ -10,9 +10,9 @@
 #define LARGE_GRANULE KRM_KIB(64)
 
 /* Slots come in four sizes to each doubling, which wastes less than a quarter. */
-static uint64_t slot_bytes(uint64_t size)
+uint64_t krm_slot_bytes(uint64_t size)
 {
-    if (size > KRM_LARGE_BUFFER_BYTES)
+    if (size > KRM_MAX_SLOT_BYTES)
         return krm_align_up(size, LARGE_GRANULE);
     unsigned step_shift = 61 - (unsigned)__builtin_clzll((size - 1) | 4 * KRM_MIN_ALIGNMENT);
     return krm_align_up(size, (uint64_t)1 << step_shift);
@@ -43,23 +43,69 @@ static void move_block(krm_block *block, krm_block_list *list)
 static void file_block(krm_block *block)
 {
     krm_heap *heap = block->heap;
-    krm_block_list *list = !block->slots_in_use ? &heap->spare
-                           : block->slots_in_use == block->slot_count
-                               ? &heap->full
-                               : partial_blocks(heap, block->kind, block->slot_bytes);
+    krm_block_list *list = &heap->full;
+    if (block->buffer.kind == KRM_MEMORY_REGISTERED)
+        list = &heap->registered;
+    else if (!block->slots_in_use)
+        list = &heap->spare;
+    else if (block->slots_in_use < block->slot_count)
+        list = partial_blocks(heap, block->buffer.kind, block->slot_bytes);
     if (list != block->list)
         move_block(block, list);
+}
+
+/* A piece is found through its reservation, and the caller's pages share fragments with others. */
+static bool owns_fragments(const krm_buffer *buffer)
+{
+    return buffer->address && !buffer->address_is_taken;
+}
+
+static void set_pieces(const krm_block *piece, krm_block *value)
+{
+    for (uint64_t at = 0; at < piece->buffer.size; at += KRM_FRAGMENT_BYTES)
+        *krm_piece_at(piece->reservation, piece->buffer.address + at) = value;
 }
 
 static void destroy_block(krm_block *block)
 {
     krm_heap *heap = block->heap;
     move_block(block, NULL);
-    krm_address_map_remove(&block->buffer);
-    if (!krm_memory_is_host(block->kind))
+    if (owns_fragments(&block->buffer))
+        krm_address_map_remove(&block->buffer);
+    if (krm_memory_is_own(block->buffer.kind))
         heap->device_bytes -= block->buffer.size;
     krm_buffer_destroy(heap->gpu, &block->buffer);
+    free(block->pieces);
     free(block);
+}
+
+static krm_status create_block(krm_heap *heap, krm_buffer wanted, uint64_t slot_bytes,
+                               krm_block **out)
+{
+    uint64_t device_bytes = krm_memory_is_own(wanted.kind) ? wanted.size : 0;
+    if (device_bytes > heap->device_limit - heap->device_bytes)
+        return krm_fail(KRM_ERR_NO_MEMORY,
+                        "GPU %s has no memory left for %" PRIu64 " bytes: %" PRIu64 " of %" PRIu64
+                        " MiB are in use; free some, or ask for less",
+                        heap->gpu->info.pci_address, slot_bytes, heap->device_bytes >> 20,
+                        heap->device_limit >> 20);
+    uint32_t slot_count = (uint32_t)(wanted.size / slot_bytes);
+    krm_block *block = malloc(sizeof *block + slot_count * sizeof *block->slots);
+    if (!block)
+        return krm_out_of_host_memory();
+    *block = (krm_block){.heap = heap, .slot_bytes = slot_bytes, .slot_count = slot_count};
+    krm_status status = krm_buffer_create(heap->gpu, wanted, &block->buffer);
+    heap->device_bytes += status ? 0 : device_bytes;
+    if (!status && wanted.kind == KRM_MEMORY_RESERVED &&
+        !(block->pieces = calloc(wanted.size >> KRM_FRAGMENT_SHIFT, sizeof(krm_block *))))
+        status = krm_out_of_host_memory();
+    if (!status && owns_fragments(&block->buffer))
+        status = krm_address_map_insert(&block->buffer, block);
+    if (status)
+        destroy_block(block);
+    else
+        *out = block;
+    return status;
 }
 
 static krm_allocation *take_slot(krm_block *block, uint64_t size)
@@ -88,6 +134,7 @@ void krm_heap_init(krm_heap *heap, krm_gpu *gpu, uint64_t device_limit)
         for (int size_class = 0; size_class < KRM_SIZE_CLASSES; size_class++)
             TAILQ_INIT(&heap->partial[kind][size_class]);
     TAILQ_INIT(&heap->full);
+    TAILQ_INIT(&heap->registered);
     TAILQ_INIT(&heap->spare);
 }
 
@@ -104,18 +151,20 @@ void krm_heap_finish(krm_heap *heap)
     for (int kind = 0; kind < KRM_HEAP_KINDS; kind++)
         for (int size_class = 0; size_class < KRM_SIZE_CLASSES; size_class++)
             destroy_blocks(&heap->partial[kind][size_class]);
+    /* Newest first, so pieces go before their reservation. */
     destroy_blocks(&heap->full);
+    destroy_blocks(&heap->registered);
     destroy_blocks(&heap->spare);
 }
 
 krm_allocation *krm_heap_reuse(krm_heap *heap, krm_memory_kind kind, uint64_t size)
 {
-    uint64_t slot = slot_bytes(size);
+    uint64_t slot = krm_slot_bytes(size);
     krm_block *block =
-        size <= KRM_LARGE_BUFFER_BYTES ? TAILQ_FIRST(partial_blocks(heap, kind, slot)) : NULL;
+        size <= KRM_MAX_SLOT_BYTES ? TAILQ_FIRST(partial_blocks(heap, kind, slot)) : NULL;
     if (!block) {
         block = TAILQ_FIRST(&heap->spare);
-        while (block && (block->kind != kind || block->slot_bytes != slot))
+        while (block && (block->buffer.kind != kind || block->slot_bytes != slot))
             block = TAILQ_NEXT(block, link);
     }
     return block ? take_slot(block, size) : NULL;
@@ -123,46 +172,55 @@ krm_allocation *krm_heap_reuse(krm_heap *heap, krm_memory_kind kind, uint64_t si
 
 krm_status krm_heap_grow(krm_heap *heap, krm_memory_kind kind, uint64_t size, krm_allocation **out)
 {
-    uint64_t slot = slot_bytes(size);
-    uint64_t bytes = size > KRM_LARGE_BUFFER_BYTES ? slot : KRM_FRAGMENT_BYTES;
-    uint64_t device_bytes = krm_memory_is_host(kind) ? 0 : bytes;
-    if (device_bytes > heap->device_limit - heap->device_bytes)
-        return krm_fail(KRM_ERR_NO_MEMORY,
-                        "GPU %s has no memory left for %" PRIu64 " bytes: %" PRIu64 " of %" PRIu64
-                        " MiB are in use; free some, or ask for less",
-                        heap->gpu->info.pci_address, size, heap->device_bytes >> 20,
-                        heap->device_limit >> 20);
-
-    uint32_t slot_count = (uint32_t)(bytes / slot);
-    krm_block *block = malloc(sizeof *block + slot_count * sizeof *block->slots);
-    if (!block)
-        return krm_out_of_host_memory();
-    *block = (krm_block){.heap = heap, .kind = kind, .slot_bytes = slot, .slot_count = slot_count};
-    krm_status status = krm_buffer_create(heap->gpu, kind, bytes, &block->buffer);
-    if (status) {
-        free(block);
-        return status;
-    }
-    heap->device_bytes += device_bytes;
-    status = krm_address_map_insert(&block->buffer, block);
-    if (status) {
-        destroy_block(block);
-        return status;
-    }
+    uint64_t slot = krm_slot_bytes(size);
+    krm_buffer wanted = {.kind = kind,
+                         .size = size > KRM_MAX_SLOT_BYTES ? slot : KRM_FRAGMENT_BYTES};
+    krm_block *block;
+    KRM_TRY(create_block(heap, wanted, slot, &block));
+    block->single_use = wanted.size > MAX_SPARE_BYTES;
     *out = take_slot(block, size);
     return KRM_OK;
+}
+
+krm_status krm_heap_dedicate(krm_heap *heap, krm_buffer wanted, krm_block *reservation,
+                             krm_allocation **out)
+{
+    uint64_t size = wanted.size;
+    wanted.size = krm_align_up(size, KRM_PAGE_BYTES);
+    krm_block *block;
+    KRM_TRY(create_block(heap, wanted, wanted.size, &block));
+    block->single_use = true;
+    block->reservation = reservation;
+    *out = take_slot(block, size);
+    if (reservation) {
+        reservation->slots_in_use++;
+        set_pieces(block, block);
+    }
+    return KRM_OK;
+}
+
+static void release_single_use(krm_block *block)
+{
+    krm_block *reservation = block->reservation;
+    if (--block->slots_in_use)
+        return;
+    if (reservation)
+        set_pieces(block, NULL);
+    destroy_block(block);
+    if (reservation)
+        release_single_use(reservation);
 }
 
 void krm_heap_release(krm_heap *heap, krm_allocation *allocation)
 {
     krm_block *block = allocation->block;
     allocation->size = 0;
-    SLIST_INSERT_HEAD(&block->free_slots, allocation, link);
-    block->slots_in_use--;
-    if (!block->slots_in_use && block->buffer.size > MAX_SPARE_BYTES) {
-        destroy_block(block);
+    if (block->single_use) {
+        release_single_use(block);
         return;
     }
+    SLIST_INSERT_HEAD(&block->free_slots, allocation, link);
+    block->slots_in_use--;
     file_block(block);
     krm_heap_trim(heap, MAX_SPARE_BYTES);
 }
@@ -174,13 +232,4 @@ void krm_heap_trim(krm_heap *heap, uint64_t keep_bytes)
         newer = TAILQ_PREV(oldest, krm_block_list, link);
         destroy_block(oldest);
     }
-}
-
-krm_allocation *krm_block_allocation(krm_block *block, uint64_t address)
-{
-    uint64_t index = (address - block->buffer.address) / block->slot_bytes;
-    if (index >= block->slots_made)
-        return NULL;
-    krm_allocation *allocation = &block->slots[index];
-    return address - allocation->address < allocation->size ? allocation : NULL;
 }

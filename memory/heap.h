@@ -7,7 +7,10 @@
 #include "kmd-iface/kmd.h"
 
 #define KRM_MIN_ALIGNMENT 256
-#define KRM_HEAP_KINDS (KRM_MEMORY_HOST + 1)
+#define KRM_MAX_SLOT_BYTES                                                                \
+    (KRM_FRAGMENT_BYTES / 4)                 /* a larger allocation has a block to itself \
+                                              */
+#define KRM_HEAP_KINDS (KRM_MEMORY_HOST + 1) /* those that share blocks, and keep empty ones */
 #define KRM_SIZE_CLASSES 40
 
 typedef struct krm_allocation {
@@ -18,15 +21,17 @@ typedef struct krm_allocation {
 } krm_allocation;
 typedef SLIST_HEAD(krm_allocation_list, krm_allocation) krm_allocation_list;
 
-/* One kernel buffer, divided into equal slots. A large allocation has a block to itself. */
+/* One kernel buffer, divided into equal slots. */
 typedef struct krm_block {
     struct krm_heap *heap;
-    krm_memory_kind kind;
     krm_buffer buffer;
     uint64_t slot_bytes;
     uint32_t slot_count, slots_made, slots_in_use;
     krm_allocation_list free_slots;
-    struct krm_block_list *list; /* the one it is on */
+    bool single_use;               /* it goes back to the kernel with its allocation */
+    struct krm_block **pieces;     /* of a reservation: the block behind each fragment */
+    struct krm_block *reservation; /* of such a piece */
+    struct krm_block_list *list;   /* the one it is on */
     TAILQ_ENTRY(krm_block) link;
     krm_allocation slots[];
 } krm_block;
@@ -36,7 +41,7 @@ typedef struct krm_heap {
     krm_gpu *gpu;
     uint64_t device_limit, device_bytes;
     krm_block_list partial[KRM_HEAP_KINDS][KRM_SIZE_CLASSES];
-    krm_block_list full;
+    krm_block_list full, registered;
     krm_block_list spare; /* empty, newest first */
     uint64_t spare_bytes;
 } krm_heap;
@@ -58,5 +63,21 @@ void krm_heap_release(krm_heap *heap, krm_allocation *allocation);
 /* Returns empty blocks to the kernel until they hold at most `keep_bytes`. */
 void krm_heap_trim(krm_heap *heap, uint64_t keep_bytes);
 
-/* The live allocation of `block` that holds `address`, or NULL. */
-krm_allocation *krm_block_allocation(krm_block *block, uint64_t address);
+/* Makes a single-use block for one allocation. With a reservation it is a piece of
+ * that, which lives until it and all its pieces are released. */
+krm_status krm_heap_dedicate(krm_heap *heap, krm_buffer wanted, krm_block *reservation,
+                             krm_allocation **out);
+
+/* The live allocation that holds `address`, or NULL. */
+krm_allocation *krm_heap_find(krm_heap *heap, uint64_t address);
+
+/* The live allocation closest to `address`, or NULL if there is none. Slow. */
+const krm_allocation *krm_heap_nearest(krm_heap *heap, uint64_t address);
+
+/* What `size` bytes take up. */
+uint64_t krm_slot_bytes(uint64_t size);
+
+static inline krm_block **krm_piece_at(const krm_block *reservation, uint64_t address)
+{
+    return &reservation->pieces[(address - reservation->buffer.address) >> KRM_FRAGMENT_SHIFT];
+}

@@ -1,1 +1,1 @@
-core_sources += files('address_map.c', 'heap.c')
+core_sources += files('address_map.c', 'heap.c', 'lookup.c')

@@ -1,1 +1,3 @@
-core_sources += files('copy.c', 'dispatch.c', 'queue.c', 'scratch.c', 'timeline.c')
+core_sources += files(
+  'dispatch.c', 'queue.c', 'ring.c', 'scratch.c', 'timeline.c', 'transfer.c', 'transport.c',
+)

@@ -87,13 +87,27 @@ static inline uint32_t *krm_pm4_dispatch(uint32_t *p, uint32_t x, uint32_t y, ui
     return p;
 }
 
-/* Copies through L2. With `last`, later packets wait for this copy and all before it. Mesa says
- * that compute queues always wait; PAL (gfx9ComputeCmdBuffer.cpp) says not, and sets the bit. */
-static inline uint32_t *krm_pm4_copy(uint32_t *p, uint64_t to, uint64_t from, uint32_t bytes,
-                                     bool last)
+/* Holds later packets until 64 bits of memory reach `value`. */
+static inline uint32_t *krm_pm4_wait(uint32_t *p, uint64_t address, uint64_t value)
+{
+    const uint32_t poll_interval = 10, let_other_queues_run = 1u << 31; /* PAL BuildWaitRegMem64 */
+    *p++ = PM4_HEADER(PM4_WAIT_REG_MEM64, 8);
+    *p++ = PM4_WAIT_AT_LEAST | PM4_WAIT_ON_MEMORY;
+    p = krm_pm4_u64(p, address);
+    p = krm_pm4_u64(p, value);
+    p = krm_pm4_u64(p, UINT64_MAX);
+    *p++ = poll_interval | let_other_queues_run;
+    return p;
+}
+
+/* Copies from an address, or with `fill` repeats the dword `from`. With `last`, later packets wait
+ * for this one and all before it. Mesa says that compute queues always wait; PAL
+ * (gfx9ComputeCmdBuffer.cpp) says not, and sets the bit. */
+static inline uint32_t *krm_pm4_dma(uint32_t *p, uint64_t to, uint64_t from, uint32_t bytes,
+                                    bool fill, bool last)
 {
     *p++ = PM4_HEADER(PM4_DMA_DATA, 6);
-    *p++ = PM4_DMA_FROM_L2 | PM4_DMA_TO_L2 | (last ? PM4_DMA_SYNC : 0);
+    *p++ = (fill ? PM4_DMA_FROM_DATA : PM4_DMA_FROM_L2) | PM4_DMA_TO_L2 | (last ? PM4_DMA_SYNC : 0);
     p = krm_pm4_u64(p, from);
     p = krm_pm4_u64(p, to);
     *p++ = bytes;

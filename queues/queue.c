@@ -1,93 +1,136 @@
-/* A queue's life, and the reuse of its rings. */
+/* A queue's life: its hardware comes and goes, and its timeline stays. */
 #include <stdlib.h>
 
-#include "base/registers.h"
+#include "base/sdma.h"
 #include "queues/internal.h"
 
-#define SEGMENT_BYTES (KRM_RING_BYTES / KRM_RING_SEGMENTS)
-#define HSA_QUEUE_OFFSET 1024 /* in the control page */
-_Static_assert(sizeof(krm_queue_control) <= HSA_QUEUE_OFFSET, "the control page is too full");
-_Static_assert(KRM_MAX_ARGUMENT_BYTES + sizeof(amdhsa_dispatch_packet) <= SEGMENT_BYTES,
-               "a launch's arguments must fit one segment");
-
-static void enter_segment(krm_ring *ring, uint32_t segment)
+krm_status krm_queue_create(krm_gpu *gpu, uint32_t index, int priority, krm_wait_mode wait,
+                            krm_queue **out)
 {
-    ring->segment = segment;
-    ring->cursor = ring->base + (size_t)segment * SEGMENT_BYTES;
-    ring->limit = ring->cursor + SEGMENT_BYTES - ring->tail_bytes;
-}
-
-static void init_ring(krm_ring *ring, const krm_buffer *buffer, uint32_t tail_bytes)
-{
-    *ring = (krm_ring){.base = (char *)buffer->address, .tail_bytes = tail_bytes};
-    enter_segment(ring, 0);
-}
-
-krm_status krm_ring_advance(krm_queue *queue, krm_ring *ring)
-{
-    ring->finished_at[ring->segment] = krm_queue_signal_locked(queue);
-    /* Wait one segment further than needed. That shows the command processor to be past the
-     * padding too, and keeps the ring from filling, which it would take for empty. */
-    uint32_t next = (ring->segment + 1) % KRM_RING_SEGMENTS;
-    KRM_TRY(krm_queue_wait(queue, ring->finished_at[(next + 1) % KRM_RING_SEGMENTS]));
-    if (ring == &queue->packets)
-        for (uint32_t *p = krm_queue_cursor(queue); (char *)p < ring->limit + ring->tail_bytes;)
-            *p++ = PM4_NOP_DWORD;
-    ring->laps += next == 0;
-    enter_segment(ring, next);
-    return KRM_OK;
-}
-
-/* The registers that no launch changes (Mesa gfx10_init_compute_preamble_state). They go to the
- * GPU with the first command. */
-static void write_preamble(krm_queue *queue)
-{
-    uint32_t *p = krm_queue_cursor(queue);
-    p = krm_pm4_fill_registers(p, COMPUTE_START_X, 3, 0);
-    p = krm_pm4_fill_registers(p, COMPUTE_RESTART_X, 3, 0);
-    p = krm_pm4_fill_registers(p, COMPUTE_RESOURCE_LIMITS, 1, 0);
-    p = krm_pm4_fill_registers(p, COMPUTE_TMPRING_SIZE, 1, 0);
-    if (queue->hardware.needs_cu_masks && queue->gpu->shader_engines > 4)
-        p = krm_pm4_fill_registers(p, COMPUTE_STATIC_THREAD_MGMT_SE4,
-                                   queue->gpu->shader_engines - 4, UINT32_MAX);
-    queue->packets.cursor = (char *)p;
-}
-
-krm_status krm_queue_create(krm_gpu *gpu, int priority, krm_wait_mode wait, krm_queue **out)
-{
-    krm_queue *queue = calloc(1, sizeof *queue);
+    krm_queue *queue = malloc(sizeof *queue);
     if (!queue)
         return krm_out_of_host_memory();
-    pthread_mutex_init(&queue->lock, NULL);
-    queue->gpu = gpu;
-    queue->wait_mode = wait;
-    krm_status status =
-        krm_buffer_create(gpu, KRM_MEMORY_HOST, KRM_RING_BYTES, &queue->argument_buffer);
-    if (!status)
-        status = krm_hardware_queue_create(gpu, KRM_RING_BYTES, priority, &queue->hardware);
+    *queue = (krm_queue){
+        .gpu = gpu, .transport = gpu->transport, .priority = priority, .wait_mode = wait};
+    krm_status status = krm_timeline_create(gpu, index, &queue->timeline);
     if (status) {
-        krm_queue_destroy(queue);
+        free(queue);
         return status;
     }
-    init_ring(&queue->arguments, &queue->argument_buffer, 0);
-    init_ring(&queue->packets, &queue->hardware.ring, 2 * KRM_PM4_RELEASE_DWORDS * 4);
-    queue->hsa_queue = (uintptr_t)queue->hardware.control + HSA_QUEUE_OFFSET;
-    *(amdhsa_queue *)queue->hsa_queue = (amdhsa_queue){
-        .id = queue->hardware.id,
-        .max_cu_id = gpu->info.compute_units - 1,
-        .read_index_offset = offsetof(amdhsa_queue, read_index),
-    };
-    write_preamble(queue);
+    pthread_mutex_init(&queue->lock, NULL);
+    queue->checked = queue->horizon = queue->signalled = *queue->timeline.value;
     *out = queue;
     return KRM_OK;
+}
+
+static void stop(krm_queue *queue)
+{
+    krm_job_queue_destroy(queue->jobs);
+    krm_hardware_queue_destroy(queue->gpu, &queue->sdma);
+    krm_hardware_queue_destroy(queue->gpu, &queue->hardware);
+    krm_buffer_destroy(queue->gpu, &queue->indirect_packets);
+    krm_buffer_destroy(queue->gpu, &queue->argument_buffer);
+    free(queue->launches);
+    queue->jobs = NULL;
+    queue->launches = NULL;
+    queue->packets = queue->arguments = queue->sdma_packets = (krm_ring){0};
+    queue->sdma_refused = false;
+    queue->aql_packets = queue->wake_armed = 0;
+    queue->program = NULL;
+    queue->block = (krm_dim3){0};
+}
+
+static krm_status take_hardware(krm_queue *queue)
+{
+    krm_gpu *gpu = queue->gpu;
+    queue->launches = calloc(KRM_SLOTS, sizeof *queue->launches);
+    if (!queue->launches)
+        return krm_out_of_host_memory();
+    KRM_TRY(krm_buffer_allocate(gpu, KRM_MEMORY_HOST, KRM_RING_BYTES, &queue->argument_buffer));
+    if (queue->transport == KRM_TRANSPORT_AQL)
+        KRM_TRY(
+            krm_buffer_allocate(gpu, KRM_MEMORY_RING, KRM_RING_BYTES, &queue->indirect_packets));
+    if (queue->transport == KRM_TRANSPORT_JOBS)
+        KRM_TRY(
+            krm_job_queue_create(&queue->timeline, queue->priority, 2 * KRM_SLOTS, &queue->jobs));
+    return krm_hardware_queue_create(gpu, KRM_ENGINE_COMPUTE, KRM_RING_BYTES, queue->priority,
+                                     &queue->hardware);
+}
+
+static krm_status start_compute(krm_queue *queue)
+{
+    krm_status status = take_hardware(queue);
+    if (status) {
+        stop(queue);
+        return status;
+    }
+    bool aql = queue->transport == KRM_TRANSPORT_AQL;
+    krm_ring_init(&queue->arguments, &queue->argument_buffer, 0, 0);
+    krm_ring_init(&queue->packets, aql ? &queue->indirect_packets : &queue->hardware.ring,
+                  2 * KRM_SLOT_BYTES, PM4_NOP_DWORD);
+    if (aql)
+        krm_describe_scratch(queue, queue->hardware.descriptor);
+    /* It goes to the GPU with the first command. */
+    if (queue->transport == KRM_TRANSPORT_PM4)
+        queue->packets.cursor = (char *)krm_emit_preamble(queue, krm_queue_cursor(queue));
+    return KRM_OK;
+}
+
+/* A GPU has few SDMA queues for all its processes. Without one, copies are only slower. */
+static void start_sdma(krm_queue *queue)
+{
+    queue->sdma_refused = !queue->gpu->has_sdma ||
+                          krm_hardware_queue_create(queue->gpu, KRM_ENGINE_SDMA, KRM_RING_BYTES,
+                                                    queue->priority, &queue->sdma);
+    if (!queue->sdma_refused)
+        krm_ring_init(&queue->sdma_packets, &queue->sdma.ring, 0, SDMA_NOP);
+}
+
+krm_status krm_queue_start_locked(krm_queue *queue, bool copy_engine)
+{
+    if (!queue->packets.base)
+        KRM_TRY(start_compute(queue));
+    if (copy_engine && !queue->sdma_packets.base && !queue->sdma_refused)
+        start_sdma(queue);
+    return KRM_OK;
+}
+
+krm_status krm_queue_start(krm_queue *queue, bool copy_engine)
+{
+    pthread_mutex_lock(&queue->lock);
+    krm_status status = krm_queue_start_locked(queue, copy_engine);
+    pthread_mutex_unlock(&queue->lock);
+    return status;
+}
+
+void krm_queue_stop_if_idle(krm_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    if (!queue->has_sleeper && krm_timeline_reached(&queue->timeline, queue->horizon))
+        stop(queue);
+    pthread_mutex_unlock(&queue->lock);
 }
 
 void krm_queue_destroy(krm_queue *queue)
 {
     if (!queue)
         return;
-    krm_hardware_queue_destroy(queue->gpu, &queue->hardware);
-    krm_buffer_destroy(queue->gpu, &queue->argument_buffer);
+    stop(queue);
+    if (!krm_timeline_reached(&queue->timeline, queue->horizon))
+        *queue->timeline.value = queue->horizon;
+    krm_timeline_destroy(&queue->timeline);
     pthread_mutex_destroy(&queue->lock);
     free(queue);
+}
+
+void krm_queue_visit_launches(krm_queue *queue, void (*visit)(const krm_program *, void *),
+                              void *context)
+{
+    pthread_mutex_lock(&queue->lock);
+    for (uint32_t i = 1; queue->launches && i <= KRM_SLOTS; i++) {
+        const krm_launch_record *record = &queue->launches[(queue->last_launch + i) % KRM_SLOTS];
+        if (record->horizon > queue->checked)
+            visit(record->program, context);
+    }
+    pthread_mutex_unlock(&queue->lock);
 }

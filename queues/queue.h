@@ -1,4 +1,5 @@
-/* A hardware queue with its packet ring, argument ring and timeline. Calls take its lock. */
+/* A compute queue with its rings, its timeline and a copy engine beside it. Several streams may
+ * share one. Calls take its lock, which no one holds while waiting for the GPU. */
 #pragma once
 
 #include "base/program.h"
@@ -6,51 +7,84 @@
 
 typedef struct krm_queue krm_queue;
 
-krm_status krm_queue_create(krm_gpu *gpu, int priority, krm_wait_mode wait, krm_queue **out);
+/* One stream's use of a queue. */
+typedef struct krm_client {
+    krm_queue *_Atomic queue;
+    _Atomic uint64_t horizon; /* the timeline value that covers its commands */
+} krm_client;
 
-/* Abandons unfinished work. */
+/* This takes nothing from the kernel but a timeline. The hardware comes with the first command. */
+krm_status krm_queue_create(krm_gpu *gpu, uint32_t index, int priority, krm_wait_mode wait,
+                            krm_queue **out);
+
+/* Abandons unfinished work, and releases whoever waits for it on another GPU. */
 void krm_queue_destroy(krm_queue *queue);
+
+/* Takes the hardware now, and with `copy_engine` that too if there is one to be had. */
+krm_status krm_queue_start(krm_queue *queue, bool copy_engine);
+
+/* Gives the hardware back, if all work has been seen to finish. */
+void krm_queue_stop_if_idle(krm_queue *queue);
 
 /* Commands. Each runs after the one before, and waits on the host only for room in a ring. */
 
 /* Everything in `launch` has been checked, and scratch is large enough. */
-krm_status krm_queue_launch(krm_queue *queue, const krm_program *program,
+krm_status krm_queue_launch(krm_client *client, const krm_program *program,
                             const krm_launch_desc *launch);
-krm_status krm_queue_copy(krm_queue *queue, uint64_t to, uint64_t from, uint64_t size);
 
-/* Copies from any host memory through the argument ring. */
+/* `rows` rows of `width` bytes, neither zero. */
+typedef struct krm_transfer {
+    uint64_t to, to_pitch;
+    uint64_t from, from_pitch;
+    uint64_t width, rows;
+    bool fill; /* `from` is then four bytes to repeat */
+} krm_transfer;
+
+krm_status krm_queue_transfer(krm_client *client, const krm_transfer *transfer);
+
+/* Copies from any host memory, through the argument ring. It holds all the rows together. */
 #define KRM_MAX_INLINE_BYTES KRM_MAX_ARGUMENT_BYTES
-krm_status krm_queue_write(krm_queue *queue, uint64_t to, const void *from, uint32_t size);
+krm_status krm_queue_write(krm_client *client, const krm_transfer *transfer);
 
-typedef struct krm_scratch_layout {
-    uint64_t wave_bytes, total_bytes;
+/* The same transfer on the host. */
+void krm_transfer_on_host(const krm_transfer *transfer);
+
+/* Takes over the condition, whatever the result. */
+krm_status krm_queue_await(krm_client *client, const krm_condition *condition);
+
+/* Writes the GPU's clock once earlier commands have finished. */
+krm_status krm_queue_timestamp(krm_client *client, uint64_t address);
+
+/* Scratch */
+
+typedef struct krm_scratch {
+    uint64_t address;
+    uint64_t wave_bytes, die_bytes, total_bytes;
     uint32_t tmpring_size;
-} krm_scratch_layout;
+} krm_scratch;
 
 uint64_t krm_scratch_wave_bytes(const krm_chip *chip, const krm_program *program);
-krm_scratch_layout krm_scratch_plan(const krm_gpu *gpu, uint64_t wave_bytes);
+
+/* All but the address. */
+krm_scratch krm_scratch_plan(const krm_gpu *gpu, uint64_t wave_bytes);
 
 /* Earlier launches go on using the old buffer. */
-krm_status krm_queue_set_scratch(krm_queue *queue, uint64_t address,
-                                 const krm_scratch_layout *layout);
+krm_status krm_queue_set_scratch(krm_client *client, const krm_scratch *scratch);
 
-/* The timeline: a count that the GPU raises behind finished work. Launches do not raise it, since
- * that writes L2 back; a signal does. */
+/* The timeline. Launches do not raise it, since that writes L2 back; a signal does. */
+
+const krm_timeline *krm_queue_timeline(const krm_queue *queue);
 
 /* The value that will cover every command so far, once a signal follows them. Takes no lock. */
 uint64_t krm_queue_horizon(const krm_queue *queue);
 
-/* Makes sure that a signal follows every command so far, and returns its value. */
-uint64_t krm_queue_signal(krm_queue *queue);
+/* Makes sure that the timeline will reach a horizon, and returns that. */
+uint64_t krm_queue_signal(krm_queue *queue, uint64_t horizon);
 
-/* The same, unless another thread holds the queue. */
-void krm_queue_try_signal(krm_queue *queue);
+/* Waits for a value that a signal returned. The deadline is from krm_deadline. */
+krm_status krm_queue_wait(krm_queue *queue, uint64_t value, uint64_t deadline_ns);
 
-bool krm_queue_reached(const krm_queue *queue, uint64_t value);
-
-/* Waits for a value that a signal returned. Other threads can go on submitting. */
-krm_status krm_queue_wait(krm_queue *queue, uint64_t value);
-
-/* Sleeps for an eighth of the time since `start_ns`, within limits: one step of a wait that
- * nothing can interrupt. */
-void krm_doze(uint64_t start_ns);
+/* Calls `visit` for the unfinished launches, oldest first, once for each run of one program. The
+ * program may have been unloaded. */
+void krm_queue_visit_launches(krm_queue *queue, void (*visit)(const krm_program *, void *),
+                              void *context);

@@ -1,10 +1,11 @@
-/* Scratch: the private memory of waves. Source: Mesa ac_get_scratch_tmpring_size. */
+/* Scratch: the private memory of waves. Source: Mesa ac_get_scratch_tmpring_size; ROCr
+ * AqlQueue::InitScratchSRD. */
 #include "base/registers.h"
-#include "base/util.h"
 #include "queues/internal.h"
 
 /* Beyond this, fewer waves run at once. */
 #define SCRATCH_BUDGET KRM_MIB(512)
+#define WAVES_PER_CU 32 /* KFD's max_slots_scratch_cu */
 /* A block runs within one shader engine, so each has room for the largest. */
 #define MIN_WAVES_PER_ENGINE (KRM_MAX_BLOCK_THREADS / 32)
 
@@ -15,30 +16,62 @@ uint64_t krm_scratch_wave_bytes(const krm_chip *chip, const krm_program *program
                         chip->scratch_granule);
 }
 
-krm_scratch_layout krm_scratch_plan(const krm_gpu *gpu, uint64_t wave_bytes)
+krm_scratch krm_scratch_plan(const krm_gpu *gpu, uint64_t wave_bytes)
 {
-    uint64_t waves = KRM_MIN((uint64_t)gpu->info.compute_units * 32, SCRATCH_BUDGET / wave_bytes);
-    uint64_t per_engine = KRM_MAX(waves / gpu->shader_engines, MIN_WAVES_PER_ENGINE);
-    return (krm_scratch_layout){
+    const krm_chip *chip = gpu->chip;
+    uint64_t engines = gpu->shader_engines, counted = chip->scratch_waves_per_engine ? 1 : engines;
+    uint64_t waves =
+        KRM_MIN((uint64_t)gpu->info.compute_units * WAVES_PER_CU, SCRATCH_BUDGET / wave_bytes);
+    uint64_t per_engine = KRM_MAX(waves / gpu->dies / engines, MIN_WAVES_PER_ENGINE);
+    per_engine = KRM_MIN(per_engine, TMPRING_WAVES_MASK / counted);
+    return (krm_scratch){
         .wave_bytes = wave_bytes,
-        .total_bytes = per_engine * gpu->shader_engines * wave_bytes,
-        .tmpring_size = (uint32_t)(per_engine | wave_bytes / gpu->chip->scratch_granule
-                                                    << TMPRING_WAVE_SIZE_SHIFT),
+        .die_bytes = per_engine * engines * wave_bytes,
+        .total_bytes = per_engine * engines * wave_bytes * gpu->dies,
+        .tmpring_size = (uint32_t)(per_engine * counted | wave_bytes / chip->scratch_granule
+                                                              << TMPRING_WAVE_SIZE_SHIFT),
     };
 }
 
-krm_status krm_queue_set_scratch(krm_queue *queue, uint64_t address,
-                                 const krm_scratch_layout *layout)
+void krm_scratch_descriptor(const krm_queue *queue, uint32_t out[4])
 {
-    pthread_mutex_lock(&queue->lock);
-    krm_status status = krm_queue_reserve(queue, 0);
-    if (!status) {
-        uint32_t *p = krm_queue_cursor(queue);
-        p = krm_pm4_u64(krm_pm4_set_registers(p, COMPUTE_DISPATCH_SCRATCH_BASE_LO, 2),
-                        address >> 8);
-        p = krm_pm4_fill_registers(p, COMPUTE_TMPRING_SIZE, 1, layout->tmpring_size);
-        krm_queue_submit_command(queue, p);
-    }
+    const krm_chip *chip = queue->gpu->chip;
+    out[0] = (uint32_t)queue->scratch.address;
+    out[1] = (uint32_t)(queue->scratch.address >> 32) | chip->scratch_word1;
+    out[2] = (uint32_t)queue->scratch.die_bytes;
+    out[3] = chip->scratch_word3;
+}
+
+void krm_describe_scratch(const krm_queue *queue, amdhsa_queue *descriptor)
+{
+    krm_scratch_descriptor(queue, descriptor->scratch_descriptor);
+    descriptor->tmpring_size = queue->scratch.tmpring_size;
+    descriptor->scratch_base = queue->scratch.address;
+    descriptor->scratch_bytes = queue->scratch.die_bytes;
+    descriptor->scratch_wave64_lane_bytes = (uint32_t)(queue->scratch.wave_bytes / 64);
+}
+
+/* AQL's firmware reads the descriptor at each dispatch, so it changes in turn with them. */
+static krm_status rewrite_descriptor(krm_client *client, krm_queue *queue)
+{
+    const uint32_t first = offsetof(amdhsa_queue, tmpring_size);
+    amdhsa_queue *fresh = (amdhsa_queue *)krm_queue_take_arguments(queue, sizeof *fresh);
+    krm_describe_scratch(queue, fresh);
+    uint32_t *p = krm_pm4_dma(
+        krm_queue_cursor(queue), (uintptr_t)queue->hardware.descriptor + first,
+        (uintptr_t)fresh + first, offsetof(amdhsa_queue, properties) - first, false, true);
+    krm_queue_end(client, queue, p, &(krm_submission){0});
+    return KRM_OK;
+}
+
+krm_status krm_queue_set_scratch(krm_client *client, const krm_scratch *scratch)
+{
+    krm_queue *queue = client->queue;
+    KRM_TRY(krm_queue_begin(client, queue, sizeof(amdhsa_queue)));
+    queue->scratch = *scratch;
+    if (queue->transport == KRM_TRANSPORT_AQL)
+        return rewrite_descriptor(client, queue);
+    queue->program = NULL; /* the registers go with the next one */
     pthread_mutex_unlock(&queue->lock);
-    return status;
+    return KRM_OK;
 }

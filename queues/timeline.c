@@ -1,48 +1,68 @@
-/* Signals a queue's timeline, and waits on it. */
-#include "base/util.h"
+/* Signals a queue's timeline, and waits on it from the host or from another queue. */
 #include "queues/internal.h"
 
 #define SPIN_NS KRM_MICROSECONDS(100)
-#define MIN_DOZE_NS KRM_MICROSECONDS(20)
-#define MAX_DOZE_NS KRM_MILLISECONDS(5)
 /* DRM tells no one of a fault, so even a thread that will be woken looks this often. */
 #define CHECK_NS KRM_MILLISECONDS(100)
+
+const krm_timeline *krm_queue_timeline(const krm_queue *queue)
+{
+    return &queue->timeline;
+}
 
 uint64_t krm_queue_horizon(const krm_queue *queue)
 {
     return atomic_load_explicit(&queue->horizon, memory_order_relaxed);
 }
 
-bool krm_queue_reached(const krm_queue *queue, uint64_t value)
-{
-    return atomic_load_explicit(&queue->hardware.control->timeline, memory_order_acquire) >= value;
-}
-
 uint64_t krm_queue_signal_locked(krm_queue *queue)
 {
-    if (krm_queue_horizon(queue) > queue->signalled)
-        krm_queue_submit(queue,
-                         krm_pm4_release(krm_queue_cursor(queue), queue->gpu->chip->release_host,
-                                         PM4_RELEASE_DATA_64 | PM4_RELEASE_CONFIRM_WRITE,
-                                         (uintptr_t)&queue->hardware.control->timeline,
-                                         ++queue->signalled, 0));
-    return queue->signalled;
-}
-
-uint64_t krm_queue_signal(krm_queue *queue)
-{
-    pthread_mutex_lock(&queue->lock);
-    uint64_t value = krm_queue_signal_locked(queue);
-    pthread_mutex_unlock(&queue->lock);
+    if (krm_queue_horizon(queue) == queue->signalled)
+        return queue->signalled;
+    uint64_t value = ++queue->signalled;
+    uint32_t *p = krm_pm4_release(krm_queue_cursor(queue), queue->gpu->chip->release_host,
+                                  PM4_RELEASE_DATA_64 | PM4_RELEASE_CONFIRM_WRITE,
+                                  (uintptr_t)queue->timeline.value, value, 0);
+    krm_queue_submit(queue, p, &(krm_submission){.signal = value});
     return value;
 }
 
-void krm_queue_try_signal(krm_queue *queue)
+uint64_t krm_queue_signal(krm_queue *queue, uint64_t horizon)
 {
-    if (pthread_mutex_trylock(&queue->lock))
-        return;
-    krm_queue_signal_locked(queue);
+    pthread_mutex_lock(&queue->lock);
+    if (horizon > queue->signalled)
+        krm_queue_signal_locked(queue);
     pthread_mutex_unlock(&queue->lock);
+    return horizon;
+}
+
+krm_status krm_queue_timestamp(krm_client *client, uint64_t address)
+{
+    krm_queue *queue = client->queue;
+    KRM_TRY(krm_queue_begin(client, queue, 0));
+    uint32_t *p =
+        krm_pm4_release(krm_queue_cursor(queue),
+                        PM4_EVENT(PM4_EVENT_BOTTOM_OF_PIPE_TS, PM4_EVENT_INDEX_END_OF_PIPE),
+                        PM4_RELEASE_DATA_CLOCK | PM4_RELEASE_CONFIRM_WRITE, address, 0, 0);
+    krm_queue_end(client, queue, p, &(krm_submission){0});
+    return KRM_OK;
+}
+
+/* Every condition names a signal that is already queued, so queues cannot wait in a circle. */
+krm_status krm_queue_await(krm_client *client, const krm_condition *condition)
+{
+    krm_queue *queue = client->queue;
+    krm_status status = krm_queue_begin(client, queue, 0);
+    if (status) {
+        krm_condition_release(queue->gpu, condition);
+        return status;
+    }
+    /* A job that polled would hold a ring that other processes share, and run into its timeout. */
+    uint32_t *p = krm_queue_cursor(queue);
+    if (queue->transport != KRM_TRANSPORT_JOBS)
+        p = krm_pm4_wait(p, condition->address, condition->value);
+    krm_queue_end(client, queue, p, &(krm_submission){.after = condition});
+    return KRM_OK;
 }
 
 /* An interrupt costs the host, so one is asked for only when a thread is about to sleep. */
@@ -56,7 +76,7 @@ static krm_status send_wake(krm_queue *queue)
         p = krm_pm4_release(p, queue->gpu->chip->release_host,
                             PM4_RELEASE_DATA_64 | PM4_RELEASE_INTERRUPT_AFTER_WRITE,
                             hardware->wake_address, hardware->wake_id, hardware->wake_id);
-    krm_queue_submit(queue, p);
+    krm_queue_submit(queue, p, &(krm_submission){0});
     queue->wake_sent = queue->signalled;
     KRM_TRY(krm_hardware_queue_arm(queue->gpu, hardware));
     queue->wake_armed = queue->signalled;
@@ -64,64 +84,82 @@ static krm_status send_wake(krm_queue *queue)
 }
 
 /* Makes this thread the queue's sleeper, if a wake can come right behind `value`. It cannot once
- * later commands are queued, nor while the caller itself holds the lock to wait for ring space. */
+ * later commands are queued. */
 static krm_status become_sleeper(krm_queue *queue, uint64_t value, bool *sleeper)
 {
-    *sleeper = false;
-    if (pthread_mutex_trylock(&queue->lock))
-        return KRM_OK;
     krm_status status = KRM_OK;
-    if (!queue->has_sleeper) {
-        if (krm_queue_horizon(queue) == value && queue->wake_sent != value)
-            status = send_wake(queue);
-        *sleeper = queue->wake_armed == value;
-        queue->has_sleeper = *sleeper;
-    }
+    pthread_mutex_lock(&queue->lock);
+    *sleeper = !queue->has_sleeper && !krm_timeline_reached(&queue->timeline, value);
+    if (*sleeper && krm_queue_horizon(queue) == value && queue->wake_sent != value)
+        status = send_wake(queue);
+    if ((*sleeper &= queue->wake_armed == value))
+        queue->has_sleeper = true;
     pthread_mutex_unlock(&queue->lock);
     return status;
 }
 
-void krm_doze(uint64_t start_ns)
+static krm_status sleep_once(krm_queue *queue, uint64_t value, uint64_t start_ns, uint64_t limit_ns)
 {
-    uint64_t eighth = (krm_now_ns() - start_ns) / 8;
-    struct timespec pause = {.tv_nsec = (long)KRM_MIN(KRM_MAX(eighth, MIN_DOZE_NS), MAX_DOZE_NS)};
-    nanosleep(&pause, NULL);
-}
-
-static krm_status sleep_once(krm_queue *queue, uint64_t value, uint64_t start_ns)
-{
+    /* Each job's fence wakes any number of threads. */
+    if (queue->transport == KRM_TRANSPORT_JOBS)
+        return krm_timeline_sleep(&queue->timeline, NULL, value, limit_ns);
     bool sleeper;
     KRM_TRY(become_sleeper(queue, value, &sleeper));
-    if (!sleeper) {
-        krm_doze(start_ns);
-        return KRM_OK;
+    if (sleeper) {
+        krm_status status = krm_timeline_sleep(&queue->timeline, &queue->hardware, value, limit_ns);
+        queue->has_sleeper = false;
+        return status;
     }
-    krm_status status = krm_hardware_queue_sleep(queue->gpu, &queue->hardware, value, CHECK_NS);
-    queue->has_sleeper = false;
-    return status;
+    uint64_t interval = krm_poll_interval_ns(start_ns);
+    if (!krm_timeline_reached(&queue->timeline, value))
+        krm_sleep_ns(KRM_MIN(interval, limit_ns));
+    return KRM_OK;
 }
 
 static void spin(const krm_queue *queue, uint64_t value, uint64_t deadline_ns)
 {
-    while (!krm_queue_reached(queue, value) && krm_now_ns() < deadline_ns)
+    while (!krm_timeline_reached(&queue->timeline, value) && krm_now_ns() < deadline_ns)
         krm_spin_hint();
 }
 
-krm_status krm_queue_wait(krm_queue *queue, uint64_t value)
+static krm_status await_value(krm_queue *queue, uint64_t value, uint64_t deadline_ns)
+{
+    uint64_t start_ns = krm_now_ns(), checked_ns = start_ns;
+    if (queue->wait_mode == KRM_WAIT_AUTO)
+        spin(queue, value, KRM_MIN(start_ns + SPIN_NS, deadline_ns));
+    while (!krm_timeline_reached(&queue->timeline, value)) {
+        uint64_t now_ns = krm_now_ns();
+        /* A fault also ends a sleep on KFD, so the one that is woken always asks. */
+        if (now_ns >= deadline_ns || now_ns - checked_ns >= CHECK_NS ||
+            queue->wake_armed == value) {
+            KRM_TRY(krm_gpu_check(queue->gpu));
+            checked_ns = now_ns;
+        }
+        if (now_ns >= deadline_ns)
+            return krm_fail(KRM_ERR_TIMEOUT,
+                            "the work on GPU %s has not finished; wait longer, or close the "
+                            "device if a kernel has hung",
+                            queue->gpu->info.pci_address);
+        uint64_t limit_ns = KRM_MIN(deadline_ns - now_ns, CHECK_NS);
+        if (queue->wait_mode == KRM_WAIT_SPIN)
+            spin(queue, value, now_ns + limit_ns);
+        else
+            KRM_TRY(sleep_once(queue, value, start_ns, limit_ns));
+        KRM_TRY(krm_gpu_status(queue->gpu));
+    }
+    return KRM_OK;
+}
+
+krm_status krm_queue_wait(krm_queue *queue, uint64_t value, uint64_t deadline_ns)
 {
     KRM_TRY(krm_gpu_status(queue->gpu));
-    if (krm_queue_reached(queue, value))
+    if (value <= queue->checked)
         return KRM_OK;
-    uint64_t start_ns = krm_now_ns();
-    if (queue->wait_mode == KRM_WAIT_AUTO)
-        spin(queue, value, start_ns + SPIN_NS);
-    while (!krm_queue_reached(queue, value)) {
-        if (queue->wait_mode == KRM_WAIT_SPIN)
-            spin(queue, value, krm_now_ns() + CHECK_NS);
-        else
-            KRM_TRY(sleep_once(queue, value, start_ns));
-        if (!krm_queue_reached(queue, value))
-            KRM_TRY(krm_gpu_check(queue->gpu));
-    }
+    if (!krm_timeline_reached(&queue->timeline, value))
+        KRM_TRY(await_value(queue, value, deadline_ns));
+    uint64_t reached = *queue->timeline.value;
+    if (queue->gpu->faults_are_silent)
+        KRM_TRY(krm_gpu_check(queue->gpu));
+    queue->checked = reached;
     return KRM_OK;
 }

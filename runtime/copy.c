@@ -1,129 +1,223 @@
-/* Copies between any kinds of memory. Ordinary host memory passes through a staging buffer, whose
- * chunks let the host's copying overlap the GPU's. Pinning it instead would pause every queue of
- * the process whenever Linux moved a page (amdgpu_amdkfd_evict_userptr). */
-#include <string.h>
-
+/* Copies and fills of any kind of memory. Ordinary host memory passes through a staging buffer,
+ * whose chunks let the host's copying overlap the GPU's. Pinning it instead would pause every queue
+ * of the process whenever Linux moved a page (amdgpu_amdkfd_evict_userptr). */
 #include "base/util.h"
 #include "memory/address_map.h"
 #include "runtime/runtime.h"
 
 #define CHUNK_BYTES KRM_MIB(1)
 
-static uint64_t chunk_address(const krm_stream *stream, uint64_t chunk)
+/* A chunk is several whole rows, or part of one. */
+static uint64_t chunk_count(const krm_transfer *whole)
 {
-    return stream->staging->address + chunk % KRM_STAGING_CHUNKS * CHUNK_BYTES;
+    return whole->width <= CHUNK_BYTES ? krm_div_up(whole->rows, CHUNK_BYTES / whole->width)
+                                       : whole->rows * krm_div_up(whole->width, CHUNK_BYTES);
 }
 
-static uint64_t chunk_bytes(uint64_t chunk, uint64_t size)
+/* Packed rows are one long row, which the engines move far faster. */
+static krm_transfer simplified(krm_transfer transfer)
 {
-    return KRM_MIN(CHUNK_BYTES, size - chunk * CHUNK_BYTES);
+    if (transfer.to_pitch == transfer.width &&
+        (transfer.fill ? transfer.width % 4 == 0 : transfer.from_pitch == transfer.width)) {
+        transfer.width *= transfer.rows;
+        transfer.rows = 1;
+    }
+    return transfer;
 }
 
-static krm_status wait_for_chunk(krm_stream *stream, uint64_t chunk)
+typedef struct legs {
+    krm_transfer in, out; /* of the staging buffer */
+} legs;
+
+static legs route_chunk(const krm_stream *stream, const krm_transfer *whole, uint64_t index,
+                        uint64_t slot)
 {
-    return krm_queue_wait(stream->queue, stream->staging_free_at[chunk % KRM_STAGING_CHUNKS]);
+    uint64_t per_row = krm_div_up(whole->width, CHUNK_BYTES),
+             rows = KRM_MAX(CHUNK_BYTES / whole->width, 1);
+    uint64_t row = index / per_row * rows, column = index % per_row * CHUNK_BYTES;
+    uint64_t width = KRM_MIN(whole->width - column, CHUNK_BYTES);
+    uint64_t staged = stream->staging->address + slot % KRM_STAGING_CHUNKS * CHUNK_BYTES;
+    rows = KRM_MIN(rows, whole->rows - row);
+    return (legs){
+        simplified((krm_transfer){staged, width, whole->from + row * whole->from_pitch + column,
+                                  whole->from_pitch, width, rows, false}),
+        simplified((krm_transfer){whole->to + row * whole->to_pitch + column, whole->to_pitch,
+                                  staged, width, width, rows, false}),
+    };
 }
 
-static krm_status queue_chunk(krm_stream *stream, uint64_t chunk, uint64_t to, uint64_t from,
-                              uint64_t bytes)
+static krm_status wait_for_slot(krm_stream *stream, uint64_t slot)
 {
-    krm_status status = krm_queue_copy(stream->queue, to, from, bytes);
-    stream->staging_free_at[chunk % KRM_STAGING_CHUNKS] = krm_queue_signal(stream->queue);
+    return krm_queue_wait(stream->client.queue, stream->staging_free_at[slot % KRM_STAGING_CHUNKS],
+                          KRM_FOREVER);
+}
+
+static krm_status queue_leg(krm_stream *stream, uint64_t slot, krm_transfer leg)
+{
+    krm_status status = krm_queue_transfer(&stream->client, &leg);
+    stream->staging_free_at[slot % KRM_STAGING_CHUNKS] = krm_stream_signal(stream);
     return status;
 }
 
-static krm_status upload_chunks(krm_stream *stream, uint64_t to, uint64_t from, uint64_t size)
+static krm_status upload_chunks(krm_stream *stream, const krm_transfer *whole)
 {
-    for (uint64_t i = 0; i < krm_div_up(size, CHUNK_BYTES); i++) {
+    for (uint64_t i = 0, count = chunk_count(whole); i < count; i++) {
         /* Successive uploads take turns, so that one seldom waits for the one before. */
         uint64_t slot = stream->staging_turn++;
-        KRM_TRY(wait_for_chunk(stream, slot));
-        memcpy((void *)chunk_address(stream, slot), (const void *)(from + i * CHUNK_BYTES),
-               chunk_bytes(i, size));
-        KRM_TRY(queue_chunk(stream, slot, to + i * CHUNK_BYTES, chunk_address(stream, slot),
-                            chunk_bytes(i, size)));
+        legs chunk = route_chunk(stream, whole, i, slot);
+        KRM_TRY(wait_for_slot(stream, slot));
+        krm_transfer_on_host(&chunk.in);
+        KRM_TRY(queue_leg(stream, slot, chunk.out));
     }
     return KRM_OK;
 }
 
-static krm_status download_chunks(krm_stream *stream, uint64_t to, uint64_t from, uint64_t size)
+static krm_status download_chunks(krm_stream *stream, const krm_transfer *whole)
 {
-    uint64_t count = krm_div_up(size, CHUNK_BYTES);
-    for (uint64_t i = 0, queued = 0; i < count; i++) {
+    for (uint64_t i = 0, queued = 0, count = chunk_count(whole); i < count; i++) {
         for (; queued < KRM_MIN(count, i + KRM_STAGING_CHUNKS); queued++)
-            KRM_TRY(queue_chunk(stream, queued, chunk_address(stream, queued),
-                                from + queued * CHUNK_BYTES, chunk_bytes(queued, size)));
-        KRM_TRY(wait_for_chunk(stream, i));
-        memcpy((void *)(to + i * CHUNK_BYTES), (const void *)chunk_address(stream, i),
-               chunk_bytes(i, size));
+            KRM_TRY(queue_leg(stream, queued, route_chunk(stream, whole, queued, queued).in));
+        KRM_TRY(wait_for_slot(stream, i));
+        legs chunk = route_chunk(stream, whole, i, i);
+        krm_transfer_on_host(&chunk.out);
     }
     return KRM_OK;
 }
 
-static krm_status stage(krm_stream *stream, bool upload, uint64_t to, uint64_t from, uint64_t size)
+/* With no transfer, it only makes the staging buffer. */
+static krm_status stage(krm_stream *stream, bool upload, const krm_transfer *transfer)
 {
-    krm_queue *queue;
-    KRM_TRY(krm_stream_queue(stream, &queue));
-    if (upload && size <= KRM_MAX_INLINE_BYTES)
-        return krm_queue_write(queue, to, (const void *)from, (uint32_t)size);
     pthread_mutex_lock(&stream->staging_lock);
     krm_status status = KRM_OK;
     if (!stream->staging)
         status = krm_allocate(stream->device, KRM_MEMORY_HOST, KRM_STAGING_CHUNKS * CHUNK_BYTES,
                               &stream->staging);
-    if (!status)
-        status = (upload ? upload_chunks : download_chunks)(stream, to, from, size);
+    if (!status && transfer)
+        status = (upload ? upload_chunks : download_chunks)(stream, transfer);
     pthread_mutex_unlock(&stream->staging_lock);
     return status;
 }
 
-krm_status krm_stream_upload(krm_stream *stream, uint64_t to, const void *from, uint64_t size)
+krm_status krm_stream_reserve_staging(krm_stream *stream)
 {
-    return stage(stream, true, to, (uintptr_t)from, size);
+    return stage(stream, false, NULL);
 }
 
-/* Finds out whether this GPU can reach a range, and that the range is whole. */
-static krm_status classify(krm_device *device, const char *role, const void *ptr, size_t size,
-                           bool *reachable)
+static krm_status upload(krm_stream *stream, const krm_transfer *transfer)
 {
-    const krm_block *block = krm_address_map_find((uintptr_t)ptr);
-    *reachable = block && (block->heap == &device->heap || !krm_memory_is_host(block->kind));
-    if (!*reachable)
-        return KRM_OK;
-    krm_pointer_info info;
-    if (krm_pointer_query(device, ptr, &info))
-        return krm_fail(KRM_ERR_INVALID, "the copy's %s %s", role, krm_last_error());
-    size_t room = info.size - (size_t)((const char *)ptr - (const char *)info.base);
-    if (size > room)
+    if (transfer->width * transfer->rows <= KRM_MAX_INLINE_BYTES)
+        return krm_queue_write(&stream->client, transfer);
+    return stage(stream, true, transfer);
+}
+
+krm_status krm_stream_upload(krm_stream *stream, uint64_t to, const void *from, uint64_t size)
+{
+    KRM_TRY(krm_stream_ready(stream));
+    return upload(stream,
+                  &(krm_transfer){.to = to, .from = (uintptr_t)from, .width = size, .rows = 1});
+}
+
+typedef struct side {
+    uint64_t address, pitch, span;
+    bool on_gpu; /* it can reach the memory */
+} side;
+
+/* Finds out whether this GPU can reach one side of a transfer, and that the side is whole. */
+static krm_status examine(krm_device *device, const char *role, const krm_transfer *transfer,
+                          side *it)
+{
+    if (!it->address)
+        return krm_fail(KRM_ERR_INVALID, "the %s is NULL; pass memory", role);
+    if ((transfer->rows > 1 && it->pitch < transfer->width) ||
+        __builtin_mul_overflow(transfer->rows - 1, it->pitch, &it->span) ||
+        __builtin_add_overflow(it->span, transfer->width, &it->span) ||
+        it->span >> KRM_ADDRESS_BITS)
         return krm_fail(KRM_ERR_INVALID,
-                        "a copy of %zu bytes overruns its %s, which has %zu left in its "
-                        "allocation; copy less, or allocate more",
-                        size, role, room);
+                        "the rows of the %s overlap or are out of reach; give a pitch of at least "
+                        "the width, and check the sizes",
+                        role);
+    const krm_block *block = krm_address_map_find(it->address);
+    bool must_be_ours =
+        block && (block->heap == &device->heap || !krm_memory_is_host(block->buffer.kind));
+    krm_pointer_info info;
+    if (must_be_ours && krm_pointer_query(device, (const void *)it->address, &info))
+        return krm_fail(KRM_ERR_INVALID, "the %s %s", role, krm_last_error());
+    it->on_gpu =
+        must_be_ours || (device->registrations && krm_find_pointer(device, it->address, &info));
+    size_t room = it->on_gpu ? info.size - (it->address - (uintptr_t)info.base) : SIZE_MAX;
+    if (it->span > room)
+        return krm_fail(KRM_ERR_INVALID,
+                        "a span of %zu bytes overruns its %s, which has %zu left in its "
+                        "allocation; move less, or allocate more",
+                        (size_t)it->span, role, room);
     return KRM_OK;
+}
+
+/* Rows of one pitch may interleave, as two halves of a matrix do. */
+static bool overlap(const side *a, const side *b, const krm_transfer *transfer)
+{
+    uint64_t apart = a->address > b->address ? a->address - b->address : b->address - a->address;
+    if (apart >= (a->address > b->address ? b->span : a->span))
+        return false;
+    if (transfer->rows == 1 || a->pitch != b->pitch)
+        return true;
+    return apart % a->pitch < transfer->width || a->pitch - apart % a->pitch < transfer->width;
+}
+
+static krm_status run(const char *call, krm_stream *stream, krm_transfer transfer)
+{
+    krm_device *device = krm_stream_device(stream);
+    KRM_TRY(krm_check_call(call, device, true));
+    if (!transfer.width || !transfer.rows)
+        return KRM_OK;
+    side to = {.address = transfer.to, .pitch = transfer.to_pitch};
+    side from = {.address = transfer.from, .pitch = transfer.from_pitch};
+    KRM_TRY(examine(device, "destination", &transfer, &to));
+    if (transfer.fill) {
+        from.on_gpu = to.on_gpu;
+    } else {
+        KRM_TRY(examine(device, "source", &transfer, &from));
+        if (to.address == from.address && to.span == from.span)
+            return KRM_OK;
+        if (overlap(&to, &from, &transfer))
+            return krm_fail(
+                KRM_ERR_INVALID,
+                "the copy's source and destination overlap; copy through a third buffer");
+    }
+    transfer = simplified(transfer);
+    if (!to.on_gpu && !from.on_gpu) {
+        krm_transfer_on_host(&transfer);
+        return KRM_OK;
+    }
+    KRM_TRY(krm_stream_ready(stream));
+    if (!from.on_gpu)
+        return upload(stream, &transfer);
+    return to.on_gpu ? krm_queue_transfer(&stream->client, &transfer)
+                     : stage(stream, false, &transfer);
 }
 
 krm_status krm_copy(krm_stream *stream, void *dst, const void *src, size_t size)
 {
-    if (!stream || (size && (!dst || !src)))
-        return krm_null_argument(__func__);
-    if (!size)
-        return KRM_OK;
-    bool gpu_reaches_dst, gpu_reaches_src;
-    KRM_TRY(classify(stream->device, "destination", dst, size, &gpu_reaches_dst));
-    KRM_TRY(classify(stream->device, "source", src, size, &gpu_reaches_src));
-    uintptr_t to = (uintptr_t)dst, from = (uintptr_t)src;
-    if (to == from)
-        return KRM_OK;
-    if (to - from < size || from - to < size)
-        return krm_fail(KRM_ERR_INVALID,
-                        "the copy's source and destination overlap; copy through a third buffer");
-    if (gpu_reaches_dst != gpu_reaches_src)
-        return stage(stream, gpu_reaches_dst, to, from, size);
-    if (!gpu_reaches_dst) {
-        memcpy(dst, src, size);
-        return KRM_OK;
-    }
-    krm_queue *queue;
-    KRM_TRY(krm_stream_queue(stream, &queue));
-    return krm_queue_copy(queue, to, from, size);
+    return run(__func__, stream,
+               (krm_transfer){(uintptr_t)dst, 0, (uintptr_t)src, 0, size, 1, false});
+}
+
+krm_status krm_copy_2d(krm_stream *stream, void *dst, size_t dst_pitch, const void *src,
+                       size_t src_pitch, size_t width, size_t rows)
+{
+    return run(
+        __func__, stream,
+        (krm_transfer){(uintptr_t)dst, dst_pitch, (uintptr_t)src, src_pitch, width, rows, false});
+}
+
+krm_status krm_fill(krm_stream *stream, void *dst, uint32_t pattern, size_t size)
+{
+    return run(__func__, stream, (krm_transfer){(uintptr_t)dst, 0, pattern, 0, size, 1, true});
+}
+
+krm_status krm_fill_2d(krm_stream *stream, void *dst, size_t pitch, uint32_t pattern, size_t width,
+                       size_t rows)
+{
+    return run(__func__, stream,
+               (krm_transfer){(uintptr_t)dst, pitch, pattern, 0, width, rows, true});
 }

@@ -1,10 +1,14 @@
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "base/host.h"
 #include "base/options.h"
 #include "base/util.h"
 #include "runtime/runtime.h"
+#include "runtime/watcher.h"
 
 #define DEFAULT_STACK_BYTES 4096
+#define CLOSE_PATIENCE_NS KRM_MILLISECONDS(2000)
 
 krm_status krm_device_count(int *out)
 {
@@ -29,6 +33,7 @@ krm_status krm_device_open(int index, const krm_device_options *options, krm_dev
         free(device);
         return status;
     }
+    device->gpu.describe_fault = krm_describe_fault;
     device->wait_mode = chosen.wait;
     device->stack_bytes = chosen.stack_bytes ? (uint32_t)KRM_MIN(chosen.stack_bytes, UINT32_MAX)
                                              : DEFAULT_STACK_BYTES;
@@ -44,12 +49,54 @@ krm_status krm_device_open(int index, const krm_device_options *options, krm_dev
     return status;
 }
 
+krm_status krm_device_wait(krm_device *device, uint64_t deadline_ns)
+{
+    uint64_t values[KRM_MAX_TIMELINES];
+    uint32_t count = device->lane_count;
+    for (uint32_t i = 0; i < count; i++)
+        values[i] =
+            krm_queue_signal(device->lanes[i].queue, krm_queue_horizon(device->lanes[i].queue));
+    for (uint32_t i = 0; i < count; i++)
+        KRM_TRY(krm_queue_wait(device->lanes[i].queue, values[i], deadline_ns));
+    return KRM_OK;
+}
+
+krm_status krm_device_trim(krm_device *device)
+{
+    KRM_TRY(krm_check_call(__func__, device, true));
+    pthread_mutex_lock(&device->lock);
+    krm_give_back_memory(device);
+    pthread_mutex_unlock(&device->lock);
+    for (uint32_t i = 0; i < device->lane_count; i++)
+        krm_queue_stop_if_idle(device->lanes[i].queue);
+    return KRM_OK;
+}
+
+/* Closing must not replace the explanation of the failure that led to it. */
+static void finish_work(krm_device *device)
+{
+    char error[KRM_ERROR_BYTES];
+    snprintf(error, sizeof error, "%s", krm_last_error());
+    krm_device_wait(device, krm_deadline(CLOSE_PATIENCE_NS));
+    krm_set_error("%s", error);
+}
+
 void krm_device_close(krm_device *device)
 {
-    if (!device)
+    if (!device || krm_is_inherited(device))
         return;
+    finish_work(device);
     while (!LIST_EMPTY(&device->streams))
         krm_stream_destroy(LIST_FIRST(&device->streams));
+    while (!LIST_EMPTY(&device->events))
+        krm_event_destroy(LIST_FIRST(&device->events));
+    krm_watcher_forget(device);
+    /* The queues stop before any memory goes that abandoned work may be using. */
+    for (uint32_t i = 0; i < device->lane_count; i++) {
+        krm_queue_destroy(device->lanes[i].queue);
+        pthread_mutex_destroy(&device->lanes[i].scratch_lock);
+    }
+    device->lane_count = 0;
     krm_forget_cached_kernels(device);
     while (!LIST_EMPTY(&device->modules))
         krm_module_close(LIST_FIRST(&device->modules));

@@ -35,8 +35,7 @@ krm_status krm_kernel_get(krm_device *device, const krm_kernel_source *source, k
 {
     if (out)
         *out = NULL;
-    if (!device || !source || !out)
-        return krm_null_argument(__func__);
+    KRM_TRY(krm_check_call(__func__, device, source && out));
     krm_cached_kernel *_Atomic *bucket =
         &device->cached_kernels[(uintptr_t)source / sizeof *source % KRM_KERNEL_BUCKETS];
     if ((*out = find(*bucket, source)))

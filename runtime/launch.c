@@ -64,11 +64,10 @@ static krm_status submit(const char *call, krm_stream *stream, const krm_launch_
     KRM_TRY(check_arguments(program, launch));
     if (!launch->grid.x || !launch->grid.y || !launch->grid.z)
         return KRM_OK;
-    krm_queue *queue;
-    KRM_TRY(krm_stream_queue(stream, &queue));
-    if (kernel->scratch_wave_bytes > stream->scratch_wave_bytes)
-        KRM_TRY(krm_stream_grow_scratch(stream, queue, kernel->scratch_wave_bytes));
-    return krm_queue_launch(queue, program, launch);
+    KRM_TRY(krm_stream_ready(stream));
+    if (kernel->scratch_wave_bytes && kernel->scratch_wave_bytes > stream->lane->scratch_wave_bytes)
+        KRM_TRY(krm_stream_grow_scratch(stream, kernel->scratch_wave_bytes));
+    return krm_queue_launch(&stream->client, program, launch);
 }
 
 krm_status krm_launch(krm_stream *stream, const krm_kernel *kernel, krm_dim3 grid, krm_dim3 block,

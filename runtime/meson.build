@@ -1,12 +1,14 @@
 core_sources += files(
-  'copy.c', 'device.c', 'kernel_cache.c', 'kernel_info.c',
-  'launch.c', 'memory.c', 'module.c', 'stream.c',
+  'device.c', 'fault.c', 'lane.c', 'stream.c', 'event.c', 'watcher.c', 'launch.c', 'copy.c',
+  'memory.c', 'frees.c', 'pool.c', 'reservation.c', 'sharing.c',
+  'module.c', 'kernel_cache.c', 'kernel_info.c',
 )
 
+core_dependencies = [libdrm, libdrm_amdgpu, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')]
 libkermes = library('kermes', core_sources,
   c_args: core_arguments,
   include_directories: includes,
-  dependencies: [libdrm, libdrm_amdgpu, libelf, msgpack, threads, zlib, zstd],
+  dependencies: core_dependencies,
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,

@@ -46,6 +46,14 @@ static krm_status make_kernels(krm_module *module)
     return KRM_OK;
 }
 
+static void destroy(krm_module *module)
+{
+    krm_release_later(module->device, module->memory);
+    krm_code_finish(&module->code);
+    free(module->kernels);
+    free(module);
+}
+
 /* Takes ownership of `code`, and `status` says how reading it went. */
 static krm_status make_module(krm_device *device, krm_code *code, krm_status status,
                               krm_module **out)
@@ -57,17 +65,18 @@ static krm_status make_module(krm_device *device, krm_code *code, krm_status sta
     }
     module->device = device;
     module->code = *code;
-    pthread_mutex_lock(&device->lock);
-    LIST_INSERT_HEAD(&device->modules, module, link);
-    pthread_mutex_unlock(&device->lock);
     status = upload(module);
     if (!status)
         status = make_kernels(module);
-    if (status)
-        krm_module_close(module);
-    else
-        *out = module;
-    return status;
+    if (status) {
+        destroy(module);
+        return status;
+    }
+    pthread_mutex_lock(&device->lock);
+    LIST_INSERT_HEAD(&device->modules, module, link);
+    pthread_mutex_unlock(&device->lock);
+    *out = module;
+    return KRM_OK;
 }
 
 /* Takes ownership of `file`. */
@@ -142,16 +151,13 @@ krm_status krm_module_open(krm_device *device, const char *path, krm_module **ou
 
 void krm_module_close(krm_module *module)
 {
-    if (!module)
+    if (!module || krm_is_inherited(module->device))
         return;
     krm_device *device = module->device;
     pthread_mutex_lock(&device->lock);
     LIST_REMOVE(module, link);
     pthread_mutex_unlock(&device->lock);
-    krm_release_later(device, module->memory);
-    krm_code_finish(&module->code);
-    free(module->kernels);
-    free(module);
+    destroy(module);
 }
 
 /* Checked here and not at load, so that one such kernel leaves the rest of its module usable. */

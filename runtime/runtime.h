@@ -1,8 +1,6 @@
-/* The objects behind the public handles. Locks nest in the order: a stream's, the device's, a
- * queue's. The device's is never held while waiting for the GPU, and never waits for a queue's. */
+/* The objects behind the public handles. Locks nest in the order: the process's, a stream's or an
+ * event's, a lane's, the device's, a queue's. Only a stream's is held while waiting for the GPU. */
 #pragma once
-
-#include <pthread.h>
 
 #include "loader/code.h"
 #include "memory/heap.h"
@@ -11,14 +9,26 @@
 #define KRM_STAGING_CHUNKS 4
 #define KRM_KERNEL_BUCKETS 64
 
+/* A queue, and what the streams that share it have in common. */
+typedef struct krm_lane {
+    krm_queue *queue;
+    int priority;
+
+    pthread_mutex_t scratch_lock;
+    krm_allocation *scratch;
+    _Atomic uint64_t scratch_wave_bytes;
+
+    /* Under the device's lock. */
+    uint32_t streams;
+    bool for_uploads;
+    uint64_t sealed_frees_at;
+} krm_lane;
+
 struct krm_stream {
     krm_device *device;
     int priority;
-    krm_queue *_Atomic queue; /* made by the first command */
-
-    pthread_mutex_t setup_lock; /* for making the queue, and growing scratch */
-    krm_allocation *scratch;
-    _Atomic uint64_t scratch_wave_bytes;
+    krm_client client; /* it gets a queue with its first command */
+    krm_lane *lane;
 
     pthread_mutex_t staging_lock;
     krm_allocation *staging;
@@ -26,8 +36,20 @@ struct krm_stream {
     uint64_t staging_free_at[KRM_STAGING_CHUNKS]; /* timeline values */
 
     /* Under the device's lock. */
-    uint64_t sealed_frees_at;
+    krm_allocation_list pool; /* freed in this stream's order, newest first */
+    uint64_t pool_bytes;
+    uint32_t pool_count;
     LIST_ENTRY(krm_stream) link;
+};
+
+struct krm_event {
+    krm_device *device;
+    bool timed;
+    pthread_mutex_t lock;
+    krm_queue *queue; /* NULL until it is recorded */
+    uint64_t value;
+    krm_allocation *timestamp;
+    LIST_ENTRY(krm_event) link; /* under the device's lock */
 };
 
 struct krm_kernel {
@@ -63,32 +85,86 @@ struct krm_device {
 
     pthread_mutex_t lock;
     krm_heap heap;
-    /* Freed memory that queued work may still use. The sealed batch is released once each stream
+    _Atomic uint32_t registrations;
+    /* Freed memory that queued work may still use. The sealed batch is released once each lane
      * passes its sealed_frees_at; the open one is then sealed in its turn. */
     krm_allocation_list open_frees, sealed_frees;
+    krm_lane lanes[KRM_MAX_TIMELINES];
+    _Atomic uint32_t lane_count; /* lanes are only ever added */
     LIST_HEAD(, krm_stream) streams;
+    LIST_HEAD(, krm_event) events;
     LIST_HEAD(, krm_module) modules;
 };
 
-/* Waits for pending frees before it fails. */
+/* What a public call checks first, before it takes any lock. */
+static inline krm_status krm_check_call(const char *call, const krm_device *device,
+                                        bool pointers_given)
+{
+    return device && pointers_given ? krm_gpu_owned(&device->gpu) : krm_null_argument(call);
+}
+
+static inline bool krm_is_inherited(const krm_device *device)
+{
+    return device->gpu.generation != krm_generation;
+}
+
+/* Waits for the work queued so far on every stream. */
+krm_status krm_device_wait(krm_device *device, uint64_t deadline_ns);
+
+void krm_describe_fault(krm_gpu *gpu, uint64_t address, char *text, size_t size);
+
+/* Memory */
+
+krm_status krm_check_size(uint64_t size);
+
+/* Each waits for pending frees before it fails. */
 krm_status krm_allocate(krm_device *device, krm_memory_kind kind, uint64_t size,
                         krm_allocation **out);
+krm_status krm_allocate_dedicated(krm_device *device, krm_buffer wanted, krm_allocation **out);
+
+/* Repeats `attempt`, under the device's lock, while it lacks memory and pending frees, pools or
+ * unused blocks may provide some. */
+krm_status krm_with_memory(krm_device *device, krm_status (*attempt)(void *), void *context);
 
 /* Releases the memory once all work queued so far has finished. Accepts NULL. */
 void krm_release_later(krm_device *device, krm_allocation *allocation);
 
-/* Repeats `attempt` while it lacks memory and pending frees or unused blocks may provide some. */
-krm_status krm_with_memory(krm_device *device, krm_status (*attempt)(void *), void *context);
+/* krm_pointer_query with no error to set. */
+bool krm_find_pointer(krm_device *device, uint64_t address, krm_pointer_info *out);
 
-krm_status krm_stream_make_queue(krm_stream *stream, krm_queue **out);
+/* These need the device's lock. */
+void krm_release_later_locked(krm_device *device, krm_allocation *allocation);
+bool krm_reclaim_or_signal(krm_device *device); /* true once no free is pending */
+bool krm_give_back_memory(krm_device *device);  /* the same, with pools and unused blocks */
+void krm_drain_pool(krm_stream *stream);
+krm_status krm_find_to_free(krm_device *device, const void *ptr, krm_allocation **out);
+void krm_free_locked(krm_device *device, krm_allocation *allocation);
+void krm_unmap_pieces(krm_device *device, const krm_block *reservation, uint64_t address,
+                      uint64_t end);
+/* Narrows `info` from a reservation to the mapped stretch around `address`; false for none. */
+bool krm_find_mapped(const krm_block *reservation, uint64_t address, krm_pointer_info *info);
 
-static inline krm_status krm_stream_queue(krm_stream *stream, krm_queue **out)
+/* Streams */
+
+krm_status krm_stream_attach(krm_stream *stream);
+
+/* Call before each command. */
+static inline krm_status krm_stream_ready(krm_stream *stream)
 {
-    *out = atomic_load_explicit(&stream->queue, memory_order_acquire);
-    return *out ? krm_gpu_status(&stream->device->gpu) : krm_stream_make_queue(stream, out);
+    KRM_TRY(krm_gpu_status(&stream->device->gpu));
+    return atomic_load_explicit(&stream->client.queue, memory_order_acquire)
+               ? KRM_OK
+               : krm_stream_attach(stream);
 }
 
-krm_status krm_stream_grow_scratch(krm_stream *stream, krm_queue *queue, uint64_t wave_bytes);
+/* Returns a timeline value that covers the stream's commands. */
+static inline uint64_t krm_stream_signal(krm_stream *stream)
+{
+    return krm_queue_signal(stream->client.queue, stream->client.horizon);
+}
+
+krm_status krm_stream_grow_scratch(krm_stream *stream, uint64_t wave_bytes);
+krm_status krm_stream_reserve_staging(krm_stream *stream);
 
 /* From ordinary host memory to a GPU address. */
 krm_status krm_stream_upload(krm_stream *stream, uint64_t to, const void *from, uint64_t size);

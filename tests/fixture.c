@@ -1,6 +1,7 @@
 #include "tests/fixture.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 krm_device *device;
@@ -84,4 +85,20 @@ void assert_device_works(void)
     assert_ok(krm_copy(stream, &value, counter, sizeof value));
     assert_int_equal(value, 42);
     assert_ok(krm_free(device, counter));
+}
+
+const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+bool on_chip(const char *name)
+{
+    return !strcmp(krm_device_get_info(device)->chip, name);
+}
+
+bool on_path(const char *name)
+{
+    return !strcmp(krm_device_get_info(device)->path, name);
 }

@@ -37,3 +37,8 @@ _Atomic uint32_t *close_gate(krm_stream *on);
 
 /* Checks that a launch and a copy still give the right result. */
 void assert_device_works(void);
+
+/* An environment variable; "" if it is unset. */
+const char *setting(const char *name);
+bool on_chip(const char *name);
+bool on_path(const char *name);

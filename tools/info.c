@@ -15,12 +15,13 @@ static json_t *as_json(int index, const krm_device_info *info)
 {
     if (!info)
         return json_pack("{si ss}", "index", index, "error", krm_last_error());
-    return json_pack("{si ss ss si si sI si ss ss}", "index", index, "chip", info->chip,
+    return json_pack("{si ss ss si si sI sI sI si ss ss ss}", "index", index, "chip", info->chip,
                      "pci_address", info->pci_address, "pci_device_id", (int)info->pci_device_id,
                      "compute_units", (int)info->compute_units, "memory_bytes",
-                     (json_int_t)info->memory_bytes, "max_shared_bytes",
+                     (json_int_t)info->memory_bytes, "vram_bytes", (json_int_t)info->vram_bytes,
+                     "system_bytes", (json_int_t)info->system_bytes, "max_shared_bytes",
                      (int)info->max_shared_bytes, "path", info->path, "path_reason",
-                     info->path_reason);
+                     info->path_reason, "packets", info->packets);
 }
 
 static void print(int index, const krm_device_info *info)
@@ -33,6 +34,7 @@ static void print(int index, const krm_device_info *info)
            info->pci_address, info->pci_device_id, info->compute_units,
            (double)info->memory_bytes / (1 << 30));
     printf("  path: %s, because %s\n", info->path, info->path_reason);
+    printf("  packets: %s\n", info->packets);
 }
 
 int command_info(int argc, char **argv)

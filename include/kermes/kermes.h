@@ -1,7 +1,8 @@
 /* Kermes: a kernel-bypass compute runtime for AMD GPUs.
  *
  * Every call may be made from any thread. Options may be NULL; an options structure starts with
- * its own size, and a zero field means the default. Destructors accept NULL. */
+ * its own size, and a zero field means the default. Destructors accept NULL. In a child of fork,
+ * inherited handles give KRM_ERR_LOST; open the device again there. */
 #ifndef KERMES_KERMES_H
 #define KERMES_KERMES_H
 
@@ -16,6 +17,7 @@ extern "C" {
 
 typedef struct krm_device krm_device;
 typedef struct krm_stream krm_stream;
+typedef struct krm_event krm_event;
 typedef struct krm_module krm_module;
 typedef struct krm_kernel krm_kernel;
 
@@ -28,11 +30,11 @@ typedef enum krm_status {
     KRM_ERR_NO_MEMORY,   /* on the GPU or the host */
     KRM_ERR_BAD_CODE,    /* a damaged code object, or one for another chip */
     KRM_ERR_UNSUPPORTED, /* valid, but beyond Kermes or this chip */
-    KRM_ERR_TIMEOUT,
-    KRM_ERR_FAULT,     /* a kernel touched a bad address; close the device */
-    KRM_ERR_LOST,      /* the GPU was reset; close the device */
-    KRM_ERR_NOT_FOUND, /* no such kernel, file or allocation */
-    KRM_ERR_SYSTEM,    /* the operating system refused a call */
+    KRM_ERR_TIMEOUT,     /* the work has not finished yet */
+    KRM_ERR_FAULT,       /* a kernel touched a bad address; close the device */
+    KRM_ERR_LOST,        /* the GPU was reset; close the device */
+    KRM_ERR_NOT_FOUND,   /* no such kernel, file or allocation */
+    KRM_ERR_SYSTEM,      /* the operating system refused a call */
 } krm_status;
 
 /* This thread's last failure: what, why, and what to do. Valid until its next one. */
@@ -47,6 +49,7 @@ typedef enum krm_path {
     KRM_PATH_AUTO = 0, /* what $KRM_PATH names, or else the first of these that is offered */
     KRM_PATH_USERQ,    /* DRM user-mode queues */
     KRM_PATH_KFD,      /* KFD user-mode queues */
+    KRM_PATH_CS,       /* classic DRM submission */
 } krm_path;
 
 typedef enum krm_wait_mode {
@@ -68,29 +71,34 @@ typedef struct krm_device_info {
     const char *chip; /* as LLVM spells it: "gfx1100" */
     const char *path; /* as $KRM_PATH spells it */
     const char *path_reason;
+    const char *packets; /* "pm4" or "aql" */
     const char *pci_address;
     uint32_t pci_device_id;
     uint32_t compute_units;
     uint32_t max_shared_bytes; /* for one block, static and dynamic together */
-    uint64_t memory_bytes;
+    uint64_t memory_bytes;     /* what krm_malloc can give: VRAM, and on an APU system memory too */
+    uint64_t vram_bytes, system_bytes; /* the two pools; never add them */
 } krm_device_info;
 
 /* Counts AMD GPUs, in PCI order. Where there is none it gives 0 and KRM_ERR_NO_DEVICE. */
 KRM_API krm_status krm_device_count(int *out);
 KRM_API krm_status krm_device_open(int index, const krm_device_options *options, krm_device **out);
 
-/* Waits for the device's work, then releases every stream, module and allocation made from it. */
+/* Gives queued work up to two seconds, then releases every handle and allocation made from it. */
 KRM_API void krm_device_close(krm_device *device);
 
 /* Valid until the device closes. */
 KRM_API const krm_device_info *krm_device_get_info(const krm_device *device);
+
+/* Gives unused memory and idle hardware queues back to the kernel. They return when needed. */
+KRM_API krm_status krm_device_trim(krm_device *device);
 
 /* Memory. Allocations are aligned to 256 bytes and start undefined. Size 0 gives NULL. */
 
 typedef struct krm_pointer_info {
     void *base;
     size_t size;
-    int host; /* nonzero if krm_malloc_host made it */
+    int host; /* nonzero if the CPU can touch it */
 } krm_pointer_info;
 
 KRM_API krm_status krm_malloc(krm_device *device, size_t size, void **out);
@@ -101,8 +109,41 @@ KRM_API krm_status krm_malloc_host(krm_device *device, size_t size, void **out);
 /* Never waits. Work that is already queued, on any stream, may go on using the memory. */
 KRM_API krm_status krm_free(krm_device *device, void *ptr);
 
-/* Finds the allocation that holds `ptr`. */
+/* The same in stream order. After the free only `stream`'s earlier work may use the memory, so
+ * that stream's next allocation can have it at once. It returns to the device under pressure. */
+KRM_API krm_status krm_malloc_async(krm_stream *stream, size_t size, void **out);
+KRM_API krm_status krm_free_async(krm_stream *stream, void *ptr);
+
+/* Finds the allocation that holds `ptr`, or the mapped stretch of a reservation. */
 KRM_API krm_status krm_pointer_query(krm_device *device, const void *ptr, krm_pointer_info *out);
+
+#define KRM_GRANULE ((size_t)2 << 20) /* what chosen addresses and mapped ranges are aligned to */
+
+typedef struct krm_malloc_options {
+    size_t size;
+    void *address; /* exactly here */
+    int shareable; /* for krm_export and krm_peer_map */
+    int reserve;   /* addresses only, for krm_map to fill */
+} krm_malloc_options;
+
+KRM_API krm_status krm_malloc_ex(krm_device *device, size_t size, const krm_malloc_options *options,
+                                 void **out);
+
+/* Puts memory behind part of a reservation. Unmapping takes whole earlier maps, and never waits. */
+KRM_API krm_status krm_map(krm_device *device, void *ptr, size_t size);
+KRM_API krm_status krm_unmap(krm_device *device, void *ptr, size_t size);
+
+/* Lets the GPU use ordinary memory in place. Two ranges cannot share a page. Unregistering waits
+ * for the device's queued work, so the memory may then be freed. */
+KRM_API krm_status krm_host_register(krm_device *device, void *ptr, size_t size);
+KRM_API krm_status krm_host_unregister(krm_device *device, void *ptr);
+
+/* Sharing by dma-buf. The caller closes the descriptor, and releases an import with krm_free. */
+KRM_API krm_status krm_export(krm_device *device, const void *ptr, int *out_fd);
+KRM_API krm_status krm_import(krm_device *device, int fd, void **out, size_t *out_size);
+
+/* Both at once: gives `peer` an address of its own for `ptr`. Either side may free first. */
+KRM_API krm_status krm_peer_map(krm_device *device, const void *ptr, krm_device *peer, void **out);
 
 /* Code: LLVM code objects of version 5 or 6, linked or not, alone or in a clang offload bundle.
  * A kernel that has no metadata takes one argument: a structure of all that it reads. */
@@ -170,7 +211,7 @@ typedef struct krm_stream_options {
 KRM_API krm_status krm_stream_create(krm_device *device, const krm_stream_options *options,
                                      krm_stream **out);
 
-/* Waits for the stream's work first. */
+/* Never waits. Commands that are already queued still run. */
 KRM_API void krm_stream_destroy(krm_stream *stream);
 
 KRM_API krm_device *krm_stream_device(const krm_stream *stream);
@@ -178,9 +219,52 @@ KRM_API krm_device *krm_stream_device(const krm_stream *stream);
 /* Returns once all earlier commands have finished and the host can see what they wrote. */
 KRM_API krm_status krm_stream_sync(krm_stream *stream);
 
+/* The same with a limit, after which it gives KRM_ERR_TIMEOUT. A limit of 0 only asks. */
+#define KRM_FOREVER UINT64_MAX
+KRM_API krm_status krm_stream_wait(krm_stream *stream, uint64_t timeout_ns);
+
+/* Acquires now all that commands would on first use: hardware queues, staging memory, and scratch
+ * for the kernels loaded so far. Launches, copies and fills then allocate and open nothing. */
+KRM_API krm_status krm_stream_prepare(krm_stream *stream);
+
 /* Copies between any two ranges that do not overlap. Ordinary host memory is finished with when
- * the call returns; memory from krm_malloc_host is used in stream order, like device memory. */
+ * the call returns; pinned or registered memory is used in stream order, like device memory. */
 KRM_API krm_status krm_copy(krm_stream *stream, void *dst, const void *src, size_t size);
+
+/* The same for `rows` rows of `width` bytes. A pitch is the bytes from one row to the next. */
+KRM_API krm_status krm_copy_2d(krm_stream *stream, void *dst, size_t dst_pitch, const void *src,
+                               size_t src_pitch, size_t width, size_t rows);
+
+/* Repeats four bytes, lowest first, from the start of each row. */
+KRM_API krm_status krm_fill(krm_stream *stream, void *dst, uint32_t pattern, size_t size);
+KRM_API krm_status krm_fill_2d(krm_stream *stream, void *dst, size_t pitch, uint32_t pattern,
+                               size_t width, size_t rows);
+
+/* Events mark a point in a stream. One that was never recorded counts as finished. */
+
+typedef struct krm_event_options {
+    size_t size;
+    int timed; /* take the GPU's clock at each record */
+} krm_event_options;
+
+KRM_API krm_status krm_event_create(krm_device *device, const krm_event_options *options,
+                                    krm_event **out);
+KRM_API void krm_event_destroy(krm_event *event);
+KRM_API krm_status krm_event_record(krm_event *event, krm_stream *stream);
+KRM_API krm_status krm_event_wait(krm_event *event, uint64_t timeout_ns);
+
+/* Both must be timed, finished and of one device. */
+KRM_API krm_status krm_event_elapsed(krm_event *start, krm_event *end, int64_t *out_ns);
+
+/* A descriptor to poll and then close: readable once the event, as now recorded, has finished or
+ * its device has failed. */
+KRM_API krm_status krm_event_fd(krm_event *event, int *out_fd);
+
+/* Holds the stream's later commands, but not the caller, for an event of any device. */
+KRM_API krm_status krm_stream_wait_event(krm_stream *stream, krm_event *event);
+
+/* The same for a sync_file, or for the fences that a dma-buf has now. */
+KRM_API krm_status krm_stream_wait_fence(krm_stream *stream, int fd);
 
 /* Launches */
 

@@ -147,13 +147,25 @@ def test_bad_input_names_its_cause_and_leaves_nothing(run, cause):
     assert cause in result.stderr
 
 
+def test_a_wrong_shape_is_not_blamed_on_memory(run):
+    result, made = run("gemm", random(200000, 1), random(2, 200000))
+    assert (result.returncode, made) == (1, set())
+    assert "as many columns as B has rows" in result.stderr
+
+
+def test_the_output_follows_a_dangling_link(compute, tmp_path):
+    (tmp_path / "out.npy").symlink_to("real.npy")
+    assert compute("gemm", random(4, 4), random(4, 4)).shape == (4, 4)
+    assert (tmp_path / "out.npy").is_symlink()
+
+
 def test_a_wrong_head_size_is_refused(run):
     result, made = run("attention", *[random(1, 1, 4, 32)] * 3)
     assert (result.returncode, made) == (1, set())
     assert "head size is 32" in result.stderr
 
 
-@pytest.mark.parametrize("path", ["userq", "kfd"])
+@pytest.mark.parametrize("path", ["userq", "kfd", "cs"])
 def test_a_full_card_is_explained(run, path):
     a, b = random(12000, 1), random(1, 12000)
     result, made = run("gemm", a, b, sim=["--vram", "256M"], env={"KRM_PATH": path})

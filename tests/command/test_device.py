@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from conftest import ROOT
@@ -17,6 +18,7 @@ from conftest import ROOT
         (["--no-kfd"], {}, "userq", "offers DRM user queues"),
         (["--no-user-queues"], {}, "kfd", "offers no DRM user queues"),
         (["--kernel", "6.1"], {}, "kfd", "offers no DRM user queues"),
+        (["--no-user-queues", "--no-kfd"], {}, "cs", "/dev/kfd does not open"),
         ([], {"KRM_PATH": "kfd"}, "kfd", "KRM_PATH"),
     ],
 )
@@ -32,7 +34,8 @@ def test_info_gives_the_path_and_why(krm, sim, env, path, reason):
     [
         (["--no-user-queues"], {"KRM_PATH": "userq"}, "amdgpu.user_queue=1"),
         (["--no-kfd"], {"KRM_PATH": "kfd"}, "/dev/kfd"),
-        ([], {"KRM_PATH": "pci"}, "use userq or kfd"),
+        ([], {"KRM_PATH": "pci"}, "use userq, kfd or cs"),
+        ([], {"KRM_PATH": "kfd", "KRM_PACKETS": "sdma"}, "use aql"),
     ],
 )
 def test_info_says_why_a_gpu_is_unusable(krm, sim, env, cause):
@@ -53,19 +56,81 @@ def run_on_sim(build, *arguments, path="", **options):
 
 
 @pytest.mark.parametrize(
-    "machine", [["--kernel", "6.1"], ["--kernel", "6.12"], ["--small-bar"], ["--gpus", "2"]]
+    "machine",
+    [
+        "--kernel 6.12",
+        "--small-bar",
+        "--small-bar --no-user-queues",
+        "--small-bar --no-user-queues --no-kfd",
+        "--gpus 8",
+    ],
 )
 def test_the_example_runs_on_other_machines(build, machine):
     example = build / "examples/saxpy"
-    result = run_on_sim(build, *machine, "--", example, example.with_suffix(".co"))
+    result = run_on_sim(build, *machine.split(), "--", example, example.with_suffix(".co"))
     assert (result.returncode, result.stdout) == (0, "2 * 999 + 999 = 2997\n"), result.stderr
 
 
-@pytest.mark.parametrize("path", ["userq", "kfd"])
-def test_a_fault_comes_back_as_a_status(build, path):
-    result = run_on_sim(build, "--", build / "tests/runtime/fault_test", path=path)
-    assert result.returncode == 70
-    assert "[  PASSED  ] 1 test(s)" in result.stderr
+@pytest.mark.parametrize("chips", ["gfx1030,gfx1201", "gfx1100,gfx1151", "gfx1103,gfx90a"])
+def test_different_chips_work_together(build, chips):
+    result = run_on_sim(build, "--chip", chips, "--", build / "tests/runtime/sharing_test")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+MACHINES = [
+    ("gfx1100", "userq", "7.0"),
+    ("gfx1100", "kfd", "7.0"),
+    ("gfx1100", "cs", "7.0"),
+    ("gfx1030", "kfd", "6.1"),
+    ("gfx942", "kfd", "7.0"),
+]
+
+
+@pytest.mark.parametrize(
+    ("case", "machine", "options"),
+    [
+        *[(case, machine, []) for case in ("fault", "reset") for machine in MACHINES],
+        *[("hang", machine, ["--job-timeout", "3"]) for machine in MACHINES[:3]],
+        ("long_kernel", MACHINES[2], ["--job-timeout", "1"]),
+        ("long_batch", MACHINES[2], ["--job-timeout", "1"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else " ".join(value),
+)
+def test_trouble_comes_back_as_a_status(build, case, machine, options):
+    chip, path, kernel = machine
+    program = build / "tests/runtime/fault_test"
+    sim = ["--chip", chip, "--kernel", kernel, *options]
+    result = run_on_sim(build, *sim, "--", program, case, path=path)
+    assert "[  PASSED  ] 1 test(s)" in result.stderr, result.stderr
+    if case in ("fault", "long_batch"):
+        assert result.returncode == (70 if case == "fault" else 0)
+
+
+def test_loading_the_library_opens_nothing_and_needs_no_compiler(build):
+    script = """
+import ctypes, os, sys
+look = lambda: [os.listdir(f"/proc/self/{part}") for part in ("fd", "task")]
+before = look()
+ctypes.CDLL(sys.argv[1])
+assert look() == before
+print(open("/proc/self/maps").read())
+"""
+    library = build / "runtime/libkermes.so"
+    result = run_on_sim(build, "--", sys.executable, "-c", script, library)
+    assert result.returncode == 0, result.stderr
+    assert "libkermes.so" in result.stdout
+    assert not re.search("LLVM|hsa-runtime|amdhip|comgr", result.stdout)
+
+
+def test_the_stripped_core_is_small(build, tmp_path):
+    subprocess.run(["strip", "-o", tmp_path / "core", build / "runtime/libkermes.so"], check=True)
+    assert (tmp_path / "core").stat().st_size < 200_000
+
+
+def test_lost_output_is_a_failure(build):
+    script = 'exec "$0" info >/dev/full'
+    result = run_on_sim(build, "--", "sh", "-c", script, build / "tools/krm")
+    assert (result.returncode, "could not write" in result.stderr) == (1, True)
 
 
 def test_the_readme_commands_compile_and_launch_a_kernel(build, tmp_path):

@@ -72,7 +72,8 @@ def test_attention_loads_128_bits_at_a_time(kernels):
 def test_a_launch_keeps_its_two_store_fences(build):
     library = build / "runtime/libkermes.so"
     code = output_of("llvm-objdump-22", "--disassemble-symbols=krm_queue_launch", library)
-    assert code.count("sfence") == 2
+    # The compiler may copy the tail of a launch, but not part the fences.
+    assert code.count("sfence") in (2, 4)
 
 
 @pytest.mark.parametrize(

@@ -4,36 +4,109 @@
 #include "tests/fixture.h"
 #include "tests/seeded.h"
 
-/* Random copies among device, pinned and ordinary memory, mirrored with memcpy. */
-static void random_copies_match_memcpy(void **state)
+enum { BUFFERS = 6, SIZE = 5 << 19 };
+
+typedef struct region {
+    uint32_t offset, pitch;
+} region;
+
+static region random_region(uint32_t width, uint32_t rows)
+{
+    uint32_t slack = SIZE / rows - width;
+    uint32_t pitch = width + (random_below(2) ? 0 : random_below(KRM_MIN(slack, 70) + 1));
+    return (region){random_below(SIZE - pitch * (rows - 1) - width + 1), pitch};
+}
+
+static void random_transfer(char *real[BUFFERS], char *mirror[BUFFERS])
+{
+    uint32_t to = random_below(BUFFERS), from = (to + 1 + random_below(BUFFERS - 1)) % BUFFERS;
+    uint32_t rows = random_below(2) ? 1 : 1 + random_below(1u << random_below(9));
+    uint32_t width = random_below((SIZE / rows >> (random_below(2) ? random_below(16) : 0)) + 1);
+    uint32_t pattern = (uint32_t)mrand48();
+    region there = random_region(width, rows), here = random_region(width, rows);
+    char *dst = real[to] + there.offset, *src = real[from] + here.offset;
+    bool fill = !random_below(3);
+    if (fill)
+        assert_ok(rows == 1 ? krm_fill(stream, dst, pattern, width)
+                            : krm_fill_2d(stream, dst, there.pitch, pattern, width, rows));
+    else
+        assert_ok(rows == 1 ? krm_copy(stream, dst, src, width)
+                            : krm_copy_2d(stream, dst, there.pitch, src, here.pitch, width, rows));
+    for (size_t row = 0; row < rows; row++) {
+        char *line = mirror[to] + there.offset + row * there.pitch;
+        if (!fill)
+            memcpy(line, mirror[from] + here.offset + row * here.pitch, width);
+        for (uint32_t i = 0; fill && i < width; i++)
+            line[i] = (char)(pattern >> i % 4 * 8);
+    }
+}
+
+/* Among device, pinned, registered and ordinary memory. */
+static void random_copies_and_fills_match_the_host(void **state)
 {
     (void)state;
-    enum { BUFFERS = 6, SIZE = 6 << 20 };
-    char *real[BUFFERS], *mirror[BUFFERS];
+    static char ordinary[3][SIZE + 4096], mirrors[BUFFERS][SIZE], result[SIZE];
+    char *real[BUFFERS] = {device_memory(SIZE), device_memory(SIZE), host_memory(SIZE),
+                           ordinary[0] + 1,     ordinary[1],         ordinary[2]};
+    char *mirror[BUFFERS];
+    assert_ok(krm_host_register(device, real[3], SIZE));
     srand48(2);
     for (int i = 0; i < BUFFERS; i++) {
-        real[i] = i < 2 ? device_memory(SIZE) : i < 4 ? host_memory(SIZE) : test_malloc(SIZE);
-        mirror[i] = test_malloc(SIZE);
-        random_bytes(mirror[i], SIZE);
+        random_bytes(mirror[i] = mirrors[i], SIZE);
         assert_ok(krm_copy(stream, real[i], mirror[i], SIZE));
     }
-    for (int round = 0; round < 300; round++) {
-        uint32_t to = random_below(BUFFERS), from = (to + 1 + random_below(BUFFERS - 1)) % BUFFERS;
-        uint32_t size = random_below((SIZE >> random_below(20)) + 1);
-        uint32_t to_offset = random_below(SIZE - size + 1);
-        uint32_t from_offset = random_below(SIZE - size + 1);
-        assert_ok(krm_copy(stream, real[to] + to_offset, real[from] + from_offset, size));
-        memcpy(mirror[to] + to_offset, mirror[from] + from_offset, size);
+    for (int round = 1; round <= 200; round++) {
+        random_transfer(real, mirror);
+        for (int i = 0; i < BUFFERS && round % 25 == 0; i++) {
+            assert_ok(krm_copy(stream, result, real[i], SIZE));
+            assert_int_equal(memcmp(result, mirror[i], SIZE), 0);
+        }
     }
-    char *result = test_malloc(SIZE);
-    for (int i = 0; i < BUFFERS; i++) {
-        assert_ok(krm_copy(stream, result, real[i], SIZE));
-        assert_int_equal(memcmp(result, mirror[i], SIZE), 0);
-        test_free(mirror[i]);
-        if (i >= 4)
-            test_free(real[i]);
+    assert_ok(krm_host_unregister(device, real[3]));
+}
+
+/* Large transfers go to another engine, which must see kernels' writes and they its. */
+static void kernels_and_large_copies_stay_in_order(void **state)
+{
+    (void)state;
+    krm_kernel *increment = kernel_from("v6", "increment");
+    uint32_t *buffers[] = {device_memory(KRM_KIB(256)), device_memory(KRM_KIB(256))}, count;
+    assert_ok(krm_fill(stream, buffers[0], 1000, KRM_KIB(256)));
+    for (int i = 0; i < 20; i++) {
+        assert_ok(krm_launch(stream, increment, dim(1), dim(1), 0, (void *[]){&buffers[i % 2]}));
+        assert_ok(krm_copy(stream, buffers[1 - i % 2], buffers[i % 2], i % 3 ? KRM_KIB(256) : 4));
     }
-    test_free(result);
+    assert_ok(krm_copy(stream, &count, buffers[0], sizeof count));
+    assert_int_equal(count, 1020);
+}
+
+static void a_large_copy_overlaps_a_running_kernel(void **state)
+{
+    (void)state;
+    krm_stream *other;
+    assert_ok(krm_stream_create(device, NULL, &other));
+    _Atomic uint32_t *gate = close_gate(other);
+    char *memory = device_memory(KRM_MIB(1)), *result = host_memory(KRM_MIB(1));
+    assert_ok(krm_fill(stream, memory, 0x07070707, KRM_MIB(1)));
+    assert_ok(krm_copy(stream, result, memory, KRM_MIB(1)));
+    assert_ok(krm_stream_sync(stream));
+    assert_int_equal(result[KRM_MIB(1) - 1], 7);
+    *gate = 1;
+}
+
+/* More rows than SDMA's ring holds packets for. */
+static void tall_copies_lap_the_rings(void **state)
+{
+    (void)state;
+    enum { WIDTH = 4096, ROWS = 700, PITCH = WIDTH + 4 };
+    uint32_t *tall = host_memory(PITCH * ROWS), *source = host_memory(PITCH * ROWS);
+    for (uint32_t round = 0; round < 60; round++)
+        assert_ok(round % 2 ? krm_copy_2d(stream, tall, PITCH, source, PITCH, WIDTH, ROWS)
+                            : krm_fill_2d(stream, source, PITCH, round, WIDTH, ROWS));
+    assert_ok(krm_stream_sync(stream));
+    for (size_t i = 0; i < PITCH / 4 * ROWS; i++)
+        if (tall[i] != (i % (PITCH / 4) < WIDTH / 4 ? 58 : 0))
+            fail_msg("word %zu is %u", i, tall[i]);
 }
 
 static void ordinary_memory_is_free_on_return(void **state)
@@ -62,6 +135,13 @@ static void bad_copies_are_refused(void **state)
     assert_refused(krm_copy(stream, host, freed, 1), KRM_ERR_INVALID, "no live allocation");
     assert_refused(krm_copy(stream, memory + 1, memory, 50), KRM_ERR_INVALID, "overlap");
     assert_refused(krm_copy(stream, NULL, host, 1), KRM_ERR_INVALID, "NULL");
+    assert_refused(krm_copy_2d(stream, memory, 5, host, 10, 10, 2), KRM_ERR_INVALID, "pitch");
+    assert_refused(krm_fill_2d(stream, memory, SIZE_MAX / 2, 0, 1, 4), KRM_ERR_INVALID,
+                   "out of reach");
+    assert_refused(krm_fill_2d(stream, memory, 50, 0, 1, 3), KRM_ERR_INVALID, "overruns");
+    assert_refused(krm_copy_2d(stream, memory + 9, 20, memory, 20, 10, 4), KRM_ERR_INVALID,
+                   "overlap");
+    assert_ok(krm_copy_2d(stream, memory + 10, 20, memory, 20, 10, 4));
     assert_ok(krm_copy(stream, NULL, NULL, 0));
     assert_device_works();
 }
@@ -69,7 +149,10 @@ static void bad_copies_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        device_test(random_copies_match_memcpy),
+        device_test(random_copies_and_fills_match_the_host),
+        device_test(kernels_and_large_copies_stay_in_order),
+        device_test(a_large_copy_overlaps_a_running_kernel),
+        device_test(tall_copies_lap_the_rings),
         device_test(ordinary_memory_is_free_on_return),
         device_test(bad_copies_are_refused),
     };

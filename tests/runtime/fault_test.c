@@ -1,19 +1,111 @@
-/* Faults on purpose, so the virtual GPU reports a violation: test_device.py runs this one. */
+/* Goes wrong on purpose, so the virtual GPU reports violations: test_device.py runs it, with the
+ * name of one test. */
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/host.h"
 #include "tests/fixture.h"
 
-static void a_bad_address_fails_the_wait_and_persists(void **state)
+/* The process lives, closing takes a bounded time, and the GPU opens again by some path. */
+static void close_and_reopen(void)
 {
-    (void)state;
-    krm_kernel *increment = kernel_from("v6", "increment");
-    void *bad = (void *)0x12345000, *args[] = {&bad};
-    assert_ok(krm_launch(stream, increment, dim(1), dim(1), 0, args));
-    assert_refused(krm_stream_sync(stream), KRM_ERR_FAULT, "0x12345000");
-    assert_refused(krm_launch(stream, increment, dim(1), dim(1), 0, args), KRM_ERR_FAULT,
-                   "0x12345000");
+    uint64_t start_ns = krm_now_ns();
+    close_device(NULL);
+    assert_in_range(krm_now_ns() - start_ns, 0, KRM_MILLISECONDS(20000));
+    unsetenv("KRM_PATH");
+    open_device(NULL);
+    assert_device_works();
 }
 
-int main(void)
+static void fault(void **state)
 {
-    const struct CMUnitTest tests[] = {device_test(a_bad_address_fails_the_wait_and_persists)};
+    (void)state;
+    krm_kernel *increment = kernel_from("v6", "increment"), *record = kernel_from("v6", "record");
+    krm_event *event;
+    assert_ok(krm_event_create(device, NULL, &event));
+    uint32_t size = KRM_MIB(1), *memory = device_memory(size), index = (size + 8192) / 4;
+    assert_ok(krm_launch(stream, increment, dim(1), dim(1), 0, (void *[]){&memory}));
+    assert_ok(krm_stream_sync(stream));
+    void *args[] = {&memory, &index, &index};
+    assert_ok(krm_launch(stream, record, dim(1), dim(1), 0, args));
+    assert_ok(krm_event_record(event, stream));
+
+    struct pollfd ready = {.events = POLLIN};
+    assert_ok(krm_event_fd(event, &ready.fd));
+    assert_int_equal(poll(&ready, 1, 20000), 1);
+    close(ready.fd);
+    char words[256];
+    snprintf(words, sizeof words,
+             "page at %p, 8192 bytes after the allocation of %u bytes at %p, with these kernels "
+             "in flight: \"record\";",
+             (void *)(memory + index), size, (void *)memory);
+    assert_refused(krm_stream_sync(stream), KRM_ERR_FAULT, words);
+    assert_refused(krm_launch(stream, record, dim(1), dim(1), 0, args), KRM_ERR_FAULT, words);
+    close_and_reopen();
+}
+
+static void hang(void **state)
+{
+    (void)state;
+    close_gate(stream);
+    assert_refused(krm_stream_wait(stream, KRM_MILLISECONDS(50)), KRM_ERR_TIMEOUT, "hung");
+    close_and_reopen();
+}
+
+static void reset(void **state)
+{
+    (void)state;
+    close_gate(stream);
+    assert_refused(krm_stream_wait(stream, KRM_MILLISECONDS(50)), KRM_ERR_TIMEOUT, "hung");
+    /* Only the virtual GPU ever runs this test. */
+    assert_non_null(strstr(setting("LD_PRELOAD"), "kermes-vgpu"));
+    int recover = open("/sys/kernel/debug/dri/0/amdgpu_gpu_recover", O_RDONLY);
+    if (recover >= 0)
+        close(recover);
+    assert_refused(krm_stream_sync(stream), KRM_ERR_LOST, "reset");
+    assert_refused(krm_fill(stream, device_memory(4), 0, 4), KRM_ERR_LOST, "reset");
+    close_and_reopen();
+}
+
+/* With a job timeout of one second. */
+static void long_kernel(void **state)
+{
+    (void)state;
+    close_gate(stream);
+    /* A thread that only asks has no fence to tell it. */
+    while (krm_stream_wait(stream, 0) == KRM_ERR_TIMEOUT)
+        usleep(10000);
+    assert_refused(krm_stream_sync(stream), KRM_ERR_LOST, "lockup_timeout");
+    close_and_reopen();
+}
+
+/* With the same timeout, which these exceed together. */
+static void long_batch(void **state)
+{
+    (void)state;
+    enum { KERNELS = 12 };
+    krm_kernel *gate = kernel_from("v6", "gate");
+    _Atomic uint32_t *open = host_memory(KERNELS * 256);
+    for (int i = 0; i < KERNELS; i++)
+        assert_ok(
+            krm_launch(stream, gate, dim(1), dim(1), 0, (void *[]){&(void *){open + 64 * i}}));
+    for (int i = 0; i < KERNELS; i++) {
+        usleep(150000);
+        open[64 * i] = 1;
+    }
+    assert_ok(krm_stream_sync(stream));
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        device_test(fault),       device_test(hang),       device_test(reset),
+        device_test(long_kernel), device_test(long_batch),
+    };
+    cmocka_set_test_filter(argc > 1 ? argv[1] : "");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

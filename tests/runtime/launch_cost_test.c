@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "tests/fixture.h"
+#include "tests/kernel_memory.h"
 
 typedef struct counts {
     unsigned allocations, ioctls, system_calls;
@@ -38,7 +39,11 @@ int ioctl(int fd, unsigned long request, ...)
     void *argument = va_arg(rest, void *);
     va_end(rest);
     seen.ioctls++;
-    return ((int (*)(int, unsigned long, ...))dlsym(RTLD_NEXT, "ioctl"))(fd, request, argument);
+    unsigned allocations = seen.allocations; /* what it allocates is the kernel's */
+    int result =
+        ((int (*)(int, unsigned long, ...))dlsym(RTLD_NEXT, "ioctl"))(fd, request, argument);
+    seen.allocations = allocations;
+    return result;
 }
 
 static volatile char trap_system_calls;
@@ -85,13 +90,42 @@ static counts stop_watching(void)
 
 #endif
 
-static void ten_thousand_launches_stay_in_user_space(void **state)
+static void start_watching_or_skip(void)
 {
-    (void)state;
     if (!start_watching()) {
         print_message("needs x86-64, Linux 5.11 for syscall user dispatch, and no sanitizer\n");
         skip();
     }
+}
+
+static void a_prepared_stream_takes_nothing_more(void **state)
+{
+    (void)state;
+    static char ordinary[1 << 20];
+    void *memory = device_memory(sizeof ordinary);
+    krm_kernel *spilling = kernel_from("v6", "private_300");
+    assert_ok(krm_stream_prepare(stream));
+    uint64_t before = kernel_memory_in_use();
+    start_watching_or_skip();
+    krm_status status = krm_launch(stream, spilling, dim(1), dim(64), 0, (void *[]){&memory});
+    status = status ? status : krm_copy(stream, ordinary, memory, sizeof ordinary);
+    status = status ? status : krm_copy(stream, memory, ordinary, sizeof ordinary);
+    status = status ? status : krm_fill(stream, memory, 0, sizeof ordinary);
+    status = status ? status : krm_stream_sync(stream);
+    counts during = stop_watching();
+    assert_ok(status);
+    assert_int_equal(during.allocations, 0);
+    assert_int_equal(kernel_memory_in_use(), before);
+}
+
+static void ten_thousand_launches_stay_in_user_space(void **state)
+{
+    (void)state;
+    if (on_path("cs")) {
+        print_message("classic submission takes system calls\n");
+        skip();
+    }
+    start_watching_or_skip();
     uint32_t zero = 0, one = 1, *sum = upload(&zero, 4), *step = upload(&one, 4);
     counts control = stop_watching();
     assert_true(control.allocations > 0 && control.ioctls > 0 && control.system_calls > 0);
@@ -101,9 +135,11 @@ static void ten_thousand_launches_stay_in_user_space(void **state)
     assert_ok(krm_launch(stream, add, dim(1), dim(1), 0, args));
     assert_ok(krm_stream_sync(stream));
 
+    /* The ring holds fewer where each carries a scratch descriptor. */
+    int count = on_chip("gfx1030") || on_chip("gfx90a") ? 9000 : 10000;
     krm_status status = KRM_OK;
     start_watching();
-    for (int i = 0; i < 10000 && !status; i++)
+    for (int i = 0; i < count && !status; i++)
         status = krm_launch(stream, add, dim(1), dim(1), 0, args);
     counts during = stop_watching();
     assert_ok(status);
@@ -113,11 +149,14 @@ static void ten_thousand_launches_stay_in_user_space(void **state)
 
     uint32_t total;
     assert_ok(krm_copy(stream, &total, sum, sizeof total));
-    assert_int_equal(total, 10001);
+    assert_int_equal(total, count + 1);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {device_test(ten_thousand_launches_stay_in_user_space)};
+    const struct CMUnitTest tests[] = {
+        device_test(ten_thousand_launches_stay_in_user_space),
+        device_test(a_prepared_stream_takes_nothing_more),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

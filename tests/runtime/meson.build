@@ -68,20 +68,62 @@ fixture = declare_dependency(
   dependencies: [cmocka, kermes, threads],
 )
 
-foreach name : ['device', 'memory', 'copy', 'launch', 'loader', 'launch_cost']
-  program = executable(name + '_test', name + '_test.c',
-    c_args: get_option('b_sanitize') == 'none' ? [] : '-DSANITIZED',
+behaviour = []
+foreach name : ['device', 'memory', 'sharing', 'copy', 'launch', 'stream', 'loader', 'launch_cost']
+  behaviour += executable(name + '_test', name + '_test.c',
+    c_args: {'none': [], 'thread': ['-DSANITIZED', '-DTHREAD_SANITIZED']}.get(
+      get_option('b_sanitize'), ['-DSANITIZED']),
     export_dynamic: true,
     dependencies: fixture,
   )
-  foreach path : ['userq', 'kfd']
-    test(f'@name@ on @path@', krm,
-      args: ['sim', '--', program],
-      env: ['KRM_PATH=' + path],
+endforeach
+fault_test = executable('fault_test', 'fault_test.c', dependencies: fixture)
+
+# The core is linked in whole, so that its own calls can be made to fail.
+wrapped = []
+foreach call : ['malloc', 'calloc', 'reallocarray', 'strndup', 'free', 'mmap64', 'munmap',
+                'open64', 'fcntl64', 'pthread_create', 'eventfd']
+  wrapped += '-Wl,--wrap=' + call
+endforeach
+failure_test = executable('failure_test', 'failure_test.c',
+  objects: libkermes.extract_all_objects(recursive: false),
+  c_args: '-DTEST_CODE_DIRECTORY="' + meson.current_build_dir() + '"',
+  link_args: wrapped,
+  export_dynamic: true,
+  include_directories: includes,
+  dependencies: [cmocka, core_dependencies],
+)
+alias_target('runtime-tests', behaviour, fault_test, failure_test)
+
+# One suite, on every chip and each path that it has, on the oldest and the newest kernel.
+each = find_program('run_each.sh')
+foreach chip, generic : test_chips
+  machines = [['kfd', '', 'oldest'], ['kfd', '', '7.0'], ['cs', '', 'oldest'], ['cs', '', '7.0']]
+  if chip in ['gfx1100', 'gfx1201']
+    machines += [['userq', '', '7.0']]
+  endif
+  if chip not in ['gfx942', 'gfx950']
+    machines += [['kfd', 'aql', 'oldest'], ['kfd', 'aql', '7.0']]
+  endif
+  foreach machine : machines
+    sim = ['sim', '--chip', chip, '--gpus', '2', '--kernel', machine[2]]
+    settings = ['KRM_PATH=' + machine[0], 'KRM_PACKETS=' + machine[1], 'TEST_CHIP=' + chip]
+    name = ' '.join([chip, machine[0] + (machine[1] == '' ? '' : '+aql'), machine[2]])
+    test(name, krm,
+      args: sim + ['--', each.full_path(), behaviour],
+      env: settings,
       depends: libkermes_vgpu,
       suite: 'runtime',
-      timeout: 120,
+      timeout: 300,
     )
+    if chip == 'gfx1100' or (chip == 'gfx942' and machine[2] == '7.0')
+      test(name + ' failing calls', krm,
+        args: sim + ['--null', '--', failure_test],
+        env: settings,
+        depends: [libkermes_vgpu, runtime_test_code],
+        suite: 'runtime',
+        timeout: 300,
+      )
+    endif
   endforeach
 endforeach
-executable('fault_test', 'fault_test.c', dependencies: fixture)

@@ -1,0 +1,287 @@
+/* Submits jobs in order. The caller does it when the GPU is idle, which is the quickest start.
+ * Otherwise a thread does, so that a launch stays cheap and never blocks in the kernel.
+ *
+ * The kernel resets a job that outlasts its timeout, and nothing tells how long a kernel will run.
+ * So a submission holds one at most, with the short commands around it. */
+#include <stdlib.h>
+#include <xf86drm.h>
+
+#include "base/host.h"
+#include "kmd-iface/gem.h"
+
+/* With 32 unfinished, a submission blocks (Linux amdgpu_ctx_wait_prev_fence). */
+#define MAX_IN_FLIGHT 16
+#define MAX_MERGED 64
+#define DIRECT_JOBS 2 /* after idle: enough for a launch and its signal */
+#define PATIENCE_NS KRM_MILLISECONDS(100)
+
+struct krm_job_queue {
+    const krm_timeline *timeline;
+    krm_gpu *gpu;
+    gem_state *gem;
+    amdgpu_context_handle context;
+    pthread_t thread;
+    bool has_thread;
+    _Atomic bool stopping;
+    LIST_ENTRY(krm_job_queue) link; /* once it has a thread */
+
+    /* Whoever is submitting has these. */
+    uint32_t progress; /* a sync object with a point for each submission */
+    uint64_t submitted, finished;
+    krm_engine last_engine;
+
+    pthread_mutex_t lock;
+    pthread_cond_t has_work;
+    uint64_t pushed, taken; /* a job counts as taken once it is in the kernel's hands */
+    uint64_t last_signal;   /* of the last job pushed, or zero */
+    uint32_t since_idle;
+    uint32_t capacity;
+    krm_job backlog[];
+};
+
+#define CHUNK(id, pointer, bytes)                                           \
+    (struct drm_amdgpu_cs_chunk)                                            \
+    {                                                                       \
+        AMDGPU_CHUNK_ID_##id, (uint32_t)((bytes) / 4), (uintptr_t)(pointer) \
+    }
+
+static int call_kernel(krm_job_queue *queue, const krm_job *job)
+{
+    gem_state *gem = queue->gem;
+    struct drm_amdgpu_cs_chunk_ib ib = {
+        .va_start = job->address,
+        .ib_bytes = job->dwords * 4,
+        .ip_type = job->engine == KRM_ENGINE_SDMA ? AMDGPU_HW_IP_DMA : AMDGPU_HW_IP_COMPUTE,
+    };
+    struct drm_amdgpu_cs_chunk_syncobj waits[2],
+        signals[2] = {
+            {.handle = queue->progress, .point = queue->submitted + 1},
+            {.handle = queue->timeline->sync_object, .point = job->signal},
+        };
+    size_t wait_count = 0;
+    if (job->after.sync_object)
+        waits[wait_count++] =
+            (struct drm_amdgpu_cs_chunk_syncobj){job->after.sync_object, 0, job->after.value};
+    /* A context orders jobs within each engine alone. */
+    if (job->engine != queue->last_engine && queue->submitted)
+        waits[wait_count++] =
+            (struct drm_amdgpu_cs_chunk_syncobj){queue->progress, 0, queue->submitted};
+
+    pthread_rwlock_rdlock(&gem->listed_lock);
+    struct drm_amdgpu_bo_list_in list = {.bo_number = gem->listed_count,
+                                         .bo_info_size = sizeof *gem->listed,
+                                         .bo_info_ptr = (uintptr_t)gem->listed};
+    struct drm_amdgpu_cs_chunk chunks[4] = {
+        CHUNK(IB, &ib, sizeof ib),
+        CHUNK(SYNCOBJ_TIMELINE_SIGNAL, signals, (job->signal ? 2 : 1) * sizeof *signals),
+    };
+    int count = 2;
+    if (wait_count)
+        chunks[count++] = CHUNK(SYNCOBJ_TIMELINE_WAIT, waits, wait_count * sizeof *waits);
+    if (list.bo_number)
+        chunks[count++] = CHUNK(BO_HANDLES, &list, sizeof list);
+    int error = -amdgpu_cs_submit_raw2(gem->device, queue->context, 0, count, chunks, NULL);
+    pthread_rwlock_unlock(&gem->listed_lock);
+    return error;
+}
+
+static void submit(krm_job_queue *queue, const krm_job *job)
+{
+    if (queue->gpu->failure)
+        return;
+    int error = call_kernel(queue, job);
+    /* Memory that others are using comes free as their jobs finish (Mesa amdgpu_cs_submit_ib). */
+    for (int tries = 0; error == ENOMEM && tries < 100; tries++) {
+        krm_sleep_ns(KRM_MILLISECONDS(1));
+        error = call_kernel(queue, job);
+    }
+    if (error == ECANCELED || error == ENODEV || error == ETIME || error == ENODATA) {
+        /* The next wait says why: it may have been a fault. */
+        queue->gem->cancelled = true;
+    } else if (error) {
+        krm_explain_refusal(queue->gpu, error, "take a job, so queued work is lost");
+        krm_gpu_failed(queue->gpu, KRM_ERR_LOST);
+    } else {
+        queue->submitted++;
+        queue->last_engine = job->engine;
+    }
+}
+
+static bool abandoned(const krm_job_queue *queue)
+{
+    return queue->stopping || queue->gpu->failure || queue->gem->cancelled;
+}
+
+static void await_point(krm_job_queue *queue, uint32_t handle, uint64_t point, uint32_t flags)
+{
+    while (!abandoned(queue) &&
+           drmSyncobjTimelineWait(queue->gem->fd, &handle, &point, 1,
+                                  (int64_t)krm_deadline(PATIENCE_NS),
+                                  flags | DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT, NULL) == -ETIME)
+        continue;
+}
+
+/* Waits on the host for what the kernel would block on, or cannot wait for at all. */
+static void await_readiness(krm_job_queue *queue, const krm_condition *after)
+{
+    if (queue->submitted - queue->finished >= MAX_IN_FLIGHT) {
+        queue->finished = queue->submitted - MAX_IN_FLIGHT / 2;
+        await_point(queue, queue->progress, queue->finished, 0);
+    }
+    if (after->sync_object)
+        await_point(queue, after->sync_object, after->value, DRM_SYNCOBJ_WAIT_FLAGS_WAIT_AVAILABLE);
+    const _Atomic uint64_t *flag = (const _Atomic uint64_t *)after->address;
+    for (uint64_t start_ns = krm_now_ns(); flag && *flag < after->value && !abandoned(queue);)
+        krm_sleep_ns(krm_poll_interval_ns(start_ns));
+}
+
+/* Extends the oldest job over those that may share its submission, and returns their number. */
+static uint32_t merge(const krm_job_queue *queue, krm_job *merged)
+{
+    *merged = queue->backlog[queue->taken % queue->capacity];
+    uint32_t count = 1;
+    for (; count < MAX_MERGED && queue->taken + count < queue->pushed && !merged->signal; count++) {
+        const krm_job *next = &queue->backlog[(queue->taken + count) % queue->capacity];
+        if (next->engine != merged->engine || next->after.value ||
+            (next->lengthy && merged->lengthy) ||
+            next->address != merged->address + merged->dwords * 4)
+            break;
+        merged->dwords += next->dwords;
+        merged->lengthy |= next->lengthy;
+        merged->signal = next->signal;
+    }
+    return count;
+}
+
+static void *drain(void *argument)
+{
+    krm_job_queue *queue = argument;
+    pthread_mutex_lock(&queue->lock);
+    while (queue->taken < queue->pushed || !queue->stopping) {
+        if (queue->taken == queue->pushed) {
+            pthread_cond_wait(&queue->has_work, &queue->lock);
+            continue;
+        }
+        krm_job job;
+        uint32_t count = merge(queue, &job);
+        pthread_mutex_unlock(&queue->lock);
+        await_readiness(queue, &job.after);
+        if (!abandoned(queue))
+            submit(queue, &job);
+        krm_condition_release(queue->gpu, &job.after);
+        pthread_mutex_lock(&queue->lock);
+        queue->taken += count;
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return NULL;
+}
+
+void krm_job_queue_push(krm_job_queue *queue, const krm_job *job)
+{
+    pthread_mutex_lock(&queue->lock);
+    bool drained = queue->taken == queue->pushed;
+    if (drained && queue->last_signal &&
+        krm_timeline_reached(queue->timeline, queue->last_signal)) {
+        queue->since_idle = 0;
+        queue->finished = queue->submitted;
+    }
+    queue->last_signal = job->signal;
+    if (drained && queue->since_idle < DIRECT_JOBS && !job->after.value) {
+        queue->since_idle++;
+        submit(queue, job);
+    } else {
+        queue->since_idle = DIRECT_JOBS;
+        queue->backlog[queue->pushed++ % queue->capacity] = *job;
+        pthread_cond_signal(&queue->has_work);
+    }
+    pthread_mutex_unlock(&queue->lock);
+}
+
+static bool lost_work(const krm_job_queue *queue)
+{
+    uint64_t resets = 0, point = 0;
+    uint32_t handle = queue->timeline->sync_object;
+    amdgpu_cs_query_reset_state2(queue->context, &resets);
+    if (resets & AMDGPU_CTX_QUERY2_FLAGS_GUILTY)
+        return true;
+    /* Someone else's reset may have cancelled our jobs: their fences complete, and nothing ran. */
+    if (resets & AMDGPU_CTX_QUERY2_FLAGS_RESET)
+        drmSyncobjQuery(queue->gem->fd, &handle, &point, 1);
+    return !krm_timeline_reached(queue->timeline, point);
+}
+
+bool krm_cs_jobs_were_lost(gem_state *state)
+{
+    bool lost = state->cancelled;
+    const krm_job_queue *queue;
+    pthread_mutex_lock(&state->lock);
+    LIST_FOREACH (queue, &state->job_queues, link)
+        lost = lost || lost_work(queue);
+    pthread_mutex_unlock(&state->lock);
+    return lost;
+}
+
+static krm_status start(krm_job_queue *queue, int priority)
+{
+    int32_t level = priority < 0 ? AMDGPU_CTX_PRIORITY_LOW
+                    : priority   ? AMDGPU_CTX_PRIORITY_HIGH
+                                 : AMDGPU_CTX_PRIORITY_NORMAL;
+    int error = -amdgpu_cs_ctx_create2(queue->gem->device, (uint32_t)level, &queue->context);
+    /* A high one takes CAP_SYS_NICE (Linux amdgpu_ctx_priority_permit). */
+    if (error == EACCES)
+        error = -amdgpu_cs_ctx_create(queue->gem->device, &queue->context);
+    KRM_TRY(krm_kernel_status(queue->gpu, error, "create a context"));
+    KRM_TRY(krm_gem_sync_object(queue->gpu, &queue->progress));
+    KRM_TRY(krm_thread_start(&queue->thread, drain, queue));
+    queue->has_thread = true;
+    pthread_mutex_lock(&queue->gem->lock);
+    LIST_INSERT_HEAD(&queue->gem->job_queues, queue, link);
+    pthread_mutex_unlock(&queue->gem->lock);
+    return KRM_OK;
+}
+
+krm_status krm_job_queue_create(const krm_timeline *timeline, int priority, uint32_t capacity,
+                                krm_job_queue **out)
+{
+    krm_job_queue *queue = malloc(sizeof *queue + capacity * sizeof *queue->backlog);
+    if (!queue)
+        return krm_out_of_host_memory();
+    *queue =
+        (krm_job_queue){timeline, timeline->gpu, timeline->gpu->path_state, .capacity = capacity};
+    pthread_mutex_init(&queue->lock, NULL);
+    pthread_cond_init(&queue->has_work, NULL);
+    krm_status status = start(queue, priority);
+    if (status)
+        krm_job_queue_destroy(queue);
+    else
+        *out = queue;
+    return status;
+}
+
+void krm_job_queue_destroy(krm_job_queue *queue)
+{
+    if (!queue)
+        return;
+    if (queue->has_thread) {
+        pthread_mutex_lock(&queue->lock);
+        queue->stopping = true;
+        pthread_cond_signal(&queue->has_work);
+        pthread_mutex_unlock(&queue->lock);
+        pthread_join(queue->thread, NULL);
+        pthread_mutex_lock(&queue->gem->lock);
+        LIST_REMOVE(queue, link);
+        pthread_mutex_unlock(&queue->gem->lock);
+    }
+    /* A job cannot be withdrawn, and must not outlive its memory's addresses. The kernel's timeout
+     * bounds this wait. */
+    if (queue->submitted)
+        drmSyncobjTimelineWait(queue->gem->fd, &queue->progress, &queue->submitted, 1, INT64_MAX, 0,
+                               NULL);
+    if (queue->progress)
+        drmSyncobjDestroy(queue->gem->fd, queue->progress);
+    if (queue->context)
+        amdgpu_cs_ctx_free(queue->context);
+    pthread_cond_destroy(&queue->has_work);
+    pthread_mutex_destroy(&queue->lock);
+    free(queue);
+}
