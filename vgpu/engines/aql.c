@@ -157,6 +157,9 @@ static bool set_user_data(vgpu_queue *queue, const amdhsa_dispatch_packet *packe
             count += properties[i].dwords;
         }
     }
+    /* The firmware fills in INDEX_STRIDE with the wave's size (ROCr FillBufRsrcWord3_Gfx10). */
+    if (kernel->properties & AMDHSA_SCRATCH_DESCRIPTOR && queue->family->gfx >= 10)
+        dispatch->user_data[3] |= (dispatch->wave32 ? 2u : 3u) << 21;
     uint32_t preload = kernel->preload & 0x7F;
     if (preload) {
         if (!queue->family->preloads_arguments || count + preload > COMPUTE_USER_DATA_COUNT)
@@ -227,7 +230,8 @@ static bool run_dispatch(vgpu_queue *queue, const amdhsa_dispatch_packet *packet
     engine_command(queue, VGPU_LANE_FRONT);
     /* Under --null the descriptor may be missing, since runtimes upload code with a kernel. */
     if (queue->config.null) {
-        kernel = (amdhsa_descriptor){0};
+        /* So a wave has the chip's usual size, which decides how much scratch it needs. */
+        kernel = (amdhsa_descriptor){.properties = queue->family->gfx >= 10 ? AMDHSA_WAVE32 : 0};
         if (!engine_translate(queue, packet->descriptor, sizeof kernel, VGPU_READ,
                               &(vgpu_window){0}))
             return false;
