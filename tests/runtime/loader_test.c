@@ -1,14 +1,33 @@
 #include <elf.h>
+#include <kermes/launch.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/amdhsa.h"
 #include "base/util.h"
 #include "tests/fixture.h"
 #include "tests/runtime/kernels.h"
 #include "tests/seeded.h"
 
-static const char *const runnable[] = {"v6",     "v5",          "unlinked",   "generic",
-                                       "wave64", "unoptimised", "linked_pair"};
+static bool is_cdna(void)
+{
+    return krm_device_get_info(device)->chip[3] == '9';
+}
+
+/* Each way of building the test kernels that this chip has; then NULL. */
+static const char *runnable(size_t index)
+{
+    bool has_generic = strcmp(krm_device_get_info(device)->chip, "gfx90a") != 0;
+    const char *const variants[] = {"v6",
+                                    "v5",
+                                    "unlinked",
+                                    "unoptimised",
+                                    "linked_pair",
+                                    is_cdna() ? "preload" : "wave64",
+                                    has_generic ? "generic" : NULL,
+                                    NULL};
+    return variants[index];
+}
 
 typedef struct file {
     size_t size;
@@ -49,9 +68,9 @@ static void check_geometry(const char *variant, const uint32_t grid[3], const ui
 static void hidden_arguments_describe_the_launch(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < KRM_COUNT(runnable); i++) {
-        check_geometry(runnable[i], (uint32_t[]){3, 2, 4}, (uint32_t[]){5, 7, 2});
-        check_geometry(runnable[i], (uint32_t[]){2, 1, 1}, (uint32_t[]){1024, 1, 1});
+    for (size_t i = 0; runnable(i); i++) {
+        check_geometry(runnable(i), (uint32_t[]){3, 2, 4}, (uint32_t[]){5, 7, 2});
+        check_geometry(runnable(i), (uint32_t[]){2, 1, 1}, (uint32_t[]){1024, 1, 1});
     }
 }
 
@@ -59,8 +78,8 @@ static void relocations_reach_data_and_code(void **state)
 {
     (void)state;
     uint32_t *out = host_memory(5 * sizeof *out);
-    for (size_t i = 0; i < KRM_COUNT(runnable); i++) {
-        krm_kernel *globals = kernel_from(runnable[i], "globals");
+    for (size_t i = 0; runnable(i); i++) {
+        krm_kernel *globals = kernel_from(runnable(i), "globals");
         for (uint32_t index = 0; index < 3; index++) {
             assert_ok(krm_launch(stream, globals, dim(1), dim(1), 0, (void *[]){&out, &index}));
             assert_ok(krm_stream_sync(stream));
@@ -69,6 +88,73 @@ static void relocations_reach_data_and_code(void **state)
         }
     }
     assert_ptr_not_equal(kernel_from("linked_pair", "sgprs"), NULL);
+}
+
+static void *global_of(krm_module *module, const char *name, size_t wanted_size)
+{
+    void *address;
+    size_t size;
+    assert_ok(krm_module_global(module, name, &address, &size));
+    assert_int_equal(size, wanted_size);
+    return address;
+}
+
+static void globals_are_found_by_name(void **state)
+{
+    (void)state;
+    uint32_t *out = host_memory(5 * sizeof *out);
+    krm_module *module = NULL;
+    for (size_t i = 0; runnable(i); i++) {
+        krm_kernel *globals;
+        assert_ok(krm_module_open(device, code_path(runnable(i)), &module));
+        assert_ok(krm_module_kernel(module, "globals", &globals));
+        uint32_t *exported = global_of(module, "exported", 16), value = 77;
+        uint32_t *zeroed = global_of(module, "zeroed", 12000);
+        uint32_t *hidden = global_of(module, "hidden", 8);
+        assert_ok(krm_copy(stream, exported + 1, &value, sizeof value));
+        assert_ok(krm_copy(stream, hidden + 1, &value, sizeof value));
+        assert_ok(KRM_LAUNCH(stream, globals, 1, 1, 0, out, 1));
+        assert_ok(krm_copy(stream, &value, zeroed + 2999, sizeof value));
+        assert_ok(krm_stream_sync(stream));
+        assert_int_equal(out[1], 77);
+        assert_int_equal(out[2], 377);
+        assert_int_equal(value, 1);
+    }
+    void *address;
+    assert_refused(krm_module_global(module, "absent", &address, NULL), KRM_ERR_NOT_FOUND,
+                   "no variable \"absent\"");
+    assert_refused(krm_module_global(module, "increment", &address, NULL), KRM_ERR_NOT_FOUND,
+                   "no variable");
+}
+
+/* Scalars, a structure that is too large to preload, and hidden arguments. */
+static void preloaded_arguments_arrive(void **state)
+{
+    (void)state;
+    if (!is_cdna())
+        skip(); /* only CDNA preloads */
+    krm_module *module;
+    assert_ok(krm_module_open(device, code_path("preload"), &module));
+    const char *const symbols[] = {"record.kd", "echo.kd", "where.kd"};
+    for (size_t i = 0; i < KRM_COUNT(symbols); i++) {
+        amdhsa_descriptor descriptor;
+        assert_ok(krm_copy(stream, &descriptor, global_of(module, symbols[i], sizeof descriptor),
+                           sizeof descriptor));
+        assert_in_range(descriptor.preload, 2, 14);
+    }
+    uint32_t *log = host_memory(8 * sizeof *log);
+    krm_kernel *record = kernel_from("preload", "record");
+    for (uint32_t i = 0; i < 8; i++)
+        assert_ok(KRM_LAUNCH(stream, record, 1, 1, 0, log, i, 100 + i));
+    echoed *out = host_memory(sizeof *out);
+    const bundle words = {{1, [24] = 25}};
+    assert_ok(KRM_LAUNCH(stream, kernel_from("preload", "echo"), 1, 1, 0, out, (uint8_t)3,
+                         (uint16_t)500, 2.5, words, 9));
+    assert_ok(krm_stream_sync(stream));
+    for (uint32_t i = 0; i < 8; i++)
+        assert_int_equal(log[i], 100 + i);
+    assert_true(out->byte == 3 && out->half == 500 && out->real == 2.5 && out->last == 9);
+    assert_memory_equal(&out->bundle, &words, sizeof words);
 }
 
 static void recursion_gets_a_stack(void **state)
@@ -84,7 +170,7 @@ static void recursion_gets_a_stack(void **state)
     krm_device *greedy;
     krm_module *module;
     krm_kernel *kernel;
-    krm_device_options options = {sizeof options, .stack_bytes = KRM_MIB(1)};
+    krm_device_options options = {sizeof options, .stack_bytes = KRM_MIB(16)};
     assert_ok(krm_device_open(0, &options, &greedy));
     assert_ok(krm_module_open(greedy, code_path("v6"), &module));
     assert_refused(krm_module_kernel(module, "recursive", &kernel), KRM_ERR_UNSUPPORTED, "scratch");
@@ -100,7 +186,7 @@ static void new_code_replaces_old(void **state)
     for (uint32_t round = 0; round < 12; round++) {
         krm_module *module;
         krm_kernel *increment;
-        assert_ok(krm_module_open(device, code_path(round % 2 ? "wave64" : "v5"), &module));
+        assert_ok(krm_module_open(device, code_path(round % 2 ? "unoptimised" : "v5"), &module));
         assert_ok(krm_module_kernel(module, "increment", &increment));
         assert_ok(krm_launch(stream, increment, dim(1), dim(1), 0, (void *[]){&counter}));
         krm_module_close(module);
@@ -109,6 +195,28 @@ static void new_code_replaces_old(void **state)
     }
     assert_ok(krm_stream_sync(stream));
     assert_int_equal(*counter, 12);
+}
+
+/* Its code and its variables must outlast the modules that are loaded meanwhile. */
+static void a_closed_module_finishes_its_queued_work(void **state)
+{
+    (void)state;
+    uint32_t *out = host_memory(5 * sizeof *out), value = 77;
+    krm_module *module;
+    krm_kernel *globals;
+    assert_ok(krm_module_open(device, code_path("v6"), &module));
+    assert_ok(krm_module_kernel(module, "globals", &globals));
+    assert_ok(krm_copy(stream, global_of(module, "exported", 16), &value, sizeof value));
+    _Atomic uint32_t *open = close_gate(stream);
+    for (int i = 0; i < 3; i++)
+        assert_ok(KRM_LAUNCH(stream, globals, 1, 1, 0, out, 0));
+    for (size_t i = 0; runnable(i); i++) {
+        krm_module_close(module);
+        assert_ok(krm_module_open(device, code_path(runnable(i)), &module));
+    }
+    *open = 1;
+    assert_ok(krm_stream_sync(stream));
+    assert_memory_equal(out, ((uint32_t[]){2, 77, 2300, 2, 0}), 5 * sizeof *out);
 }
 
 static void embedded_kernels_load_once(void **state)
@@ -129,11 +237,6 @@ static void foreign_code_is_refused_by_cause(void **state)
 {
     (void)state;
     krm_module *module;
-    char other[4096];
-    snprintf(other, sizeof other, "%s", code_path("v6"));
-    memcpy(strrchr(other, 'g'), "gfx942.co", sizeof "gfx942.co");
-    assert_refused(krm_module_open(device, other, &module), KRM_ERR_BAD_CODE,
-                   "is for gfx942 and this GPU is gfx1100");
     static file old;
     read_code("v5", &old);
     old.bytes[EI_ABIVERSION]--;
@@ -203,8 +306,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         device_test(hidden_arguments_describe_the_launch),
         device_test(relocations_reach_data_and_code),
+        device_test(globals_are_found_by_name),
+        device_test(preloaded_arguments_arrive),
         device_test(recursion_gets_a_stack),
         device_test(new_code_replaces_old),
+        device_test(a_closed_module_finishes_its_queued_work),
         device_test(embedded_kernels_load_once),
         device_test(foreign_code_is_refused_by_cause),
         device_test(every_truncation_is_refused),

@@ -50,6 +50,7 @@ sgprs:
     descriptor ".amdhsa_accum_offset 8", .amdhsa_enable_private_segment
     .endif
 
+    .ifndef NO_METADATA
     .amdgpu_metadata
 amdhsa.version: [1, 2]
 amdhsa.kernels:
@@ -66,3 +67,4 @@ amdhsa.kernels:
     .sgpr_count: 18
     .vgpr_count: 5
     .end_amdgpu_metadata
+    .endif
