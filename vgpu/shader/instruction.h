@@ -210,7 +210,7 @@ typedef struct matrix_op {
     uint16_t d, index;
     uint8_t size, k, blocks; /* each block's result is size by size */
     uint8_t result, result_regs, index_shift, broadcast_size, broadcast_block, b_pattern;
-    bool sparse, scaled, clamp, repeated_inputs, result_packed, result_high;
+    bool sparse, scaled, clamp, flushes, repeated_inputs, result_packed, result_high;
     /* As item * 64 + lane: where each row of the result starts, and each K of block 0's inputs. */
     uint16_t row_at[MOST_RESULT_ROWS], a_at[LARGEST_K], b_at[LARGEST_K];
 } matrix_op;

@@ -16,7 +16,8 @@
         .repeated_wmma_inputs = true, .cache = CACHE_GLC, .scratch_size_bits = 15
 
 static const isa_traits families[] = {
-    [VGPU_CDNA2] = {CDNA, .atomic_add_flushes = true, .cache = CACHE_GLC, .lds_granule = 512},
+    [VGPU_CDNA2] = {CDNA, .atomic_add_flushes = true, .matrix_flushes = true, .cache = CACHE_GLC,
+                    .lds_granule = 512},
     [VGPU_CDNA3] = {CDNA, .cache = CACHE_SC, .lds_granule = 512, .architected_scratch = true,
                     .fp8_without_negative_zero = true},
     [VGPU_CDNA4] = {CDNA, .cache = CACHE_SC, .lds_granule = 1280, .architected_scratch = true},

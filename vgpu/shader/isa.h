@@ -18,6 +18,7 @@ typedef struct isa_traits {
     bool loads_write_in_order; /* two vector loads may name one register with no wait between */
     bool permutes_whole_wave;  /* ds_bpermute crosses the halves of a wave64 */
     bool repeated_wmma_inputs;
+    bool matrix_flushes; /* denormals, in products of 16-bit floats */
     bool fp8_without_negative_zero;
     bool explicit_write_back;
     bool atomic_add_flushes; /* fp32 denormals, in memory but not in LDS */

@@ -219,6 +219,15 @@ static void store_converted(wave *w, const matrix_op *op, unsigned half, const i
     memcpy(w->v[half][op->d], results, op->result_regs * sizeof(row));
 }
 
+/* Source: CDNA2 ISA, the table of MFMA opcodes. */
+static void flush_denormals(items *values, unsigned count, matrix_element element)
+{
+    const float smallest_normal = element == ELEMENT_F16 ? 0x1p-14f : 0x1p-126f;
+    for (float *value = values->at; value < values->at + count * ITEM_LANES; value++)
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): CDNA fills all 64 lanes
+        *value = fabsf(*value) < smallest_normal ? copysignf(0, *value) : *value;
+}
+
 /* Integer products are summed as floats too: no sum of them reaches 2^24. EXEC has no effect. */
 INLINE void multiply(wave *w, const instruction *in)
 {
@@ -234,11 +243,17 @@ INLINE void multiply(wave *w, const instruction *in)
         expand_sparse(w, op, op->a.items, &a);
     if (op->broadcast_size || op->b_pattern)
         apply_patterns(op, &a, &b);
+    if (op->flushes) {
+        flush_denormals(&a, op->a.items, op->a.element);
+        flush_denormals(&b, op->b.items, op->b.element);
+    }
     load_sums(w, op, &sums);
     if (op->size < 16 || op->scaled || op->a.element == ELEMENT_F32)
         multiply_elements(w, op, &a, &b, &sums);
     else
         multiply_tiles(op, &a, &b, &sums);
+    if (op->flushes)
+        flush_denormals(&sums, op->result_regs, ELEMENT_F32);
     for (unsigned half = 0; half < w->halves; half++) {
         if (op->result != TYPE_F32)
             store_converted(w, op, half, &sums);

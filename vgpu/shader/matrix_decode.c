@@ -149,6 +149,7 @@ bool decode_matrix(decoder *d)
     if (!strchr(name, 'x') || !read_name(d, name, &op))
         return false;
 
+    op.flushes = d->isa->matrix_flushes && op.a.bits == 16;
     op.d = bind_vector(d, &operands[0]);
     op.result_regs = (uint8_t)operands[0].count;
     op.blocks = (uint8_t)(d->isa->cdna ? op.result_regs * ITEM_LANES * 32 / type_bits(op.result) /
