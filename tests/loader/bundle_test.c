@@ -188,7 +188,7 @@ static void damage_never_crashes(void **state)
         for (int round = 0; round < 60; round++) {
             changed = code;
             for (int hit = 0; hit < 3; hit++)
-                changed.bytes[32 + random_below(800)] ^= (char)(1 << random_below(8));
+                ((uint8_t *)changed.bytes)[32 + random_below(800)] ^= 1 << random_below(8);
             krm_status status = load(&changed);
             assert_true(status == KRM_OK || status == KRM_ERR_BAD_CODE ||
                         status == KRM_ERR_UNSUPPORTED);

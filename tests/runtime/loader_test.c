@@ -125,6 +125,8 @@ static void globals_are_found_by_name(void **state)
                    "no variable \"absent\"");
     assert_refused(krm_module_global(module, "increment", &address, NULL), KRM_ERR_NOT_FOUND,
                    "no variable");
+    assert_ok(krm_module_open(device, code_path("linked_pair"), &module));
+    assert_refused(krm_module_global(module, "primes", &address, NULL), KRM_ERR_INVALID, "several");
 }
 
 /* Scalars, a structure that is too large to preload, and hidden arguments. */

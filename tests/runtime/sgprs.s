@@ -22,6 +22,10 @@ sgprs:
     global_store_dwordx4 v4, v[0:3], s[16:17]
     s_endpgm
 
+    .data
+primes: ; kernels.device.c has a static variable of this name too
+    .long 0
+
     .rodata
     .p2align 6
     .macro descriptor waves, scratch
