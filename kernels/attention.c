@@ -1,5 +1,6 @@
 /* Checks an attention and picks its kernel. */
 #include <inttypes.h>
+#include <kermes/launch.h>
 #include <math.h>
 
 #include "base/options.h"
@@ -8,14 +9,7 @@
 #include "kernels/embedded.h"
 #include "kernels/view.h"
 
-KRM_EMBEDDED(attention_f16_64);
-KRM_EMBEDDED(attention_f16_128);
-KRM_EMBEDDED(attention_bf16_64);
-KRM_EMBEDDED(attention_bf16_128);
-static const krm_kernel_source *const variants[2][2] = {
-    {&krm_code_attention_f16_64, &krm_code_attention_f16_128},
-    {&krm_code_attention_bf16_64, &krm_code_attention_bf16_128},
-};
+static const krm_kernel_source *const variants[] = {KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT)};
 
 enum { BATCH, HEADS, SEQUENCE, HEAD_SIZE };
 enum { Q, K, V, O, TENSORS };
@@ -90,10 +84,14 @@ static krm_status launch(krm_stream *stream, const krm_view views[TENSORS],
         .reach = (int32_t)(k[SEQUENCE] - (options->causal ? q[SEQUENCE] : 0)),
         .log2_scale = (float)(scale * M_LOG2E),
     };
-    krm_dim3 grid = {(uint32_t)krm_div_up(arguments.queries, ATTENTION_QUERIES), (uint32_t)q[HEADS],
-                     (uint32_t)q[BATCH]};
-    return krm_launch_embedded(stream, variants[views[Q].dtype == KRM_BF16][q[HEAD_SIZE] == 128],
-                               grid, ATTENTION_THREADS, &arguments);
+    size_t variant = (views[Q].dtype == KRM_BF16) * 2u + (q[HEAD_SIZE] == 128);
+    krm_kernel *kernel;
+    krm_kernel_info info;
+    KRM_TRY(krm_kernel_get(krm_stream_device(stream), variants[variant], &kernel));
+    KRM_TRY(krm_kernel_query(kernel, &info));
+    uint32_t blocks = (uint32_t)krm_div_up(arguments.queries, ATTENTION_QUERIES(info.wave_size));
+    krm_dim3 grid = {blocks, (uint32_t)q[HEADS], (uint32_t)q[BATCH]};
+    return KRM_LAUNCH(stream, kernel, grid, ATTENTION_THREADS, 0, arguments);
 }
 
 krm_status krm_attention(krm_stream *stream, const krm_tensor *q, const krm_tensor *k,

@@ -5,10 +5,14 @@
 #include "kernels/attention_kernel.h"
 #include "kernels/tile/tile.h"
 
+constexpr uint32_t QUERIES = ATTENTION_QUERIES(KRM_WAVE);
 constexpr uint32_t TILE_KEYS = ATTENTION_TILE_ELEMENTS / HEAD_SIZE;
 constexpr uint32_t KEY_FRAGMENTS = TILE_KEYS / 16;
 constexpr uint32_t HEAD_FRAGMENTS = HEAD_SIZE / 16;
 constexpr float HIDDEN = -__builtin_inff();
+/* Where small weights would be flushed, all are raised by this power of two. It cancels in the
+ * division by their sum. Adding minus zero compiles to nothing. */
+constexpr float LIFT = KRM_FLUSHES_SUBNORMALS && ELEMENT == KRM_ELEMENT_F16 ? 15.0f : -0.0f;
 
 KRM_SHARED krm_chunk key_chunks[KRM_TILE_CHUNKS(TILE_KEYS, HEAD_SIZE)];
 KRM_SHARED krm_chunk value_chunks[KRM_TILE_CHUNKS(HEAD_SIZE, TILE_KEYS)];
@@ -55,11 +59,10 @@ KRM_DEVICE krm_in_flight load_values(attention_tensor v, uint32_t head, uint32_t
 
 KRM_DEVICE void start_query(query *state, const uint16_t *row)
 {
-    const KRM_GLOBAL krm_unaligned_chunk *chunks = (const KRM_GLOBAL krm_unaligned_chunk *)row;
     *state = (query){.max = HIDDEN};
     KRM_UNROLL
     for (uint32_t d = 0; d < HEAD_FRAGMENTS; d++)
-        state->q[d] = krm_join(chunks[2 * d], chunks[2 * d + 1]);
+        state->q[d] = krm_load_fragment(row + 16 * d);
 }
 
 KRM_DEVICE void score(query *state)
@@ -81,7 +84,7 @@ KRM_DEVICE void mask(query *state, int32_t visible)
     KRM_UNROLL
     for (int32_t j = 0; j < (int32_t)KEY_FRAGMENTS; j++) {
         KRM_UNROLL
-        for (int32_t e = 0; e < 8; e++)
+        for (int32_t e = 0; e < KRM_SHARE; e++)
             state->scores[j][e] = 16 * j + e < visible ? state->scores[j][e] : HIDDEN;
     }
 }
@@ -93,7 +96,7 @@ KRM_DEVICE void weigh(query *state, float log2_scale)
     KRM_UNROLL
     for (uint32_t j = 0; j < KEY_FRAGMENTS; j++) {
         KRM_UNROLL
-        for (uint32_t e = 0; e < 8; e++)
+        for (uint32_t e = 0; e < KRM_SHARE; e++)
             max = __builtin_fmaxf(max, state->scores[j][e]);
     }
     max = krm_row_max(max);
@@ -111,10 +114,11 @@ KRM_DEVICE void weigh(query *state, float log2_scale)
     KRM_UNROLL
     for (uint32_t j = 0; j < KEY_FRAGMENTS; j++) {
         KRM_UNROLL
-        for (uint32_t e = 0; e < 8; e++) {
+        for (uint32_t e = 0; e < KRM_SHARE; e++) {
             /* Subtract first: one fused multiply-add would leave a residue that overflows for
              * very large scores. */
-            float weight = __builtin_amdgcn_exp2f((state->scores[j][e] - origin) * log2_scale);
+            float weight =
+                __builtin_amdgcn_exp2f((state->scores[j][e] - origin) * log2_scale + LIFT);
             state->scores[j][e] = weight;
             state->sum += weight;
         }
@@ -142,7 +146,7 @@ KRM_DEVICE void finish_query(const query *state, uint16_t *row, bool exists)
     float inverse = sum == 0 ? 0 : 1 / sum;
     KRM_UNROLL
     for (uint32_t d = 0; d < HEAD_FRAGMENTS; d++)
-        *(KRM_GLOBAL krm_unaligned_chunk *)(row + 16 * d + krm_product_start()) =
+        *(KRM_GLOBAL krm_unaligned_narrowed *)(row + 16 * d + krm_product_start()) =
             krm_narrow(ELEMENT, state->output[d] * inverse);
 }
 
@@ -156,12 +160,11 @@ KRM_KERNEL(ATTENTION_THREADS) attention(attention_arguments arguments)
 {
     /* Under a causal mask the last queries have the most work, so they start first. */
     uint32_t last_query = arguments.queries - 1;
-    uint32_t block_start =
-        (last_query / ATTENTION_QUERIES - krm_block_index(0)) * ATTENTION_QUERIES;
+    uint32_t block_start = (last_query / QUERIES - krm_block_index(0)) * QUERIES;
     uint32_t wave_start = block_start + krm_wave_index() * 16;
     uint32_t row = wave_start + krm_own_row();
     uint32_t head = krm_block_index(1), key_head = head / arguments.heads_per_key_head;
-    uint32_t end = keys_seen(arguments, block_start + ATTENTION_QUERIES - 1);
+    uint32_t end = keys_seen(arguments, block_start + QUERIES - 1);
     uint32_t unmasked_end = keys_seen(arguments, wave_start);
 
     query state;

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* A block takes this many queries of one head, 16 to a wave, and walks over the keys in tiles. */
-#define ATTENTION_QUERIES 128
+#define ATTENTION_QUERIES(wave_size) (16 * ATTENTION_THREADS / (wave_size))
 #define ATTENTION_THREADS 256
 #define ATTENTION_TILE_ELEMENTS 8192
 

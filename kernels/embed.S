@@ -1,4 +1,4 @@
-/* Defines SYMBOL as a krm_kernel_source for the kernel NAME in the code object FILE.
+/* Defines SYMBOL as a krm_kernel_source for the kernel NAME in the bundle FILE.
  * GCC 12 has no #embed. */
     .section .rodata
     .balign 8

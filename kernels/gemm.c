@@ -1,20 +1,13 @@
 /* Checks a GEMM and picks its kernel. */
+#include <kermes/launch.h>
+
 #include "base/options.h"
 #include "base/util.h"
 #include "kernels/embedded.h"
 #include "kernels/gemm_kernel.h"
 #include "kernels/view.h"
 
-/* A variant is named by type, tile side, and the contiguous axis of A and of B. */
-#define FOR_ORDERS(X, name) \
-    X(name##_depth_depth) X(name##_depth_rows) X(name##_rows_depth) X(name##_rows_rows)
-#define FOR_VARIANTS(X)        \
-    FOR_ORDERS(X, gemm_f16_64) \
-    FOR_ORDERS(X, gemm_f16_128) FOR_ORDERS(X, gemm_bf16_64) FOR_ORDERS(X, gemm_bf16_128)
-#define DECLARE(variant) KRM_EMBEDDED(variant);
-#define LIST(variant) &krm_code_##variant,
-FOR_VARIANTS(DECLARE)
-static const krm_kernel_source *const variants[] = {FOR_VARIANTS(LIST)};
+static const krm_kernel_source *const variants[] = {KRM_GEMM_VARIANTS(KRM_LIST_VARIANT)};
 
 enum { ROWS = 2, COLUMNS = 3 };
 
@@ -57,8 +50,10 @@ static bool plan_loads(const gemm_matrix *operand, uint32_t rows, uint32_t k, ui
 {
     int64_t row_stride = operand->row_stride, k_stride = operand->inner_stride;
     bool along_k = k_stride == 1 && row_stride >= 0 && row_stride <= KRM_MAX_TILE_STRIDE;
+    /* A load that starts in one step of K could end half a dword past the last step. */
+    bool straddles = k_stride % 2 && k_stride < 8 && k_stride != rows;
     bool along_rows = !along_k && (row_stride == 1 || rows == 1) && k_stride > 0 &&
-                      k_stride <= KRM_MAX_TILE_STRIDE;
+                      k_stride <= KRM_MAX_TILE_STRIDE && !straddles;
     /* An odd number of rows reads one element further, which the last K must not do. */
     uint32_t usable = along_k ? k : along_rows ? k - rows % 2 : 0;
     *vector_k = KRM_MIN(*vector_k, usable / 8 * 8);
@@ -100,7 +95,9 @@ static krm_status launch(krm_stream *stream, const krm_view *a, const krm_view *
                         krm_shape_of(c).text);
     size_t variant = (a->dtype == KRM_BF16) * 8u + large * 4u + a_along_rows * 2u + b_along_rows;
     krm_dim3 grid = {(uint32_t)tiles, (uint32_t)c->shape[1], (uint32_t)c->shape[0]};
-    return krm_launch_embedded(stream, variants[variant], grid, GEMM_THREADS, &arguments);
+    krm_kernel *kernel;
+    KRM_TRY(krm_kernel_get(krm_stream_device(stream), variants[variant], &kernel));
+    return KRM_LAUNCH(stream, kernel, grid, GEMM_THREADS, 0, arguments);
 }
 
 krm_status krm_gemm(krm_stream *stream, const krm_tensor *a, const krm_tensor *b,

@@ -3,8 +3,9 @@
 #include "kernels/tile/tile.h"
 
 constexpr uint32_t DEPTH = GEMM_TILE_ELEMENTS / SIDE;
-constexpr uint32_t WAVE_SIDE = SIDE / 2; /* four waves, two by two */
-constexpr uint32_t FRAGMENTS = WAVE_SIDE / 16;
+/* The waves stand in two rows. */
+constexpr uint32_t WAVES_ACROSS = GEMM_THREADS / KRM_WAVE / 2;
+constexpr uint32_t M_FRAGMENTS = SIDE / 2 / 16, N_FRAGMENTS = SIDE / WAVES_ACROSS / 16;
 constexpr uint32_t GROUP_ROWS = 8;
 
 /* Two buffers, each with a tile of A and one of B. */
@@ -18,7 +19,7 @@ typedef struct operand {
 } operand;
 
 typedef struct sums {
-    krm_product of[FRAGMENTS][FRAGMENTS];
+    krm_product of[M_FRAGMENTS][N_FRAGMENTS];
 } sums;
 
 typedef struct position {
@@ -44,7 +45,8 @@ KRM_DEVICE position block_position(uint32_t m, uint32_t n)
 KRM_DEVICE position wave_position(void)
 {
     uint32_t wave = krm_thread_index(0) / KRM_WAVE;
-    return (position){wave / 2 * WAVE_SIDE, wave % 2 * WAVE_SIDE};
+    return (position){wave / WAVES_ACROSS * 16 * M_FRAGMENTS,
+                      wave % WAVES_ACROSS * 16 * N_FRAGMENTS};
 }
 
 KRM_DEVICE int64_t batch_offset(gemm_matrix matrix)
@@ -73,16 +75,16 @@ KRM_DEVICE void multiply(sums *c, uint32_t buffer, uint32_t steps)
     position wave = wave_position();
     KRM_UNROLL
     for (uint32_t step = 0; step < steps; step++) {
-        krm_fragment a[FRAGMENTS];
+        krm_fragment a[M_FRAGMENTS];
         KRM_UNROLL
-        for (uint32_t i = 0; i < FRAGMENTS; i++)
+        for (uint32_t i = 0; i < M_FRAGMENTS; i++)
             a[i] = krm_tile_fragment(tile_of(buffer, 0), wave.m + 16 * i, krm_own_row(), step);
         KRM_UNROLL
-        for (uint32_t j = 0; j < FRAGMENTS; j++) {
+        for (uint32_t j = 0; j < N_FRAGMENTS; j++) {
             krm_fragment b =
                 krm_tile_fragment(tile_of(buffer, 1), wave.n + 16 * j, krm_across_row(), step);
             KRM_UNROLL
-            for (uint32_t i = 0; i < FRAGMENTS; i++)
+            for (uint32_t i = 0; i < M_FRAGMENTS; i++)
                 c->of[i][j] = krm_multiply(ELEMENT, a[i], b, c->of[i][j]);
         }
         krm_schedule_fence();
@@ -126,20 +128,20 @@ KRM_DEVICE void sum_elements(sums *c, operand a, operand b, uint32_t k, uint32_t
     }
 }
 
-/* Stores the first `count` of a lane's eight results. */
+/* Stores the first `count` of a lane's results. */
 KRM_DEVICE void store_product(gemm_matrix c, bool wide, int64_t at, uint32_t count,
                               krm_product values)
 {
     typedef krm_product unaligned_product __attribute__((aligned(4)));
-    typedef uint16_t elements __attribute__((ext_vector_type(8)));
+    typedef KRM_VECTOR(uint16_t, KRM_SHARE) elements;
     KRM_GLOBAL float *floats = (KRM_GLOBAL float *)c.data + at;
     KRM_GLOBAL uint16_t *halves = (KRM_GLOBAL uint16_t *)c.data + at;
-    krm_chunk narrowed = krm_narrow(ELEMENT, values);
-    if (count == 8 && c.inner_stride == 1) {
+    krm_narrowed narrowed = krm_narrow(ELEMENT, values);
+    if (count == KRM_SHARE && c.inner_stride == 1) {
         if (wide)
             *(KRM_GLOBAL unaligned_product *)floats = values;
         else
-            *(KRM_GLOBAL krm_unaligned_chunk *)halves = narrowed;
+            *(KRM_GLOBAL krm_unaligned_narrowed *)halves = narrowed;
         return;
     }
 #pragma clang loop unroll(disable)
@@ -163,16 +165,16 @@ KRM_KERNEL(GEMM_THREADS) gemm(gemm_arguments arguments)
 
     position wave = wave_position();
     KRM_UNROLL
-    for (uint32_t i = 0; i < FRAGMENTS; i++) {
+    for (uint32_t i = 0; i < M_FRAGMENTS; i++) {
         uint32_t m = block.m + wave.m + 16 * i + krm_own_row();
         int64_t row = batch_offset(arguments.c) + m * arguments.c.row_stride;
         KRM_UNROLL
-        for (uint32_t j = 0; j < FRAGMENTS; j++) {
+        for (uint32_t j = 0; j < N_FRAGMENTS; j++) {
             uint32_t n = block.n + wave.n + 16 * j + krm_product_start();
             if (m < arguments.m && n < arguments.n)
                 store_product(arguments.c, arguments.wide_output,
-                              row + n * arguments.c.inner_stride, krm_min(arguments.n - n, 8),
-                              c.of[i][j]);
+                              row + n * arguments.c.inner_stride,
+                              krm_min(arguments.n - n, KRM_SHARE), c.of[i][j]);
         }
     }
 }

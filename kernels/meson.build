@@ -1,4 +1,4 @@
-# Each variant is [kernel, name, definitions], and becomes a code object of its own.
+# Each variant is [kernel, name, definitions], and becomes an offload bundle of its own.
 variants = []
 foreach type : ['f16', 'bf16']
   element = '-DELEMENT=KRM_ELEMENT_' + type.to_upper()
@@ -15,17 +15,34 @@ foreach type : ['f16', 'bf16']
   endforeach
 endforeach
 
+# Between them these cover every chip. The loader would prefer an exact chip, if one were added.
+kernel_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a', 'gfx9-4-generic']
+
+# For each target, append '--targets=' + bundle_kind + TARGET and its '--input='.
+bundle_command = [
+  find_program('clang-offload-bundler-22'), '--type=o', '--output=@OUTPUT@',
+  '--targets=host-x86_64-unknown-linux-gnu-', '--input=/dev/null',
+]
+bundle_kind = 'hipv4-amdgcn-amd-amdhsa--'
+
 embedded = []
 foreach variant : variants
   name = variant[1]
-  code = custom_target(name + '.co',
-    input: variant[0] + '_kernel.c',
-    output: name + '.co',
-    depfile: name + '.d',
-    command: device_compile + ['-mcpu=gfx1100'] + variant[2],
-  )
+  code = []
+  entries = []
+  foreach target : kernel_targets
+    entries += ['--targets=' + bundle_kind + target,
+                '--input=@INPUT' + code.length().to_string() + '@']
+    code += custom_target(
+      input: variant[0] + '_kernel.c',
+      output: f'@name@.@target@.co',
+      depfile: f'@name@.@target@.d',
+      command: device_compile + ['-mcpu=' + target] + variant[2],
+    )
+  endforeach
+  bundle = custom_target(input: code, output: name + '.bundle', command: bundle_command + entries)
   embedded += custom_target(name + '.o',
-    input: ['embed.S', code],
+    input: ['embed.S', bundle],
     output: name + '.o',
     command: cc.cmd_array() + [
       '-c', '@INPUT0@', '-o', '@OUTPUT@',
@@ -34,7 +51,7 @@ foreach variant : variants
   )
 endforeach
 
-libkermes_ops = library('kermes-ops', 'attention.c', 'gemm.c', 'view.c', embedded,
+libkermes_ops = library('kermes-ops', 'attention.c', 'gemm.c', 'prepare.c', 'view.c', embedded,
   include_directories: includes,
   dependencies: [kermes, libm],
   gnu_symbol_visibility: 'hidden',

@@ -23,6 +23,10 @@ typedef struct krm_tensor {
     const int64_t *strides; /* in elements; NULL for dense and row-major */
 } krm_tensor;
 
+/* An op loads its kernel on first use. This loads them all now, so that on a stream which has its
+ * queue no later op allocates memory or opens a file. */
+KRM_API krm_status krm_ops_prepare(krm_device *device);
+
 typedef struct krm_gemm_options {
     size_t size;
 } krm_gemm_options;
@@ -31,7 +35,7 @@ typedef struct krm_gemm_options {
  *
  * `a` and `b` are both KRM_F16 or both KRM_BF16; `c` is that type or KRM_F32. Up to two leading
  * axes are batches, which `a` and `b` broadcast as in NumPy. Any strides work, and those of a
- * matrix or its transpose are fast. */
+ * matrix or its transpose are fast. gfx90a reads subnormal inputs as zero, in attention too. */
 KRM_API krm_status krm_gemm(krm_stream *stream, const krm_tensor *a, const krm_tensor *b,
                             const krm_tensor *c, const krm_gemm_options *options);
 

@@ -3,21 +3,16 @@
  * Tile sizes and types are passed as values, and fold away when the calls are inlined. */
 #pragma once
 
-#include <kermes/device.h>
-
-#define KRM_UNROLL _Pragma("clang loop unroll(full)")
-
-typedef enum krm_element { KRM_ELEMENT_F16, KRM_ELEMENT_BF16 } krm_element;
-
-/* Eight elements: what one 128-bit access moves. */
-typedef uint32_t krm_chunk __attribute__((ext_vector_type(4)));
-typedef krm_chunk krm_unaligned_chunk __attribute__((aligned(2)));
-
-/* A lane's share of a 16 by 16 product. */
-typedef float krm_product __attribute__((ext_vector_type(8)));
-
-#if defined(__GFX11__)
+/* Each gives fragment.h's types, krm_multiply(), and krm_across_row(): the row that a lane loads of
+ * the `across` fragment. */
+#if defined(__GFX9__)
+#include "kernels/tile/cdna.h"
+#elif defined(__GFX10__)
+#include "kernels/tile/rdna2.h"
+#elif defined(__GFX11__)
 #include "kernels/tile/rdna3.h"
+#elif defined(__GFX12__)
+#include "kernels/tile/rdna4.h"
 #else
 #error "the tile layer has no primitives for this chip"
 #endif
@@ -30,16 +25,6 @@ KRM_DEVICE uint32_t krm_min(uint32_t a, uint32_t b)
 KRM_DEVICE uint32_t krm_wave_index(void)
 {
     return (uint32_t)__builtin_amdgcn_readfirstlane((int)(krm_thread_index(0) / KRM_WAVE));
-}
-
-/* Rounds to nearest even. */
-KRM_DEVICE krm_chunk krm_narrow(krm_element type, krm_product values)
-{
-    typedef _Float16 halves __attribute__((ext_vector_type(8)));
-    typedef __bf16 bfloats __attribute__((ext_vector_type(8)));
-    if (type == KRM_ELEMENT_BF16)
-        return (krm_chunk) __builtin_convertvector(values, bfloats);
-    return (krm_chunk) __builtin_convertvector(values, halves);
 }
 
 /* Swizzle: a tile in LDS.
@@ -72,8 +57,13 @@ KRM_DEVICE KRM_LDS krm_chunk *krm_tile_chunk(krm_tile tile, uint32_t plus_rows, 
 KRM_DEVICE krm_fragment krm_tile_fragment(krm_tile tile, uint32_t first_row, uint32_t lane_row,
                                           uint32_t step)
 {
-    return krm_join(*krm_tile_chunk(tile, first_row, lane_row, 2 * step),
-                    *krm_tile_chunk(tile, first_row, lane_row, 2 * step + 1));
+    uint32_t start = krm_fragment_start();
+    KRM_LDS krm_chunk *chunk = krm_tile_chunk(tile, first_row, lane_row, 2 * step + start / 8);
+#if KRM_LANE_DEPTH == 16
+    return krm_join(chunk[0], chunk[KRM_TILE_PITCH(tile.rows, tile.depth)]);
+#else
+    return ((KRM_LDS krm_fragment *)chunk)[start % 8 / KRM_LANE_DEPTH];
+#endif
 }
 
 /* Load and store: memory to registers, and later registers to LDS. */
@@ -110,7 +100,7 @@ KRM_DEVICE krm_place krm_place_of(krm_tile tile, krm_order order, uint32_t chunk
 
 /* Starts the loads. Depth that does not exist reads as zero, and rows that do not as anything.
  * Along the depth, source.depth is a multiple of 8. Along the rows, an odd number of them makes
- * this read one element past the last. */
+ * this read one element past the last, and an odd stride below 8 must equal their number. */
 KRM_DEVICE krm_in_flight krm_tile_load(krm_tile tile, krm_source source)
 {
     bool along_depth = source.order == KRM_ALONG_DEPTH;
@@ -124,8 +114,10 @@ KRM_DEVICE krm_in_flight krm_tile_load(krm_tile tile, krm_source source)
         uint32_t offset =
             along_depth ? at.row * source.stride + at.depth : at.depth * source.stride + at.row;
         const uint32_t out_of_bounds = 1u << 31;
-        loaded.chunks[i] = krm_load_bounded(source.data, 2 * elements,
-                                            at.depth < source.depth ? 2 * offset : out_of_bounds);
+        /* With an odd stride, a chunk of rows that do not exist may straddle the bound. */
+        bool wanted = at.depth < source.depth && (!KRM_BOUNDS_FIRST_BYTE || at.row < source.rows);
+        loaded.chunks[i] =
+            krm_load_bounded(source.data, 2 * elements, wanted ? 2 * offset : out_of_bounds);
     }
     return loaded;
 }
@@ -141,7 +133,7 @@ KRM_DEVICE void krm_tile_store(krm_tile tile, krm_order order, krm_in_flight loa
                 chunks[i];
         return;
     }
-    typedef uint32_t half_chunk __attribute__((ext_vector_type(2)));
+    typedef KRM_VECTOR(uint32_t, 2) half_chunk;
     KRM_UNROLL
     for (uint32_t row = 0; row < 8; row++) {
         uint32_t pick = row % 2 ? 0x07060302 : 0x05040100; /* the high or low half of each */
@@ -160,10 +152,9 @@ KRM_DEVICE void krm_tile_gather(krm_tile tile, const uint16_t *data, int64_t row
 {
     for (uint32_t i = krm_thread_index(0); i < 2 * tile.rows; i += tile.threads) {
         uint32_t row = i / 2, first = i % 2 * 8;
-        typedef uint16_t elements __attribute__((ext_vector_type(8)));
         const KRM_GLOBAL uint16_t *start =
             (const KRM_GLOBAL uint16_t *)data + krm_min(row, rows - 1) * row_stride;
-        elements chunk;
+        KRM_VECTOR(uint16_t, 8) chunk;
         KRM_UNROLL
         for (uint32_t j = 0; j < 8; j++) {
             /* Loading a clamped place needs no branch, so all eight loads overlap. */

@@ -1,5 +1,6 @@
 """What the compilers made of the shipped kernels and libraries, read with LLVM's own tools."""
 
+import functools
 import platform
 import re
 import subprocess
@@ -12,22 +13,44 @@ def output_of(*command):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
+# What each target multiplies with, in fp16 and in bf16.
+MULTIPLIES = {
+    "gfx10-3-generic": ("v_dot2c_f32_f16", "v_fmac_f32_dpp"),
+    "gfx11-generic": ("v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"),
+    "gfx12-generic": ("v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"),
+    "gfx90a": ("v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x16bf16_1k"),
+    "gfx9-4-generic": ("v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16_bf16"),
+}
+
+
+@pytest.fixture(scope="module", params=MULTIPLIES)
+def target(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def kernels(build):
-    """Each code object in libkermes-ops, by name."""
+def kernels(build, target):
+    """Each of the target's code objects in libkermes-ops, by name."""
     library = build / "kernels/libkermes-ops.so"
     names = re.findall(r" krm_code_(\w+)", output_of("llvm-nm-22", library))
-    files = {name: build / f"kernels/{name}.co" for name in names}
+    files = {name: build / f"kernels/{name}.{target}.co" for name in names}
     embedded = library.read_bytes()
-    assert len(files) == embedded.count(b"\x7fELF\x02\x01\x01\x40") > 0
+    assert len(files) * len(MULTIPLIES) == embedded.count(b"\x7fELF\x02\x01\x01\x40") > 0
     assert all(file.read_bytes() in embedded for file in files.values())
     return files
 
 
+def modern(mnemonic):
+    """RDNA3's spelling of an older chip's load or store."""
+    mnemonic = mnemonic.replace("ds_read", "ds_load").replace("ds_write", "ds_store")
+    return mnemonic.replace("dwordx4", "b128").replace("dwordx2", "b64")
+
+
+@functools.cache
 def disassemble(file):
     text = output_of("llvm-objdump-22", "-d", file)
     lines = re.findall(r"^\t(\w+)(.*?)// ([0-9A-F]+):", text, re.MULTILINE)
-    return [(int(address, 16), name, operands) for name, operands, address in lines]
+    return [(int(address, 16), modern(name), operands) for name, operands, address in lines]
 
 
 def loops(instructions):
@@ -50,22 +73,29 @@ def test_no_kernel_spills_or_uses_scratch(kernels):
         assert not spills, name
 
 
-def test_gemm_loops_prefetch_before_they_multiply(kernels):
+def test_gemm_loops_prefetch_before_they_multiply(kernels, target):
     for name, file in kernels.items():
         if not name.startswith("gemm"):
             continue
         loop = min((x for x in loops(disassemble(file)) if "buffer_load_b128" in x), key=len)
-        kinds = {"buffer_load_b128": "L", "v_wmma": "M", "ds_store": "S", "s_barrier": "B"}
+        multiply = MULTIPLIES[target]["bf16" in name]
+        kinds = {"buffer_load_b128": "L", multiply: "M", "ds_store": "S", "s_barrier": "B"}
         shape = "".join(c for x in loop for prefix, c in kinds.items() if x.startswith(prefix))
-        assert re.fullmatch(r"L{8}M{16,}S+B", shape), (name, shape)
-        assert not [x for x in loop if x.startswith(("v_mov", "v_dual_mov", "global_"))], name
+        barrier = "BB" if target == "gfx12-generic" else "B"  # a signal and a wait
+        assert re.fullmatch(r"L{8}M{16,}S+" + barrier, shape), (name, shape)
+        strays = ("v_mov", "v_dual_mov", "v_accvgpr", "global_")
+        assert not [x for x in loop if x.startswith(strays)], name
 
 
-def test_attention_loads_128_bits_at_a_time(kernels):
+def test_attention_loads_whole_fragments(kernels, target):
     for name, file in kernels.items():
-        if name.startswith("attention"):
-            loads = {m for _, m, _ in disassemble(file) if re.match("(buffer|global|ds)_load", m)}
-            assert loads == {"buffer_load_b128", "global_load_b128", "ds_load_b128"}, name
+        if not name.startswith("attention"):
+            continue
+        mnemonics = [mnemonic for _, mnemonic, _ in disassemble(file)]
+        assert any(m.startswith(MULTIPLIES[target]["bf16" in name]) for m in mnemonics), name
+        loads = {m for m in mnemonics if re.match("(buffer|global|ds)_load", m)}
+        bits = 64 if target.startswith("gfx9") else 128
+        assert loads == {"buffer_load_b128", f"global_load_b{bits}", f"ds_load_b{bits}"}, name
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86-64 code")

@@ -1,5 +1,3 @@
-bundler = find_program('clang-offload-bundler-22')
-
 loader_test_code = []
 foreach chip, generic : test_chips
   cpu = '-mcpu=' + chip
@@ -59,19 +57,17 @@ bundles = {
   'fitted': [fitted_targets + ['gfx9-4-generic'], []],
 }
 foreach name, bundle : bundles
-  ids = ['host-x86_64-unknown-linux-gnu-']
-  arguments = ['--input=/dev/null']
+  entries = []
   inputs = []
   foreach target : bundle[0]
-    ids += 'hipv4-amdgcn-amd-amdhsa--' + target
-    arguments += '--input=@INPUT' + inputs.length().to_string() + '@'
+    entries += '--targets=' + bundle_kind + target
+    entries += '--input=@INPUT' + inputs.length().to_string() + '@'
     inputs += named[target]
   endforeach
   loader_test_code += custom_target(
     input: inputs,
     output: name + '.bundle',
-    command: [bundler, '--type=o', '--targets=' + ','.join(ids), '--output=@OUTPUT@'] + arguments
-      + bundle[1],
+    command: bundle_command + entries + bundle[1],
     env: bundle.get(2, []),
   )
 endforeach

@@ -58,7 +58,7 @@ static void random_shapes_match_the_reference(void **state)
 {
     (void)state;
     srand48(7);
-    for (int round = 0; round < 100; round++) {
+    for (int round = 0; round < rounds(100); round++) {
         problem p = {.amplitude = 2};
         p.batch = 1 + random_below(2);
         p.key_heads = 1 + random_below(2);
@@ -85,6 +85,25 @@ static void huge_scores_do_not_overflow(void **state)
 }
 
 #define TENSOR(data, ...) (&(krm_tensor){data, KRM_F16, 4, (int64_t[]){__VA_ARGS__}, NULL})
+
+/* One key takes nearly all the weight. Each other has e^-10 of it, which is subnormal in fp16. */
+static void many_small_weights_add_up(void **state)
+{
+    (void)state;
+    enum { KEYS = 2001, SIZE = 64 };
+    static _Float16 q[SIZE] = {10}, k[KEYS][SIZE] = {{1}}, v[KEYS][SIZE];
+    for (int key = 1; key < KEYS; key++)
+        v[key][0] = 1;
+    _Float16 *o = host_memory(sizeof q);
+    krm_attention_options options = {sizeof options, .scale = 1};
+    assert_ok(krm_attention(stream, TENSOR(upload(q, sizeof q), 1, 1, 1, SIZE),
+                            TENSOR(upload(k, sizeof k), 1, 1, KEYS, SIZE),
+                            TENSOR(upload(v, sizeof v), 1, 1, KEYS, SIZE), TENSOR(o, 1, 1, 1, SIZE),
+                            &options));
+    assert_ok(krm_stream_sync(stream));
+    double small = (KEYS - 1) * exp(-10);
+    assert_float_equal((float)*o, small / (1 + small), 2e-4);
+}
 
 static void bad_tensors_are_refused(void **state)
 {
@@ -124,6 +143,7 @@ int main(void)
         device_test(every_variant_matches_the_reference),
         device_test(random_shapes_match_the_reference),
         device_test(huge_scores_do_not_overflow),
+        device_test(many_small_weights_add_up),
         device_test(bad_tensors_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

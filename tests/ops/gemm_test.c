@@ -40,9 +40,10 @@ static void every_variant_matches_the_reference(void **state)
 {
     (void)state;
     srand48(4);
+    int64_t filling = (krm_device_get_info(device)->compute_units + 3) / 4;
     for (int variant = 0; variant < 16; variant++) {
         krm_dtype type = variant & 8 ? KRM_BF16 : KRM_F16;
-        check((problem){{variant & 4 ? 24 : 1, 1},
+        check((problem){{variant & 4 ? filling : 1, 1},
                         131,
                         141,
                         107,
@@ -71,7 +72,7 @@ static void random_shapes_and_strides_match_the_reference(void **state)
 {
     (void)state;
     srand48(5);
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < rounds(300); round++) {
         problem p = {.input = random_below(2) ? KRM_F16 : KRM_BF16};
         p.output = random_below(3) ? p.input : KRM_F32;
         p.m = random_length();
@@ -110,6 +111,33 @@ static void sums_are_fp32(void **state)
     assert_ok(krm_gemm(stream, &a, &b, &c, NULL));
     assert_ok(krm_stream_sync(stream));
     assert_int_equal((int)*result, K);
+}
+
+static void subnormal_inputs_count_except_on_gfx90a(void **state)
+{
+    (void)state;
+    _Float16 *data = upload((_Float16[]){(_Float16)0x1p-20f, 1, 1024, 1}, 4 * sizeof *data);
+    float *result = host_memory(sizeof *result);
+    krm_tensor a = {data, KRM_F16, 2, (int64_t[]){1, 2}, NULL};
+    krm_tensor b = {data + 2, KRM_F16, 2, (int64_t[]){2, 1}, NULL};
+    krm_tensor c = {result, KRM_F32, 2, (int64_t[]){1, 1}, NULL};
+    assert_ok(krm_gemm(stream, &a, &b, &c, NULL));
+    assert_ok(krm_stream_sync(stream));
+    assert_true(*result == (chip_flushes() ? 1 : 1 + 0x1p-10f));
+}
+
+/* Each operand ends where its mapping does, and half of its dwords are misaligned. */
+static void odd_strides_read_nothing_past_the_end(void **state)
+{
+    (void)state;
+    srand48(10);
+    for (int64_t rows = 1; rows <= 10; rows++) {
+        for (int64_t padding = 0; padding < 4; padding++) {
+            layout by_column = {{2, 3, 1, 0}, 1, padding}, by_row = {{3, 2, 1, 0}, 1, padding};
+            check((problem){
+                {1, 1}, rows, rows, 16, false, KRM_F16, KRM_F32, {by_column, by_row, ROW_MAJOR}});
+        }
+    }
 }
 
 /* Rows too far apart for 32-bit offsets, in a tensor larger than 4 GiB. */
@@ -177,6 +205,8 @@ int main(void)
         device_test(random_shapes_and_strides_match_the_reference),
         device_test(a_tall_product_visits_every_tile),
         device_test(sums_are_fp32),
+        device_test(subnormal_inputs_count_except_on_gfx90a),
+        device_test(odd_strides_read_nothing_past_the_end),
         device_test(huge_strides_work),
         device_test(bad_tensors_are_refused),
     };

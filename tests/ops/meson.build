@@ -8,8 +8,22 @@ foreach name : ['gemm', 'attention']
     link_with: reference,
     dependencies: [fixture, kermes_ops, libm],
   )
-  test(name, krm, args: ['sim', '--', program], depends: libkermes_vgpu, suite: 'ops', timeout: 300)
+  foreach chip, generic : test_chips
+    test(f'@name@ on @chip@', krm,
+      args: ['sim', '--chip', chip, '--', program],
+      depends: libkermes_vgpu,
+      suite: 'ops',
+      timeout: 300,
+    )
+  endforeach
 endforeach
+
+prepare_test = executable('prepare_test', 'prepare_test.c',
+  c_args: get_option('b_sanitize') == 'none' ? [] : '-DSANITIZED',
+  export_dynamic: true,
+  dependencies: [fixture, kermes_ops],
+)
+test('prepare', krm, args: ['sim', '--', prepare_test], depends: libkermes_vgpu, suite: 'ops')
 
 executable('demo', 'demo.c',
   include_directories: includes,

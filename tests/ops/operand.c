@@ -1,5 +1,6 @@
 #include "tests/ops/operand.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,8 +34,19 @@ void operand_create(operand *out, krm_dtype dtype, const int64_t shape[4], layou
     out->gpu = (krm_tensor){out->gpu_start + start, dtype, 4, host->shape, host->strides};
 }
 
+bool chip_flushes(void)
+{
+    return !strcmp(krm_device_get_info(device)->chip, "gfx90a");
+}
+
 void operand_upload(const operand *tensor)
 {
+    const array *host = &tensor->host;
+    int64_t at[4] = {0};
+    if (chip_flushes() && host->dtype == KRM_F16)
+        for (bool more = !array_is_empty(host); more; more = next_index(at, host->shape))
+            if (fabs(array_get(host, at)) < 0x1p-14)
+                array_set(host, at, 0);
     assert_ok(krm_copy(stream, tensor->gpu_start, tensor->host_start, tensor->bytes));
 }
 
@@ -57,4 +69,9 @@ void operand_destroy(operand *tensor)
     krm_pointer_info allocation;
     assert_ok(krm_pointer_query(device, tensor->gpu_start, &allocation));
     assert_ok(krm_free(device, allocation.base));
+}
+
+int rounds(int all)
+{
+    return strcmp(krm_device_get_info(device)->chip, "gfx1100") ? all / 3 : all;
 }

@@ -20,6 +20,12 @@ typedef struct layout {
 
 #define ROW_MAJOR ((layout){{3, 2, 1, 0}, 1, 0})
 
+/* Of a random test: all of them on gfx1100, and a third on the other chips. */
+int rounds(int all);
+
+/* Its matrix unit reads subnormal inputs as zero. operand_upload() makes them so on both sides. */
+bool chip_flushes(void);
+
 /* `out` must stay in place. Every element starts as NaN. */
 void operand_create(operand *out, krm_dtype dtype, const int64_t shape[4], layout how);
 void operand_upload(const operand *tensor);

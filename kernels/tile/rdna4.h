@@ -1,0 +1,24 @@
+/* RDNA4: WMMA in wave32, where each half-wave holds half of a fragment's depth.
+ * Source: the RDNA4 ISA manual, "Wave Matrix Multiply Accumulate" and "Buffer Resource". */
+#pragma once
+
+#define KRM_WAVE 32
+#define KRM_LANE_DEPTH 8
+#define KRM_RAW_BUFFER 0x30004000 /* OOB_SELECT 3, and a format that is not invalid */
+#include "kernels/tile/fragment.h"
+
+KRM_DEVICE uint32_t krm_across_row(void)
+{
+    return krm_own_row();
+}
+
+/* WMMA numbers the depth in another order, but in the same one for both operands. */
+KRM_DEVICE krm_product krm_multiply(krm_element type, krm_fragment own, krm_fragment across,
+                                    krm_product sum)
+{
+    if (type == KRM_ELEMENT_BF16)
+        return __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12((krm_bf16_fragment)across,
+                                                                 (krm_bf16_fragment)own, sum);
+    return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12((krm_f16_fragment)across,
+                                                            (krm_f16_fragment)own, sum);
+}
