@@ -1,6 +1,7 @@
 /* Times one runtime's calls on the calling thread: host_cost KERNELS.co [LIBAMDHIP64.so]
  * Prints a line for each batch: nanoseconds per call, a tab, and the operation. */
 #include <err.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +70,26 @@ static void copy_large(void)
     gpu->sync();
 }
 
+static void allocate_in_order(void)
+{
+    gpu->cycle_async(KRM_KIB(4));
+}
+
+static void launch_and_pass_event(void)
+{
+    gpu->launch(three, args);
+    gpu->pass_event();
+}
+
+static void copy_large_when_full(void)
+{
+    static bool filled;
+    for (int i = 0; !filled && i < 16000; i++)
+        gpu->allocate(i % 100 ? KRM_KIB(4) : KRM_MIB(128));
+    filled = true;
+    copy_large();
+}
+
 static void queue_gemm(void)
 {
     gpu->gemm(buffers[1], buffers[2], buffers[0]);
@@ -83,12 +104,15 @@ static const struct operation {
     {"launch, 3 pointers", launch_three, 500},
     {"launch, 6 pointers, 6 scalars and hidden arguments", launch_twelve, 500},
     {"launch and wait", launch_and_wait, 50},
+    {"launch, record an event, and make another stream wait", launch_and_pass_event, 200},
     {"load, look up and unload a module", load_module, 10},
     {"allocate and free 4 KiB", allocate_small, 500},
+    {"the same in stream order", allocate_in_order, 500},
     {"allocate and free 64 MiB", allocate_large, 20},
     {"copy 64 bytes from pinned memory", copy_pinned, 200},
     {"copy 64 bytes from ordinary memory", copy_ordinary, 50},
     {"copy 16 MiB from ordinary memory, and wait", copy_large, 1},
+    {"the same with 20 GiB in 16,000 allocations", copy_large_when_full, 1},
     {"queue a GEMM", queue_gemm, 500},
 };
 

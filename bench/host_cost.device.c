@@ -14,3 +14,9 @@ twelve(float *sum, const float *a, const float *b, const float *c, const float *
     uint32_t i = krm_global_index(0);
     sum[i] = a[i] * u + b[i] * v + c[i] * w + d[i] * x + e[i] * y + z;
 }
+
+KRM_KERNEL(1) gate(uint32_t *open)
+{
+    while (!__atomic_load_n(open, __ATOMIC_ACQUIRE))
+        __builtin_amdgcn_s_sleep(8);
+}

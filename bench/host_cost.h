@@ -14,6 +14,8 @@ typedef struct runtime {
     void (*launch)(void *kernel, void **args);
     void (*copy)(void *to, const void *from, size_t size);
     void (*sync)(void);
+    void (*pass_event)(void);         /* record it on the stream, and make a second one wait */
+    void (*cycle_async)(size_t size); /* allocate and free in stream order */
     void (*gemm)(void *a, void *b, void *c); /* 64 cubed; optional */
 } runtime;
 

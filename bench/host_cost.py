@@ -31,22 +31,42 @@ def spread(nanoseconds: list[float]) -> str:
 def time_calls(build: Path, hip: str) -> None:
     program = [str(build / "bench/host_cost"), str(build / "bench/host_cost.co")]
     command = [str(build / "tools/krm"), "sim", "--null", "--no-check", "--", *program]
-    sides = {"userq": command, "kfd": command, "HIP": [*command, hip]}
+    sides = {
+        "userq": {"KRM_PATH": "userq"},
+        "kfd": {"KRM_PATH": "kfd"},
+        "kfd, AQL": {"KRM_PATH": "kfd", "KRM_PACKETS": "aql"},
+        "cs": {"KRM_PATH": "cs"},
+        "HIP": {},
+    }
     times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for _ in range(ROUNDS):
-        for side, arguments in sides.items():
-            output = subprocess.check_output(
-                arguments, env=os.environ | {"KRM_PATH": side}, text=True
-            )
+        for side, settings in sides.items():
+            arguments = [*command, hip] if side == "HIP" else command
+            output = subprocess.check_output(arguments, env=os.environ | settings, text=True)
             for line in output.splitlines():
                 nanoseconds, name = line.split("\t")
                 times[name][side].append(float(nanoseconds))
-    print("| Measured, minimum / median | Kermes, userq | Kermes, kfd | HIP | HIP ÷ Kermes |")
-    print("|---|---|---|---|---|")
+    print("| Measured, minimum / median |", " | ".join(sides), "| HIP ÷ PM4 |")
+    print("|---" * (len(sides) + 2) + "|")
     for name, by_side in times.items():
         slower_path = max(min(by_side["userq"]), min(by_side["kfd"]))
         ratio = digits(min(by_side["HIP"]) / slower_path) if by_side["HIP"] else ""
         print("|", " | ".join([name, *(spread(by_side[side]) for side in sides), ratio]), "|")
+
+
+def time_idling(build: Path) -> None:
+    print("\n| Share of a core, measured | Idle | In a wait | Polling for a descriptor |")
+    print("|---|---|---|---|")
+    for path in ("userq", "kfd", "cs"):
+        command = [
+            build / "tools/krm",
+            "sim",
+            "--",
+            build / "bench/idle",
+            build / "bench/host_cost.co",
+        ]
+        shares = subprocess.check_output(command, env=os.environ | {"KRM_PATH": path}, text=True)
+        print("|", " | ".join([path, *shares.split()]), "|")
 
 
 def time_command(build: Path) -> None:
@@ -67,4 +87,5 @@ def time_command(build: Path) -> None:
 
 if __name__ == "__main__":
     time_calls(Path(sys.argv[1]), sys.argv[2])
+    time_idling(Path(sys.argv[1]))
     time_command(Path(sys.argv[1]))

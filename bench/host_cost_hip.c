@@ -12,6 +12,11 @@
     X(hipModuleUnload, void *)                                                                   \
     X(hipMalloc, void **, size_t)                                                                \
     X(hipHostMalloc, void **, size_t, unsigned)                                                  \
+    X(hipEventCreateWithFlags, void **, unsigned)                                                \
+    X(hipEventRecord, void *, void *)                                                            \
+    X(hipStreamWaitEvent, void *, void *, unsigned)                                              \
+    X(hipMallocAsync, void **, size_t, void *)                                                   \
+    X(hipFreeAsync, void *, void *)                                                              \
     X(hipFree, void *)                                                                           \
     X(hipMemcpyAsync, void *, const void *, size_t, int, void *)                                 \
     X(hipModuleLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
@@ -19,9 +24,9 @@
 #define DECLARE(name, ...) static int (*name)(__VA_ARGS__);
 HIP_CALLS(DECLARE)
 
-enum { HIP_MEMCPY_DEFAULT = 4 };
+enum { HIP_MEMCPY_DEFAULT = 4, HIP_EVENT_DISABLE_TIMING = 2 };
 
-static void *stream;
+static void *stream, *second, *event;
 
 static void check(int error)
 {
@@ -99,5 +104,23 @@ static void sync_stream(void)
     check(hipStreamSynchronize(stream));
 }
 
-const runtime hip_runtime = {open_stream, load,   kernel, unload,      allocate, allocate_host,
-                             release,     launch, copy,   sync_stream, NULL};
+static void pass_event(void)
+{
+    if (!event) {
+        check(hipStreamCreate(&second));
+        check(hipEventCreateWithFlags(&event, HIP_EVENT_DISABLE_TIMING));
+    }
+    check(hipEventRecord(event, stream));
+    check(hipStreamWaitEvent(second, event, 0));
+}
+
+static void cycle_async(size_t size)
+{
+    void *memory;
+    check(hipMallocAsync(&memory, size, stream));
+    check(hipFreeAsync(memory, stream));
+}
+
+const runtime hip_runtime = {open_stream,   load,        kernel, unload, allocate,
+                             allocate_host, release,     launch, copy,   sync_stream,
+                             pass_event,    cycle_async, NULL};

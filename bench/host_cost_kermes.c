@@ -4,7 +4,8 @@
 #include "bench/host_cost.h"
 
 static krm_device *device;
-static krm_stream *stream;
+static krm_stream *stream, *second;
+static krm_event *event;
 
 static void check(krm_status status)
 {
@@ -72,6 +73,23 @@ static void sync_stream(void)
     check(krm_stream_sync(stream));
 }
 
+static void pass_event(void)
+{
+    if (!event) {
+        check(krm_stream_create(device, NULL, &second));
+        check(krm_event_create(device, NULL, &event));
+    }
+    check(krm_event_record(event, stream));
+    check(krm_stream_wait_event(second, event));
+}
+
+static void cycle_async(size_t size)
+{
+    void *memory;
+    check(krm_malloc_async(stream, size, &memory));
+    check(krm_free_async(stream, memory));
+}
+
 static void gemm(void *a, void *b, void *c)
 {
     static const int64_t shape[] = {64, 64};
@@ -80,5 +98,6 @@ static void gemm(void *a, void *b, void *c)
                    &(krm_tensor){c, KRM_F16, 2, shape, NULL}, NULL));
 }
 
-const runtime kermes_runtime = {open_stream, load,   kernel, unload,      allocate, allocate_host,
-                                release,     launch, copy,   sync_stream, gemm};
+const runtime kermes_runtime = {open_stream,   load,        kernel, unload, allocate,
+                                allocate_host, release,     launch, copy,   sync_stream,
+                                pass_event,    cycle_async, gemm};

@@ -9,3 +9,4 @@ executable('host_cost', 'host_cost.c', 'host_cost_hip.c', 'host_cost_kermes.c',
   include_directories: includes,
   dependencies: [kermes_ops, cc.find_library('dl')],
 )
+executable('idle', 'idle.c', include_directories: includes, dependencies: kermes)

@@ -141,3 +141,13 @@ def test_the_readme_commands_compile_and_launch_a_kernel(build, tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     result = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, "2 * 999 + 999 = 2997\n"), result.stderr
+
+
+def test_the_chip_table_agrees_with_llvm(tmp_path):
+    text = (ROOT / "base/chips.c").read_text()
+    rows = dict(re.findall(r'\{"(gfx\w+)", KRM_GC_VERSION\(.*?\), (0x\w+),', text))
+    assert len(rows) == 20
+    for name, machine in rows.items():
+        command = ["clang-22", "--target=amdgcn-amd-amdhsa", f"-mcpu={name}", "-c", "-xassembler"]
+        subprocess.run([*command, "/dev/null", "-o", tmp_path / "empty.o"], check=True)
+        assert (tmp_path / "empty.o").read_bytes()[48] == int(machine, 16), name

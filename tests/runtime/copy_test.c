@@ -1,4 +1,6 @@
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/util.h"
 #include "tests/fixture.h"
@@ -124,6 +126,25 @@ static void ordinary_memory_is_free_on_return(void **state)
     }
 }
 
+/* Weights usually come from a mapped file, whose pages a GPU cannot be given cheaply, if at all. */
+static void a_read_only_file_uploads_without_pinning(void **state)
+{
+    (void)state;
+    static char result[300000];
+    FILE *file = tmpfile();
+    if (!file || fwrite(memset(result, 9, sizeof result), sizeof result, 1, file) != 1 ||
+        fflush(file))
+        abort();
+    char *mapped = mmap(NULL, sizeof result, PROT_READ, MAP_SHARED, fileno(file), 0);
+    fclose(file);
+    void *copy = upload(mapped, sizeof result);
+    krm_pointer_info info;
+    assert_refused(krm_pointer_query(device, mapped, &info), KRM_ERR_NOT_FOUND, "register");
+    munmap(mapped, sizeof result);
+    assert_ok(krm_copy(stream, memset(result, 0, sizeof result), copy, sizeof result));
+    assert_int_equal(result[0] + result[sizeof result - 1], 18);
+}
+
 static void bad_copies_are_refused(void **state)
 {
     (void)state;
@@ -154,6 +175,7 @@ int main(void)
         device_test(a_large_copy_overlaps_a_running_kernel),
         device_test(tall_copies_lap_the_rings),
         device_test(ordinary_memory_is_free_on_return),
+        device_test(a_read_only_file_uploads_without_pinning),
         device_test(bad_copies_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -79,6 +79,20 @@ foreach name : ['device', 'memory', 'sharing', 'copy', 'launch', 'stream', 'load
 endforeach
 fault_test = executable('fault_test', 'fault_test.c', dependencies: fixture)
 
+sibling_test = executable('sibling_test', 'sibling_test.c',
+  c_args: '-DTEST_CODE_DIRECTORY="' + meson.current_build_dir() + '"',
+  export_dynamic: true,
+  dependencies: [fixture, libdrm.partial_dependency(compile_args: true)],
+)
+foreach chip : ['gfx1030', 'gfx1100', 'gfx1151', 'gfx1201']
+  test('siblings of ' + chip, krm,
+    args: ['sim', '--chip', chip, '--', sibling_test],
+    env: ['TEST_CHIP=' + chip],
+    depends: libkermes_vgpu,
+    suite: 'runtime',
+  )
+endforeach
+
 # The core is linked in whole, so that its own calls can be made to fail.
 wrapped = []
 foreach call : ['malloc', 'calloc', 'reallocarray', 'strndup', 'free', 'mmap64', 'munmap',
