@@ -39,8 +39,8 @@ static krm_status check_shapes(const krm_view views[TENSORS])
     KRM_TRY(check_same_shape(&views[O], &views[Q]));
     if (q[HEAD_SIZE] != 64 && q[HEAD_SIZE] != 128)
         return krm_fail(KRM_ERR_UNSUPPORTED,
-                        "the head size is %" PRId64 "; use 64 or 128, by padding with zeros and "
-                        "giving the original scale",
+                        "the head size is %" PRId64 "; use 64 or 128. To pad it with zeros and "
+                        "keep the default scale's result, multiply Q by sqrt(new size / old size)",
                         q[HEAD_SIZE]);
     return KRM_OK;
 }

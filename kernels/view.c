@@ -64,6 +64,10 @@ krm_status krm_view_of(krm_device *device, const char *name, const krm_tensor *t
 {
     if (!tensor || (tensor->rank > 0 && !tensor->shape))
         return krm_fail(KRM_ERR_INVALID, "%s or its shape is NULL; pass a tensor", name);
+    if (min_rank == KRM_MAX_RANK && tensor->rank != min_rank)
+        return krm_fail(KRM_ERR_INVALID,
+                        "%s has %d axes; give it %d, of length 1 where it has none", name,
+                        tensor->rank, min_rank);
     if (tensor->rank < min_rank || tensor->rank > KRM_MAX_RANK)
         return krm_fail(KRM_ERR_INVALID, "%s has %d axes; give it at least %d and at most %d", name,
                         tensor->rank, min_rank, KRM_MAX_RANK);

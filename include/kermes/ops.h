@@ -23,8 +23,8 @@ typedef struct krm_tensor {
     const int64_t *strides; /* in elements; NULL for dense and row-major */
 } krm_tensor;
 
-/* An op loads its kernel on first use. This loads them all now, so that on a stream which has its
- * queue no later op allocates memory or opens a file. */
+/* An op loads its kernel on first use. This loads them all now, so that after krm_stream_prepare
+ * no later op allocates memory or opens a file. */
 KRM_API krm_status krm_ops_prepare(krm_device *device);
 
 typedef struct krm_gemm_options {

@@ -124,7 +124,7 @@ static void bad_tensors_are_refused(void **state)
         {q, q, three, o, KRM_ERR_INVALID, "V has shape [1, 3, 4, 64]"},
         {q, q, q, TENSOR(y, 1, 4, 5, 64), KRM_ERR_INVALID, "O has shape"},
         {q, q, &brain, o, KRM_ERR_INVALID, "V is bf16"},
-        {&flat, q, q, o, KRM_ERR_INVALID, "Q has 3 axes"},
+        {&flat, q, q, o, KRM_ERR_INVALID, "Q has 3 axes; give it 4,"},
         {q, q, q, q, KRM_ERR_INVALID, "O overlaps Q"},
         {wide, wide, wide, TENSOR(y, 1, 4, 4, 96), KRM_ERR_UNSUPPORTED, "head size is 96"},
         {q, &transposed, q, o, KRM_ERR_UNSUPPORTED, "contiguous"},

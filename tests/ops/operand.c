@@ -36,7 +36,7 @@ void operand_create(operand *out, krm_dtype dtype, const int64_t shape[4], layou
 
 bool chip_flushes(void)
 {
-    return !strcmp(krm_device_get_info(device)->chip, "gfx90a");
+    return on_chip("gfx90a");
 }
 
 void operand_upload(const operand *tensor)
@@ -73,5 +73,5 @@ void operand_destroy(operand *tensor)
 
 int rounds(int all)
 {
-    return strcmp(krm_device_get_info(device)->chip, "gfx1100") ? all / 3 : all;
+    return on_chip("gfx1100") ? all : all / 3;
 }

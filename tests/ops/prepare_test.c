@@ -19,13 +19,14 @@ void *malloc(size_t size)
 static unsigned run_every_variant(bool prepared)
 {
 #ifdef SANITIZED
-    skip(); /* a sanitizer replaces malloc itself */
+    print_message("a sanitizer replaces malloc itself\n");
+    skip();
 #endif
     enum { SIDE = 72, MATRIX = SIDE * SIDE };
     const int64_t cus = krm_device_get_info(device)->compute_units;
     const size_t bytes = sizeof(uint16_t) * MATRIX * (size_t)cus;
     void *in = host_memory(bytes), *out = host_memory(bytes);
-    assert_device_works();
+    assert_ok(krm_stream_prepare(stream));
     if (prepared)
         assert_ok(krm_ops_prepare(device));
     unsigned allocating = 0;

@@ -17,7 +17,7 @@ static bool is_cdna(void)
 /* Each way of building the test kernels that this chip has; then NULL. */
 static const char *runnable(size_t index)
 {
-    bool has_generic = strcmp(krm_device_get_info(device)->chip, "gfx90a") != 0;
+    bool has_generic = !on_chip("gfx90a");
     const char *const variants[] = {"v6",
                                     "v5",
                                     "unlinked",
@@ -133,8 +133,10 @@ static void globals_are_found_by_name(void **state)
 static void preloaded_arguments_arrive(void **state)
 {
     (void)state;
-    if (!is_cdna())
-        skip(); /* only CDNA preloads */
+    if (!is_cdna()) {
+        print_message("only CDNA preloads arguments\n");
+        skip();
+    }
     krm_module *module;
     assert_ok(krm_module_open(device, code_path("preload"), &module));
     const char *const symbols[] = {"record.kd", "echo.kd", "where.kd"};
@@ -283,6 +285,10 @@ static void random_damage_never_crashes(void **state)
     static file code, damaged;
     int refused = 0;
     srand48(3);
+    /* One bit can ask for hundreds of megabytes of zeros, which are slow to upload. */
+    krm_device *small;
+    krm_device_options options = {sizeof options, .memory_limit = KRM_MIB(16)};
+    assert_ok(krm_device_open(0, &options, &small));
     for (int round = 0; round < 600; round++) {
         if (round % 300 == 0)
             read_code(round ? "unlinked" : "v6", &code);
@@ -293,13 +299,14 @@ static void random_damage_never_crashes(void **state)
             damaged.bytes[random_below(2) ? depth : code.size - 1 - depth] ^= 1 << random_below(8);
         }
         krm_module *module;
-        krm_status status = krm_module_load(device, damaged.bytes, damaged.size, &module);
+        krm_status status = krm_module_load(small, damaged.bytes, damaged.size, &module);
         assert_true(status == KRM_OK || status == KRM_ERR_BAD_CODE ||
-                    status == KRM_ERR_UNSUPPORTED);
+                    status == KRM_ERR_UNSUPPORTED || status == KRM_ERR_NO_MEMORY);
         refused += status != KRM_OK;
         krm_module_close(module);
     }
     assert_in_range(refused, 120, 599);
+    krm_device_close(small);
     assert_device_works();
 }
 
