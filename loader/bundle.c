@@ -6,12 +6,14 @@
 #include <string.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/util.h"
 #include "loader/internal.h"
 
 #define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
 #define COMPRESSED_MAGIC "CCOB"
+#define USUAL_RATIO 8
 enum method { ZLIB, ZSTD };
 
 typedef struct span {
@@ -51,16 +53,37 @@ static krm_status take_number(span *rest, size_t bytes, uint64_t *out)
     return KRM_OK;
 }
 
-/* Both write straight into `to` and stop at its end, whatever the stream claims. */
-static krm_status expand(uint64_t method, span from, char *to, size_t size)
+typedef enum outcome { EXPANDED, OUT_OF_ROOM, CORRUPT } outcome;
+
+/* `*size` is the room, and becomes what was written. */
+static outcome expand_into(uint64_t method, span from, char *to, size_t *size)
 {
-    uLongf written = size;
-    if (method == ZSTD)
-        written = ZSTD_decompress(to, size, from.data, from.size);
-    else if (uncompress((Bytef *)to, &written, (const Bytef *)from.data, from.size) != Z_OK)
-        written = ~size;
-    return written == size ? KRM_OK
-                           : krm_damaged("it does not expand to the %zu bytes that it says", size);
+    if (method == ZSTD) {
+        *size = ZSTD_decompress(to, *size, from.data, from.size);
+        return !ZSTD_isError(*size)                                      ? EXPANDED
+               : ZSTD_getErrorCode(*size) == ZSTD_error_dstSize_tooSmall ? OUT_OF_ROOM
+                                                                         : CORRUPT;
+    }
+    uLongf written = *size;
+    int result = uncompress((Bytef *)to, &written, (const Bytef *)from.data, from.size);
+    *size = written;
+    return result == Z_OK ? EXPANDED : result == Z_BUF_ERROR ? OUT_OF_ROOM : CORRUPT;
+}
+
+/* The buffer grows only once the stream has filled it, so a false size takes no memory. */
+static krm_status expand(uint64_t method, span from, size_t size, char **out)
+{
+    outcome result = OUT_OF_ROOM;
+    for (size_t room = 0; result == OUT_OF_ROOM && room < size;) {
+        size_t written = room = KRM_MIN(room ? 4 * room : USUAL_RATIO * from.size + 1, size);
+        if (!(*out = malloc(room)))
+            return krm_out_of_host_memory();
+        result = expand_into(method, from, *out, &written);
+        if (result == EXPANDED && written == size)
+            return KRM_OK;
+        free(*out);
+    }
+    return krm_damaged("it does not expand to the %zu bytes that it says", size);
 }
 
 static krm_status decompress(krm_code *code, span rest)
@@ -81,14 +104,12 @@ static krm_status decompress(krm_code *code, span rest)
     if (size > KRM_MAX_CODE_BYTES)
         return krm_fail(KRM_ERR_BAD_CODE,
                         "the offload bundle expands to more than 1 GiB; build it for fewer chips");
-    char *expanded = malloc(size + 1);
-    if (!expanded)
-        return krm_out_of_host_memory();
-    krm_status status = expand(method, stream, expanded, size);
+    char *expanded;
+    KRM_TRY(expand(method, stream, size, &expanded));
     free(code->file);
     code->file = expanded;
     code->file_bytes = size;
-    return status;
+    return KRM_OK;
 }
 
 /* An entry's id is its kind, a triple of four parts and the target, joined by dashes. */

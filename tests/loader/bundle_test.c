@@ -171,8 +171,7 @@ static void false_sizes_are_refused_without_their_memory(void **state)
         put(&code, 24 + 8 * field, 8, UINT64_MAX);
         assert_refused(load(&code), KRM_ERR_BAD_CODE, "truncated");
     }
-    /* ASan's shadow of the largest is an eighth of it. */
-    assert_in_range(peak_kib() - before, 0, 600 << 10);
+    assert_in_range(peak_kib() - before, 0, 64 << 10);
 }
 
 static void damage_never_crashes(void **state)
