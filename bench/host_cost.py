@@ -58,13 +58,8 @@ def time_idling(build: Path) -> None:
     print("\n| Share of a core, measured | Idle | In a wait | Polling for a descriptor |")
     print("|---|---|---|---|")
     for path in ("userq", "kfd", "cs"):
-        command = [
-            build / "tools/krm",
-            "sim",
-            "--",
-            build / "bench/idle",
-            build / "bench/host_cost.co",
-        ]
+        program = [str(build / "bench/idle"), str(build / "bench/host_cost.co")]
+        command = [str(build / "tools/krm"), "sim", "--", *program]
         shares = subprocess.check_output(command, env=os.environ | {"KRM_PATH": path}, text=True)
         print("|", " | ".join([path, *shares.split()]), "|")
 

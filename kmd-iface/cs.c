@@ -83,6 +83,7 @@ const krm_path_ops krm_cs_path = {
     .unmap = krm_gem_unmap,
     .condition = cs_condition,
     .sleep = cs_sleep,
+    .check_finished = cs_check, /* the kernel may kill a job's waves and let it end */
     .timeline_create = cs_timeline_create,
     .timeline_destroy = cs_timeline_destroy,
 };

@@ -63,9 +63,6 @@ krm_status krm_gem_open(krm_gpu *gpu)
     KRM_TRY(krm_kernel_status(gpu, -amdgpu_cs_ctx_create(state->device, &state->witness),
                               "create a context"));
     KRM_TRY(krm_kernel_status(gpu, query_fault(state, &state->fault_at_open), "report its faults"));
-    /* The kernel sends a bad access to a dummy page (Linux gfxhub_v3_0_set_fault_enable_default).
-     */
-    gpu->faults_are_silent = true;
     return krm_gem_make_timelines(gpu);
 }
 
@@ -94,21 +91,31 @@ void krm_gem_close(krm_gpu *gpu)
     pthread_mutex_destroy(&state->map_lock);
 }
 
-krm_status krm_gem_check(krm_gpu *gpu)
+static krm_status queried(krm_gpu *gpu, int error)
+{
+    return error == ENODEV ? krm_gpu_lost(gpu) : krm_kernel_status(gpu, error, "report its faults");
+}
+
+/* A bad access goes to a dummy page, and its kernel runs on (Linux
+ * gfxhub_v3_0_set_fault_enable_default). */
+krm_status krm_gem_check_faults(krm_gpu *gpu)
 {
     const gem_state *state = gpu->path_state;
     struct uapi_gpuvm_fault fault;
-    uint64_t resets = 0;
-    int error = query_fault(state, &fault);
-    if (!error &&
-        (fault.addr != state->fault_at_open.addr || fault.status != state->fault_at_open.status))
+    KRM_TRY(queried(gpu, query_fault(state, &fault)));
+    if (fault.addr != state->fault_at_open.addr || fault.status != state->fault_at_open.status)
         return krm_gpu_faulted(gpu, fault.addr);
-    if (!error)
-        error = -amdgpu_cs_query_reset_state2(state->witness, &resets);
+    return KRM_OK;
+}
+
+krm_status krm_gem_check(krm_gpu *gpu)
+{
+    const gem_state *state = gpu->path_state;
+    uint64_t resets = 0;
+    KRM_TRY(krm_gem_check_faults(gpu));
+    KRM_TRY(queried(gpu, -amdgpu_cs_query_reset_state2(state->witness, &resets)));
     /* The reset of someone else's ring harms nothing here. Our own shows in its fences. */
-    if (error == ENODEV || resets & AMDGPU_CTX_QUERY2_FLAGS_VRAMLOST)
-        return krm_gpu_lost(gpu);
-    return krm_kernel_status(gpu, error, "report its faults");
+    return resets & AMDGPU_CTX_QUERY2_FLAGS_VRAMLOST ? krm_gpu_lost(gpu) : KRM_OK;
 }
 
 krm_status krm_gem_sync_object(krm_gpu *gpu, uint32_t *out)

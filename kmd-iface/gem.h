@@ -40,7 +40,8 @@ typedef struct gem_state {
 
 krm_status krm_gem_open(krm_gpu *gpu);
 void krm_gem_close(krm_gpu *gpu);
-krm_status krm_gem_check(krm_gpu *gpu);
+krm_status krm_gem_check_faults(krm_gpu *gpu);
+krm_status krm_gem_check(krm_gpu *gpu); /* and for resets */
 
 krm_status krm_gem_map(krm_gpu *gpu, krm_buffer *buffer);
 void krm_gem_unmap(krm_gpu *gpu, krm_buffer *buffer);

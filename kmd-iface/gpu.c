@@ -103,6 +103,11 @@ krm_status krm_gpu_check(krm_gpu *gpu)
     return gpu->path->check(gpu);
 }
 
+krm_status krm_gpu_check_finished(krm_gpu *gpu)
+{
+    return gpu->path->check_finished ? gpu->path->check_finished(gpu) : KRM_OK;
+}
+
 /* The first thread to notice a failure publishes it. */
 krm_status krm_gpu_failed(krm_gpu *gpu, krm_status failure)
 {

@@ -28,7 +28,6 @@ typedef struct krm_gpu {
     uint32_t shader_engines; /* of one die */
     uint32_t clock_khz;      /* of timestamps */
     bool has_sdma;
-    bool faults_are_silent; /* a kernel carries on past a bad address */
     /* Buffers that L2 caches and someone else may write. While there are any, it is not trusted. */
     _Atomic uint32_t foreign_buffers;
 
@@ -74,6 +73,9 @@ static inline krm_status krm_gpu_status(const krm_gpu *gpu)
 
 /* Asks the kernel whether the GPU faulted or was reset. Hold no device or queue lock. */
 krm_status krm_gpu_check(krm_gpu *gpu);
+
+/* The same for work that did finish, which on some paths may have gone wrong all the same. */
+krm_status krm_gpu_check_finished(krm_gpu *gpu);
 
 /* Buffers */
 

@@ -24,6 +24,7 @@ typedef struct krm_path_ops {
                         uint64_t value, uint64_t timeout_ns);
 
     /* Each of these is optional. */
+    krm_status (*check_finished)(krm_gpu *gpu);
     krm_status (*timeline_create)(krm_timeline *timeline);
     void (*timeline_destroy)(krm_timeline *timeline);
     /* The ring, control page and firmware page already exist. */

@@ -135,6 +135,7 @@ const krm_path_ops krm_userq_path = {
     .unmap = krm_gem_unmap,
     .condition = userq_condition,
     .sleep = userq_sleep,
+    .check_finished = krm_gem_check_faults,
     .queue_create = userq_queue_create,
     .queue_destroy = userq_queue_destroy,
     .arm = userq_arm,

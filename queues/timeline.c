@@ -158,8 +158,7 @@ krm_status krm_queue_wait(krm_queue *queue, uint64_t value, uint64_t deadline_ns
     if (!krm_timeline_reached(&queue->timeline, value))
         KRM_TRY(await_value(queue, value, deadline_ns));
     uint64_t reached = *queue->timeline.value;
-    if (queue->gpu->faults_are_silent)
-        KRM_TRY(krm_gpu_check(queue->gpu));
+    KRM_TRY(krm_gpu_check_finished(queue->gpu));
     queue->checked = reached;
     return KRM_OK;
 }

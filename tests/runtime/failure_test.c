@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <kermes/kermes.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +21,7 @@ static const char *_Atomic failed_call;
 
 static bool must_fail(const char *call, int error)
 {
-    if (countdown <= 0 || --countdown)
+    if (atomic_fetch_sub(&countdown, 1) != 1)
         return false;
     failed_call = call;
     errno = error;

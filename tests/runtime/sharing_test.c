@@ -98,6 +98,25 @@ static void an_import_outlives_its_exporter(void **state)
     krm_device_close(importer.device);
 }
 
+/* A classic job leaves its fence on each shared buffer, as a graphics driver's would. */
+static void a_stream_waits_for_a_dma_bufs_fence(void **state)
+{
+    (void)state;
+    side consumer = open_side(0, KRM_PATH_AUTO), producer = open_side(0, KRM_PATH_CS);
+    void *original = shareable_zero(&producer);
+    int fd;
+    assert_ok(krm_export(producer.device, original, &fd));
+    assert_ok(krm_stream_sync(producer.stream));
+    _Atomic uint32_t *gate = close_gate(producer.stream);
+    assert_ok(krm_stream_wait_fence(consumer.stream, fd));
+    close(fd);
+    assert_refused(krm_stream_wait(consumer.stream, 20000000), KRM_ERR_TIMEOUT, "not finished");
+    *gate = 1;
+    assert_ok(krm_stream_sync(consumer.stream));
+    krm_device_close(producer.device);
+    krm_device_close(consumer.device);
+}
+
 /* Two GPUs add to one counter in turn, and the host waits only at the end. */
 static void take_turns(krm_path second_path)
 {
@@ -137,6 +156,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(registered_memory_is_used_in_place),
         cmocka_unit_test(an_import_outlives_its_exporter),
+        cmocka_unit_test(a_stream_waits_for_a_dma_bufs_fence),
         cmocka_unit_test(gpus_wait_for_each_other),
         cmocka_unit_test(so_do_gpus_on_different_paths),
     };

@@ -144,7 +144,7 @@ static krm_status count_on_own_stream(worker *self)
 {
     krm_stream *own;
     krm_event *event;
-    void *counter, *next;
+    void *counter = NULL, *next = NULL;
     krm_status status = krm_stream_create(device, NULL, &own);
     status = status ? status
                     : krm_event_create(device, &(krm_event_options){sizeof(krm_event_options), 1},
