@@ -18,7 +18,7 @@ typedef struct echoed {
     uint8_t byte;
     uint16_t half;
     double real;
-    bundle bundle;
+    struct bundle bundle;
     uint32_t last;
 } echoed;
 
