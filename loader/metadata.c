@@ -30,7 +30,6 @@ static const struct hidden_kind {
     HIDDEN("dynamic_lds_size", dynamic_lds_bytes),
     HIDDEN("queue_ptr", queue),
     /* Services of ROCm's. The compiler declares them whenever it cannot prove them unused. */
-    HIDDEN("printf_buffer", null),
     HIDDEN("hostcall_buffer", null),
     HIDDEN("multigrid_sync_arg", null),
     HIDDEN("heap_v1", null),
@@ -91,6 +90,12 @@ static krm_status add_hidden(krm_program *program, msgpack_object_str kind, krm_
 {
     if (equals(kind, "hidden_none"))
         return KRM_OK;
+    /* Unlike ROCm's other services, this one is declared only in a module that prints. */
+    if (equals(kind, "hidden_printf_buffer"))
+        return krm_fail(KRM_ERR_UNSUPPORTED,
+                        "kernel \"%.200s\" is in a module that calls printf, which Kermes does not "
+                        "serve; remove those calls, or store the values in a buffer",
+                        program->name);
     const struct hidden_kind *known = hidden_kinds, *end = known + KRM_COUNT(hidden_kinds);
     while (known < end && !equals(kind, known->name))
         known++;

@@ -263,6 +263,20 @@ static void foreign_code_is_refused_by_cause(void **state)
     assert_device_works();
 }
 
+static void a_module_that_prints_is_refused(void **state)
+{
+    (void)state;
+    static file code;
+    static const char unused[] = "hidden_default_queue", prints[] = "hidden_printf_buffer";
+    read_code("unoptimised", &code);
+    void *kind = memmem(code.bytes, code.size, unused, sizeof unused - 1);
+    assert_non_null(kind);
+    memcpy(kind, prints, sizeof prints - 1);
+    krm_module *module;
+    assert_refused(krm_module_load(device, code.bytes, code.size, &module), KRM_ERR_UNSUPPORTED,
+                   "calls printf");
+}
+
 static void every_truncation_is_refused(void **state)
 {
     (void)state;
@@ -322,6 +336,7 @@ int main(void)
         device_test(a_closed_module_finishes_its_queued_work),
         device_test(embedded_kernels_load_once),
         device_test(foreign_code_is_refused_by_cause),
+        device_test(a_module_that_prints_is_refused),
         device_test(every_truncation_is_refused),
         device_test(random_damage_never_crashes),
     };
