@@ -82,7 +82,7 @@ fault_test = executable('fault_test', 'fault_test.c', dependencies: fixture)
 sibling_test = executable('sibling_test', 'sibling_test.c',
   c_args: '-DTEST_CODE_DIRECTORY="' + meson.current_build_dir() + '"',
   export_dynamic: true,
-  dependencies: [fixture, libdrm.partial_dependency(compile_args: true)],
+  dependencies: [fixture, kermes_ops, libdrm.partial_dependency(compile_args: true)],
 )
 foreach chip : ['gfx1030', 'gfx1100', 'gfx1151', 'gfx1201']
   test('siblings of ' + chip, krm,

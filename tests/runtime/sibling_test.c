@@ -1,6 +1,7 @@
 /* The virtual GPU has one chip of each family. Here it poses as the others, by its core's version.
  */
 #include <dlfcn.h>
+#include <kermes/ops.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -56,6 +57,7 @@ static void siblings_run_generic_code(void **state)
         assert_ok(krm_launch(stream, increment, dim(1), dim(1), 0, (void *[]){&counter}));
         assert_ok(krm_stream_sync(stream));
         assert_int_equal(*counter, 1);
+        assert_ok(krm_ops_prepare(device));
         close_device(state);
         tried++;
     }
