@@ -11,11 +11,12 @@ typedef struct vgpu_checker vgpu_checker;
 /* The parts of a queue that work at once. Within one, commands finish in order, though
  * dispatches and copies may overlap before that. */
 typedef enum vgpu_lane {
-    VGPU_LANE_FRONT,  /* the packet processor, which waits for each of its own commands */
-    VGPU_LANE_PIPE,   /* dispatches and end-of-pipe events */
-    VGPU_LANE_ALONE,  /* AQL dispatches with a signal, which may pass those in the pipe */
-    VGPU_LANE_DMA,    /* SDMA's copies and fills */
-    VGPU_LANE_POSTED, /* writes that ask for no confirmation */
+    VGPU_LANE_FRONT,    /* the packet processor, which waits for each of its own commands */
+    VGPU_LANE_PIPE,     /* dispatches and end-of-pipe events */
+    VGPU_LANE_ALONE,    /* AQL dispatches with a signal, which may pass those in the pipe */
+    VGPU_LANE_DMA,      /* SDMA's copies and fills */
+    VGPU_LANE_POSTED,   /* writes that ask for no confirmation */
+    VGPU_LANE_TRANSFER, /* DMA_DATA without its sync bit */
     VGPU_LANE_COUNT,
 } vgpu_lane;
 

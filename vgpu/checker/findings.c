@@ -98,6 +98,8 @@ void report_race(vgpu_checker *checker, const check_party *party, const check_pa
         problem = "with another size for each wave; wait for it first, or grow into a new buffer";
     } else if (same_queue && other->stamp.lane % VGPU_LANE_COUNT == VGPU_LANE_POSTED) {
         problem = "that write may not have landed; ask for its confirmation";
+    } else if (same_queue && other->stamp.lane % VGPU_LANE_COUNT == VGPU_LANE_TRANSFER) {
+        problem = "that transfer may still be running; set the sync bit on it or a later DMA_DATA";
     } else if (same_queue) {
         problem = "nothing orders the two; put a barrier between them";
     }

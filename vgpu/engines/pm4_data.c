@@ -64,8 +64,19 @@ bool pm4_copy_data(vgpu_queue *queue, pm4_packet *packet)
     return engine_signal(queue, &update);
 }
 
-/* A compute queue waits for each transfer, with or without the sync bit that a graphics queue
- * needs (Mesa radv_cp_dma.c, radv_cs_emit_cp_dma). */
+/* Without the sync bit a transfer outlasts later packets, end-of-pipe events and the job's fence
+ * (PAL gfx9ComputeCmdBuffer.cpp, CmdWriteTimestamp and WritePostambleCommands). Mesa's
+ * radv_cs_emit_cp_dma holds that compute queues always wait, and the worse case is taken. */
+static void begin_transfer(vgpu_queue *queue, uint32_t control, uint32_t command)
+{
+    if (control & PM4_DMA_SYNC || command & PM4_DMA_RAW_WAIT)
+        engine_drain(queue, VGPU_LANE_TRANSFER);
+    if (control & PM4_DMA_SYNC)
+        begin_write(queue, !(command & PM4_DMA_NO_CONFIRM));
+    else
+        engine_command(queue, VGPU_LANE_TRANSFER);
+}
+
 bool pm4_dma_data(vgpu_queue *queue, pm4_packet *packet)
 {
     const uint32_t *body = packet->body, control = body[0], command = body[5];
@@ -85,7 +96,7 @@ bool pm4_dma_data(vgpu_queue *queue, pm4_packet *packet)
     bool has_l2 = !queue->family->processor_bypasses_l2;
     vgpu_route read = has_l2 && from == PM4_DMA_FROM_L2 ? VGPU_ROUTE_THROUGH_L2 : VGPU_ROUTE_MEMORY;
     vgpu_route write = has_l2 && to == PM4_DMA_TO_L2 ? VGPU_ROUTE_INTO_L2 : VGPU_ROUTE_MEMORY;
-    begin_write(queue, !(command & PM4_DMA_NO_CONFIRM));
+    begin_transfer(queue, control, command);
     if (to == PM4_DMA_TO_NOWHERE)
         return true;
     if (from == PM4_DMA_FROM_DATA)

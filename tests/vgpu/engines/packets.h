@@ -9,6 +9,8 @@
          0xC0000000u | (sizeof((const uint32_t[]){__VA_ARGS__}) / 4 - 1) << 16 | (opcode) << 8, \
          __VA_ARGS__)
 
+#define DMA_SYNC (1u << 31)
+
 enum cache_action {
     INV_I = 1,
     INV_K = 2,

@@ -28,10 +28,10 @@ static void a_race_names_both_parties_once(void **state)
 {
     (void)state;
     rig_queue *queue = open_with_queue();
-    PM4(queue, 0x50, 2 << 29 | 3 << 20, 0, 0, HALVES(data), 256);
+    PM4(queue, 0x50, DMA_SYNC | 2 << 29 | 3 << 20, 0, 0, HALVES(data), 256);
     for (int i = 0; i < 10; i++)
         pm4_launch(queue, KERNEL(READS(data, 4), WRITES(data + 100, 8)));
-    PM4(queue, 0x50, 3 << 29 | 3 << 20, HALVES(data + 104), HALVES(data + 4096), 64);
+    PM4(queue, 0x50, DMA_SYNC | 3 << 29 | 3 << 20, HALVES(data + 104), HALVES(data + 4096), 64);
     finish(queue);
     assert_int_equal(rig.finding_count, 2);
     assert_string_equal(rig.findings[0].kernel, "listed");
@@ -393,7 +393,7 @@ static void a_barrier_that_a_packet_needs_is_needed(void **state)
     rig_queue *queue = open_with_queue();
     pm4_launch(queue, KERNEL(WRITES(data, 64)));
     pm4_barrier(queue);
-    PM4(queue, 0x50, 3 << 29 | 3 << 20, HALVES(data), HALVES(data + 4096), 64);
+    PM4(queue, 0x50, DMA_SYNC | 3 << 29 | 3 << 20, HALVES(data), HALVES(data + 4096), 64);
     pm4_launch(queue, KERNEL({0}));
     pm4_barrier(queue);
     pm4_write(queue, SIGNAL_VALUE(queue->fence) + 8, 1, true);

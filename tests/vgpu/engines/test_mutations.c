@@ -108,6 +108,20 @@ static void pm4_end_of_pipe_barrier(void)
     finish(queue);
 }
 
+static void pm4_transfers(void)
+{
+    const uint32_t fill = 2 << 29 | 3 << 20, copy = 3 << 29 | 3 << 20, read_waits = 1 << 30;
+    rig_queue *queue = pm4_queue((rig_options){0});
+    uint64_t data = rig_map(VRAM, 4096), flag = rig_map(VRAM, 4);
+    PM4(queue, 0x50, fill, 7, 0, HALVES(data + 1024), 512);
+    PM4(queue, 0x50, copy, HALVES(data + 1024), HALVES(data), 512 | bit(read_waits, "race"));
+    PM4(queue, 0x50, 2 << 20 | bit(DMA_SYNC, "race"), 0, 0, 0, 0, 0);
+    pm4_release(queue, false, flag, 1); /* no substitute for the sync bit */
+    pm4_wait(queue, flag, 1);
+    pm4_launch(queue, consumer(data));
+    finish(queue);
+}
+
 static void pm4_reuses_an_argument_slot(void)
 {
     rig_queue *queue = pm4_queue((rig_options){0});
@@ -341,6 +355,7 @@ int main(void)
         SCENARIO(pm4_chain),
         SCENARIO(pm4_invalidate_follows_its_wait),
         SCENARIO(pm4_end_of_pipe_barrier),
+        SCENARIO(pm4_transfers),
         SCENARIO(pm4_reuses_an_argument_slot),
         SCENARIO(pm4_loads_code_over_code),
         SCENARIO(pm4_shares_cached_memory_with_the_host),

@@ -182,7 +182,7 @@ static void data_packets_move_data(void **state)
         for (uint32_t i = 0; i < 20000; i++)
             ((uint8_t *)rig_host(from))[i] = (uint8_t)(i * 7 + 1);
         PM4(queue, 0x50, 3 << 29 | 3 << 20, HALVES(from + 3), HALVES(to + 101), 19001);
-        PM4(queue, 0x50, 2 << 29 | 3 << 20, 0xABCD0123, 0, HALVES(to + 20000), 9000);
+        PM4(queue, 0x50, DMA_SYNC | 2 << 29 | 3 << 20, 0xABCD0123, 0, HALVES(to + 20000), 9000);
         PM4(queue, 0x37, 0x100500, HALVES(to + 4), 1, 2, 3);
         PM4(queue, 0x40, 2 | 2 << 8 | 1 << 16 | 1 << 20, HALVES(to + 8), HALVES(to + 24));
         PM4(queue, 0x1E, 47, HALVES(to + 24), ~0u, 0, 0, 0, 0); /* add, 64 bits */
