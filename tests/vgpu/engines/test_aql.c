@@ -32,9 +32,20 @@ static void a_dispatch_follows_the_abi(void **state)
         AWAIT(queue->interrupts);
 
         const vgpu_dispatch *seen = &rig.last_dispatch;
-        const uint32_t user_data[] = {
-            11, 12, 13, 14, HALVES(queue->config.ring_va + 64), HALVES(queue->state), 0x1230, 4, 1,
-            0,  15, 16, 0};
+        uint32_t index_stride = rig.gfx >= 10 ? 2 << 21 : 0;
+        const uint32_t user_data[] = {11,
+                                      12,
+                                      13,
+                                      14 | index_stride,
+                                      HALVES(queue->config.ring_va + 64),
+                                      HALVES(queue->state),
+                                      0x1230,
+                                      4,
+                                      1,
+                                      0,
+                                      15,
+                                      16,
+                                      0};
         assert_memory_equal(seen->user_data, user_data, sizeof user_data);
         assert_int_equal(seen->user_data_set, 0x7FFF);
         assert_int_equal(seen->entry, rig.code + 256);

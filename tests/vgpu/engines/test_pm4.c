@@ -264,6 +264,8 @@ static void each_kernel_job_sets_its_own_registers(void **state)
         rig_queue *whole = rig_buffer(), *partial = rig_buffer();
         uint64_t data = rig_map(CACHED_SYSTEM, 64);
         PM4(whole, 0x76, 0x215, 0, ~0u, ~0u, 0, ~0u, ~0u);
+        if (chip->family == VGPU_CDNA2)
+            PM4(whole, 0x76, 0x225, ~0u, ~0u, ~0u, ~0u);
         if (rig.gfx >= 11)
             PM4(whole, 0x9B, 0x22B | 3u << 28, ~0u, ~0u, ~0u, ~0u);
         for (rig_queue *buffer = whole; buffer <= partial; buffer++) {
