@@ -78,6 +78,16 @@ static bool has_illegal_literal(const vgpu_chip *chip, const uint32_t words[2])
     return (format == MUBUF || format == MTBUF) && words[1] >> 24 == LITERAL;
 }
 
+/* SDWA has seven ways to select a part of a register, and LLVM 22 crashes on printing an eighth. */
+static bool has_illegal_selection(const vgpu_chip *chip, const uint32_t words[2])
+{
+    enum { SDWA = 249, VOPC = 0x3E, ILLEGAL = 7 };
+    if (chip->family >= VGPU_RDNA3 || words[0] >> 31 || (words[0] & 0x1FF) != SDWA)
+        return false;
+    return (words[0] >> 25 != VOPC && (words[1] >> 8 & 7) == ILLEGAL) ||
+           (words[1] >> 16 & 7) == ILLEGAL || (words[1] >> 24 & 7) == ILLEGAL;
+}
+
 size_t disassemble(const vgpu_chip *chip, bool wave32, const uint8_t *code, size_t available,
                    char text[LONGEST_TEXT])
 {
@@ -88,7 +98,7 @@ size_t disassemble(const vgpu_chip *chip, bool wave32, const uint8_t *code, size
     pthread_mutex_lock(&lock);
     if (decode || open_llvm(text)) {
         void *context = context_for(chip, wave32);
-        if (context && !has_illegal_literal(chip, words))
+        if (context && !has_illegal_literal(chip, words) && !has_illegal_selection(chip, words))
             length = decode(context, (const uint8_t *)words, sizeof words, 0, text, LONGEST_TEXT);
         if (length > available)
             length = 0;
@@ -96,7 +106,6 @@ size_t disassemble(const vgpu_chip *chip, bool wave32, const uint8_t *code, size
             size_t indent = strspn(text, " \t");
             memmove(text, text + indent, strlen(text + indent) + 1);
         } else {
-
             snprintf(text, LONGEST_TEXT,
                      "0x%08x is no %s instruction; was the code built for this chip?", words[0],
                      chip->name);
