@@ -28,6 +28,11 @@ bool atomic_takes_two(const atomic_op *op)
     return op->operation >= COMPARE_SWAP;
 }
 
+bool atomic_swaps(const atomic_op *op)
+{
+    return op->operation == SWAP || op->operation == COMPARE_SWAP;
+}
+
 unsigned parse_atomic(char *name, atomic_op *out, bool *compare_first)
 {
     static const char *const names[] = {

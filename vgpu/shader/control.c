@@ -21,6 +21,21 @@ BRANCH(branch_execz, !wave_mask(w, EXEC))
 BRANCH(branch_execnz, wave_mask(w, EXEC))
 // clang-format on
 
+size_t control_successors(const instruction *in, uint64_t out[2])
+{
+    static handler *const conditional[] = {branch_scc0,  branch_scc1,  branch_vccz,
+                                           branch_vccnz, branch_execz, branch_execnz};
+    bool either = false;
+    for (size_t i = 0; i < KRM_COUNT(conditional); i++)
+        either |= in->run == conditional[i];
+    size_t count = 0;
+    if (either || in->run == branch)
+        out[count++] = in->scalar.destination;
+    if (either || !in->ends_block)
+        out[count++] = in->pc + in->size;
+    return count;
+}
+
 static void get_pc(wave *w, const instruction *in)
 {
     scalar_write(w, in->scalar.target, in->pc + in->size);

@@ -67,4 +67,7 @@ typedef struct name_table {
 
 const void *table_find(name_table *table, const char *name);
 
+/* Where a wave can go after `in`, a block's last. None past a barrier, a call or the end. */
+size_t control_successors(const instruction *in, uint64_t out[2]);
+
 void run_nothing(wave *w, const instruction *in);

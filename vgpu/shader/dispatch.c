@@ -244,7 +244,7 @@ static void start_group(run *r, group *g, uint64_t number)
     fill_with_garbage[r->level](rows, lds_rows);
     rows += lds_rows;
     if (dispatch->check)
-        races_start(r, &g->races);
+        races_start(r, g);
 
     for (unsigned i = 0; i < g->wave_count; i++) {
         wave *w = &g->waves[i];

@@ -235,5 +235,5 @@ struct instruction {
     uint16_t late_first, late_count; /* written on completion */
     uint16_t vgprs, agprs, sgprs;    /* one more than the highest named */
     uint8_t size;
-    bool ends_block, is_matrix, accesses_memory;
+    bool ends_block, is_matrix, accesses_memory, accesses_lds;
 };

@@ -55,7 +55,8 @@ INLINE bool admit(wave *w, const instruction *in, lds_access *access, const stag
         access->wave = (uint8_t)w->index;
         access->ticket = w->waits.issued[access->queue] + 1;
         access->carried = false;
-        races_access(w, access, stored ? (const uint8_t *)stored->words : NULL,
+        access->locks = w->lds_locks;
+        races_access(w, in, access, stored ? (const uint8_t *)stored->words : NULL,
                      staging_stride(access->bytes));
     }
     return strays;

@@ -210,6 +210,7 @@ bool decode_lds(decoder *d)
         op->accesses = 1;
         op->bytes *= 2;
     }
+    d->out->accesses_lds = true;
     d->out->run = lds_handler(d);
     return true;
 }

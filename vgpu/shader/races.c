@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "vgpu/shader/wave.h"
+#include "vgpu/shader/transfer.h"
 
 enum { LONGEST_LOG = 4096 };
 
@@ -22,13 +22,17 @@ static void begin_interval(race_state *races)
 {
     races->interval++;
     races->reads_stamped = false;
+    races->handovers.acquirers = 0;
     races->written = races->written_by_several = 0;
     memset(races->written_by, 0, sizeof races->written_by);
 }
 
-void races_start(run *r, race_state *races)
+void races_start(run *r, group *g)
 {
+    race_state *races = &g->races;
     size_t count = r->lds_bytes / 4;
+    if (!handovers_reserve(&races->handovers, count, g->wave_count))
+        run_out_of_memory(r);
     if (count > races->stamp_count) {
         races->writes = run_resize(r, races->writes, 2 * count * sizeof(lds_stamp));
         memset(races->writes, 0, 2 * count * sizeof(lds_stamp));
@@ -43,6 +47,7 @@ void races_start(run *r, race_state *races)
 
 void races_destroy(race_state *races)
 {
+    handovers_destroy(&races->handovers);
     free(races->log);
     free(races->writes);
 }
@@ -86,12 +91,14 @@ static lds_stamp *claim(const run *r, const race_state *races, lds_stamp *stamp,
 }
 
 /* Waves may all write one value to a byte, or all update it atomically: order cannot matter. */
-static void stamp_byte(run *r, race_state *races, const lds_access *access, uint32_t address,
+static void stamp_byte(run *r, group *g, const lds_access *access, uint32_t address,
                        bool same_value)
 {
+    race_state *races = &g->races;
     unsigned me = access->wave + 1u, atomic = access->action == ACTION_ATOMIC ? ATOMICALLY : 0;
     lds_stamp *stamp = &races->writes[address / 4];
-    if (races->reads_stamped && touched_by_other(races, &races->reads[address / 4], address, me))
+    if (races->reads_stamped && touched_by_other(races, &races->reads[address / 4], address, me) &&
+        !handovers_order(g, access, address / 4, true))
         report(r, access, address, &races->reads[address / 4], "reads");
 
     unsigned before = stamp->interval == races->interval ? stamp->owner[address % 4] : NOBODY;
@@ -99,7 +106,7 @@ static void stamp_byte(run *r, race_state *races, const lds_access *access, uint
     if (touched_by_other(races, stamp, address, me)) {
         bool harmless =
             atomic ? before & ATOMICALLY : same_value && !(before & (ATOMICALLY | CHANGED_TWICE));
-        if (!harmless && !access->carried)
+        if (!harmless && !access->carried && !handovers_order(g, access, address / 4, false))
             report(r, access, address, stamp, "writes");
         after = SEVERAL | atomic;
     } else if (before != NOBODY) {
@@ -133,6 +140,7 @@ static void stamp_write(run *r, group *g, const lds_access *access, const uint8_
         uint32_t start = access->address[lane];
         for (unsigned i = 0; i < access->bytes;) {
             lds_stamp *stamp = &races->writes[(start + i) / 4];
+            handovers_note(g, access, (start + i) / 4);
             if (by_dwords && (start | i) % 4 == 0 && stamp->interval != whole.interval) {
                 *stamp = whole;
                 i += 4;
@@ -142,7 +150,7 @@ static void stamp_write(run *r, group *g, const lds_access *access, const uint8_
                              (stamp->owner[(start + i) % 4] & WHO) == whole.owner[0] &&
                              repeats_earlier_lane(access, lane);
                 if (!again)
-                    stamp_byte(r, races, access, start + i,
+                    stamp_byte(r, g, access, start + i,
                                values && values[lane * stride + i] == g->lds[start + i]);
                 i++;
             }
@@ -150,8 +158,9 @@ static void stamp_write(run *r, group *g, const lds_access *access, const uint8_
     }
 }
 
-static void replay_read(run *r, race_state *races, const lds_access *access)
+static void replay_read(run *r, const group *g, const lds_access *access)
 {
+    const race_state *races = &g->races;
     uint64_t by_others =
         (races->written & ~races->written_by[access->wave]) | races->written_by_several;
     if (!(by_others & regions_of(races, access)))
@@ -161,7 +170,8 @@ static void replay_read(run *r, race_state *races, const lds_access *access)
             const lds_stamp *stamp = &races->writes[at / 4];
             if (stamp->interval != races->interval) {
                 at |= 3;
-            } else if (touched_by_other(races, stamp, at, access->wave + 1u)) {
+            } else if (touched_by_other(races, stamp, at, access->wave + 1u) &&
+                       !handovers_order(g, access, at / 4, false)) {
                 report(r, access, at, stamp, "writes");
                 return;
             }
@@ -169,13 +179,15 @@ static void replay_read(run *r, race_state *races, const lds_access *access)
     }
 }
 
-static void stamp_read(run *r, race_state *races, const lds_access *access)
+static void stamp_read(run *r, group *g, const lds_access *access)
 {
+    race_state *races = &g->races;
     unsigned me = access->wave + 1u;
     races->reads_stamped = true;
     EACH_BIT (lane, access->lanes) {
         for (uint32_t at = access->address[lane], end = at + access->bytes; at < end; at++) {
             lds_stamp *stamp = &races->reads[at / 4];
+            handovers_note(g, access, at / 4);
             bool shared = touched_by_other(races, stamp, at, me);
             claim(r, races, stamp, access)->owner[at % 4] = (uint8_t)(shared ? SEVERAL : me);
         }
@@ -190,9 +202,9 @@ static void settle_log(run *r, group *g, bool interval_continues)
     for (size_t i = 0; i < races->log_count; i++) {
         const lds_access *access = &races->log[i];
         if (access->action == ACTION_LOAD) {
-            replay_read(r, races, access);
+            replay_read(r, g, access);
             if (interval_continues)
-                stamp_read(r, races, access);
+                stamp_read(r, g, access);
         }
         if (may_outlast_barrier(&g->waves[access->wave], access->queue, access->ticket))
             races->log[kept++] = *access;
@@ -205,6 +217,8 @@ void races_end_interval(run *r, group *g)
     race_state *races = &g->races;
     settle_log(r, g, false);
     begin_interval(races);
+    for (wave *w = g->waves; w < g->waves + g->wave_count; w++)
+        w->lds_locks = 0;
     for (size_t i = 0; i < races->log_count; i++) {
         races->log[i].carried = true;
         if (races->log[i].action != ACTION_LOAD)
@@ -245,7 +259,23 @@ static void make_room(run *r, group *g)
         races->log = run_grow(r, races->log, &races->log_capacity, sizeof *races->log);
 }
 
-void races_access(wave *w, const lds_access *access, const uint8_t *values, unsigned stride)
+/* Returns whether the access is to a flag or a lock, which waves use at once by design. */
+static bool synchronises(wave *w, const instruction *in, const lds_access *access)
+{
+    bool reads = access->action == ACTION_LOAD || in->memory.returns;
+    bool polls = reads && is_in_spin_loop(w->run, in);
+    if (polls && handovers_poll(w, access)) {
+        /* The reads so far are judged by what was known when they were made. */
+        settle_log(w->run, w->group, true);
+        handovers_acquire(w, access);
+    }
+    if (access->action == ACTION_LOAD)
+        return polls;
+    return handovers_release(w, access, polls && atomic_swaps(&in->memory.atomic));
+}
+
+void races_access(wave *w, const instruction *in, const lds_access *access, const uint8_t *values,
+                  unsigned stride)
 {
     group *g = w->group;
     race_state *races = &g->races;
@@ -254,6 +284,9 @@ void races_access(wave *w, const lds_access *access, const uint8_t *values, unsi
     else if (ticket_is_after(w->waits.last_lds_fill, w->waits.done[QUEUE_LOAD]))
         check_own_fills(w, access);
     if (g->wave_count == 1 && access->queue != QUEUE_LOAD)
+        return;
+    bool one_word = access->high - access->low == access->bytes && access->bytes <= 8;
+    if (one_word && access->queue == QUEUE_LDS && synchronises(w, in, access))
         return;
     if (access->action != ACTION_LOAD)
         stamp_write(w->run, g, access, values, stride);

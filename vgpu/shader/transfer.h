@@ -124,6 +124,7 @@ handler *vector_memory_handler(const decoder *d);
 /* Reads a name such as "max_rtn_i32" or "umax_x2". Returns the value's size, or 0 if it is none. */
 unsigned parse_atomic(char *name, atomic_op *out, bool *compare_first);
 bool atomic_takes_two(const atomic_op *op);
+bool atomic_swaps(const atomic_op *op);
 /* Does one lane's atomic on `target`, which is aligned. */
 void atomic_run(wave *w, const memory_op *op, uint64_t lane, void *target);
 bool check_atomic_alignment(wave *w, const instruction *in, uint64_t address);

@@ -8,6 +8,7 @@
 #include "vgpu/shader/isa.h"
 #include "vgpu/shader/late_stores.h"
 #include "vgpu/shader/races.h"
+#include "vgpu/shader/spin_loops.h"
 #include "vgpu/shader/waits.h"
 
 /* What fresh registers and LDS hold: a NaN as fp32, and in both halves as fp16 and bf16. */
@@ -48,6 +49,7 @@ struct wave {
     bool spinning;
     bool releasing; /* has waited for all its stores since its last store and barrier */
     uint32_t repeated_polls;
+    uint32_t lds_locks; /* held: a bit for each dword, modulo 32 */
     uint64_t polled[4];
     uint8_t vector_scope, scalar_scope, invalidated_levels; /* from its cache invalidates */
     wait_state waits;
@@ -89,6 +91,7 @@ struct run {
     uint64_t generation;
     finding findings[MOST_FINDINGS];
     unsigned finding_count;
+    spin_memo spin_memo;
     jmp_buf abandon;
 };
 

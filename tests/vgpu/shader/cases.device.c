@@ -83,6 +83,81 @@ CASE(race_after_many_reads)
         words[0] = 1;
 }
 
+#define FLAG_LOAD(flag) __scoped_atomic_load_n(flag, __ATOMIC_ACQUIRE, __MEMORY_SCOPE_WRKGRP)
+#define FLAG_STORE(flag, value, order) \
+    __scoped_atomic_store_n(flag, value, order, __MEMORY_SCOPE_WRKGRP)
+KRM_SHARED uint32_t flags[2];
+
+static void clear_flags(void)
+{
+    flags[0] = flags[1] = shared[0] = 0;
+    krm_barrier();
+}
+
+/* The half of the block that bit 0 of `n` names sends one word to the other, three times over.
+ * Bit 1 sets the flag too early, and bit 2 the answer. */
+CASE(hand_over)
+{
+    clear_flags();
+    for (uint32_t round = 1; round <= 3; round++) {
+        if (THREAD == n % 2 * 64) {
+            while (FLAG_LOAD(&flags[1]) != round - 1)
+                __builtin_amdgcn_s_sleep(1);
+            if (n & 2)
+                FLAG_STORE(&flags[0], round, __ATOMIC_RELEASE);
+            *(volatile KRM_LDS uint32_t *)shared = 10 * round;
+            if (!(n & 2))
+                FLAG_STORE(&flags[0], round, __ATOMIC_RELEASE);
+        }
+        if (THREAD == 64 - n % 2 * 64) {
+            while (FLAG_LOAD(&flags[0]) < round)
+                ;
+            if (n & 4)
+                FLAG_STORE(&flags[1], round, __ATOMIC_RELEASE);
+            data[round] = *(volatile KRM_LDS uint32_t *)shared;
+            if (!(n & 4))
+                FLAG_STORE(&flags[1], round, __ATOMIC_RELEASE);
+        }
+    }
+}
+
+/* One thread in 64 adds to a word under a lock. Thread `n` adds without it too. */
+CASE(locked_sum)
+{
+    clear_flags();
+    for (uint32_t i = 0; i < 5 && THREAD % 64 == 0; i++) {
+        while (__scoped_atomic_exchange_n(flags, 1, __ATOMIC_ACQUIRE, __MEMORY_SCOPE_WRKGRP))
+            ;
+        shared[0] += 1 + THREAD;
+        FLAG_STORE(flags, 0, __ATOMIC_RELEASE);
+        if (THREAD == n)
+            shared[0]++;
+    }
+    krm_barrier();
+    data[0] = shared[0];
+}
+
+/* Reads that look a little like waiting for a flag, with the barrier before them missing. */
+CASE(no_spin_loop)
+{
+    volatile KRM_LDS uint32_t *words = shared;
+    clear_flags();
+    if (THREAD == 0)
+        words[1] = 1;
+    if (n == 0 && words[1])
+        data[THREAD] = 1;
+    for (uint32_t i = 0; n == 1 && !words[i]; i++)
+        ;
+    if (n == 2 && __atomic_fetch_add(flags, 1, __ATOMIC_ACQ_REL) < 128)
+        data[THREAD] = words[1];
+    if (n == 3 && THREAD % 64 == 0) {
+        for (uint32_t old = 0; !__atomic_compare_exchange_n(flags, &old, 3 * old + 1, false,
+                                                            __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);)
+            ;
+        words[2] = THREAD;
+    }
+}
+
 CASE(read_shared)
 {
     volatile KRM_LDS uint32_t *words = shared;

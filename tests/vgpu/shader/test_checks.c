@@ -1,7 +1,9 @@
 /* Each mistake within a dispatch is reported, with what a user needs to find it. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "tests/vgpu/shader/cases.h"
+#include "vgpu/shader/decode.h"
 
 static bool ends_with(const char *text, const char *end)
 {
@@ -88,6 +90,24 @@ static void harmless_sharing_is_not_a_race(void **state)
         assert_on(v, rig_clean(run_case(v, "global_reverse", BLOCK - 1)));
         assert_on(v, rig_clean(run_case(v, "all_write", 0)));
         assert_on(v, rig_clean(run_case(v, "interleaved_bytes", 0)));
+    }
+}
+
+static void flags_and_locks_order_lds(void **state)
+{
+    (void)state;
+    EACH_VARIANT (v) {
+        for (uint32_t sender = 0; sender < 2; sender++) {
+            launch l = prepare_case(v, "hand_over", 3, sender);
+            assert_on(v, rig_clean(rig_run(&l.dispatch)) && l.data[1] == 10 && l.data[3] == 30);
+            expect(v, run_case(v, "hand_over", sender | 2), "lds-race");
+            expect(v, run_case(v, "hand_over", sender | 4), "lds-race");
+            expect(v, run_case(v, "locked_sum", 64 * sender), "lds-race");
+        }
+        launch l = prepare_case(v, "locked_sum", 3, BLOCK);
+        assert_on(v, rig_clean(rig_run(&l.dispatch)) && l.data[0] == 5 * (1 + 65));
+        for (uint32_t form = 0; form < 4; form++)
+            expect(v, run_case(v, "no_spin_loop", form), "lds-race");
     }
 }
 
@@ -223,6 +243,29 @@ static void code_for_another_chip_halts(void **state)
     expect(variants, rig_run(&l.dispatch), "unknown-instruction");
 }
 
+static void random_bytes_are_decoded_or_refused(void **state)
+{
+    (void)state;
+    enum { TRIES = 20000, WORDS = LONGEST_INSTRUCTION / 4 };
+    static const uint8_t escapes[] = {233, 234, 249, 250, 255}; /* DPP, SDWA and a literal */
+    unsigned short seed[3] = {1, 2, 3};
+    EACH_VARIANT (v) {
+        const decode_target target = {vgpu_chip_find(v->chip), v->lanes == 32, HOST_BASELINE};
+        unsigned decoded = 0;
+        for (unsigned i = 0; i < TRIES; i++) {
+            uint32_t words[WORDS];
+            for (unsigned word = 0; word < WORDS; word++)
+                words[word] = (uint32_t)jrand48(seed);
+            if (i % 2)
+                words[0] = (words[0] & ~0x1FFu) | escapes[i % sizeof escapes];
+            instruction in;
+            decoded += decode_instruction(&target, 0, (const uint8_t *)words, sizeof words, &in);
+            instruction_release(&in);
+        }
+        assert_on(v, decoded > TRIES / 20 && decoded < TRIES);
+    }
+}
+
 static void rdna3_wmma_needs_repeated_inputs(void **state)
 {
     (void)state;
@@ -274,6 +317,7 @@ int main(void)
         cmocka_unit_test(rights_are_enforced),
         cmocka_unit_test(lds_races_are_found_whichever_wave_runs_first),
         cmocka_unit_test(harmless_sharing_is_not_a_race),
+        cmocka_unit_test(flags_and_locks_order_lds),
         cmocka_unit_test(a_store_in_flight_at_a_barrier_is_reported),
         cmocka_unit_test(a_load_into_lds_needs_its_wait),
         cmocka_unit_test(lds_starts_as_garbage_and_ends_at_its_size),
@@ -283,6 +327,7 @@ int main(void)
         cmocka_unit_test(too_little_scratch_is_reported),
         cmocka_unit_test(traps_and_unknown_code_halt),
         cmocka_unit_test(code_for_another_chip_halts),
+        cmocka_unit_test(random_bytes_are_decoded_or_refused),
         cmocka_unit_test(rdna3_wmma_needs_repeated_inputs),
         cmocka_unit_test(accesses_are_exact_runs),
     };
