@@ -40,17 +40,22 @@ static lds_use *use_of(const handover_state *state, size_t wave, bool reads, uin
     return &state->uses[(2 * wave + reads) * state->dwords + dword];
 }
 
-void handovers_note(group *g, const lds_access *access, uint32_t dword)
+void handovers_note(group *g, const lds_access *access)
 {
-    lds_use *use = use_of(&g->races.handovers, access->wave, access->action == ACTION_LOAD, dword);
+    lds_use *uses = use_of(&g->races.handovers, access->wave, access->action == ACTION_LOAD, 0);
+    lds_use fresh = {g->races.interval, access->ticket, access->locks};
     /* Nothing releases a load straight into LDS, whose ticket is of another queue. */
     if (access->queue != QUEUE_LDS)
-        *use = (lds_use){g->races.interval, INT32_MAX, 0};
-    else if (use->interval != g->races.interval)
-        *use = (lds_use){g->races.interval, access->ticket, access->locks};
-    else
-        *use = (lds_use){use->interval, KRM_MAX(use->ticket, access->ticket),
-                         use->locks & access->locks};
+        fresh = (lds_use){fresh.interval, UINT32_MAX, 0};
+    const uint32_t last_byte = access->bytes - 1u;
+    EACH_BIT (lane, access->lanes) {
+        uint32_t at = access->address[lane];
+        for (lds_use *use = uses + at / 4; use <= uses + (at + last_byte) / 4; use++)
+            *use = use->interval != fresh.interval
+                       ? fresh
+                       : (lds_use){fresh.interval, KRM_MAX(use->ticket, fresh.ticket),
+                                   use->locks & fresh.locks};
+    }
 }
 
 bool handovers_order(const group *g, const lds_access *access, uint32_t dword, bool reads)

@@ -25,7 +25,7 @@ typedef struct handover_state {
 bool handovers_reserve(handover_state *state, size_t dwords, size_t waves);
 void handovers_destroy(handover_state *state);
 
-void handovers_note(group *g, const lds_access *access, uint32_t dword);
+void handovers_note(group *g, const lds_access *access);
 /* Whether all other waves' reads, or else writes, of a dword are ordered before `access`. */
 bool handovers_order(const group *g, const lds_access *access, uint32_t dword, bool reads);
 

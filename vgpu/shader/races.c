@@ -132,6 +132,7 @@ static void stamp_write(run *r, group *g, const lds_access *access, const uint8_
     races->written |= regions;
     races->written_by[access->wave] |= regions;
 
+    handovers_note(g, access);
     lds_stamp whole = {0};
     claim(r, races, &whole, access);
     memset(whole.owner, access->wave + 1, sizeof whole.owner);
@@ -140,7 +141,6 @@ static void stamp_write(run *r, group *g, const lds_access *access, const uint8_
         uint32_t start = access->address[lane];
         for (unsigned i = 0; i < access->bytes;) {
             lds_stamp *stamp = &races->writes[(start + i) / 4];
-            handovers_note(g, access, (start + i) / 4);
             if (by_dwords && (start | i) % 4 == 0 && stamp->interval != whole.interval) {
                 *stamp = whole;
                 i += 4;
@@ -184,10 +184,10 @@ static void stamp_read(run *r, group *g, const lds_access *access)
     race_state *races = &g->races;
     unsigned me = access->wave + 1u;
     races->reads_stamped = true;
+    handovers_note(g, access);
     EACH_BIT (lane, access->lanes) {
         for (uint32_t at = access->address[lane], end = at + access->bytes; at < end; at++) {
             lds_stamp *stamp = &races->reads[at / 4];
-            handovers_note(g, access, at / 4);
             bool shared = touched_by_other(races, stamp, at, me);
             claim(r, races, stamp, access)->owner[at % 4] = (uint8_t)(shared ? SEVERAL : me);
         }
