@@ -13,6 +13,7 @@ enum meaning_flags {
     READS_SIGNS = 1 << 5,       /* `extra` is neg_lo, which says which sources are signed */
     READS_TABLE = 1 << 6,       /* `extra` is the bitop3 field */
     REPEATS_CONSTANTS = 1 << 7, /* an inline constant fills both halves of a pair */
+    FLUSHES_ON_CDNA = 1 << 8,   /* pairs too: CDNA2 to CDNA4 ISA, the note on V_DOT2 */
 };
 
 /* A signature lists the results' types, a colon, then the sources'; '%' is the type that ends

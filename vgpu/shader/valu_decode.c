@@ -200,7 +200,7 @@ static bool bind_part(decoder *d, const form *f, unsigned which, valu_part *part
     const operand *next = bind_results(d, f, part), *end = line->operands + line->operand_count;
     const operand zero = {0}, vcc = mask_operand(d, VCC);
     part->extra = bind_extra(d, f);
-    part->flushes = meaning->flags & FLUSHES;
+    part->flushes = meaning->flags & FLUSHES || (meaning->flags & FLUSHES_ON_CDNA && d->isa->cdna);
     if (f->packed && part->target.bits == 16)
         part->target.shift = (uint8_t)(16 * which);
     else

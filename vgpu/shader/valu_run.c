@@ -14,6 +14,13 @@ INLINE void flush_rows(uint32_t *value, value_type type)
         }
         return;
     }
+    if (is_pair(type)) {
+        uint32_t exponent = type == TYPE_F16_PAIR ? 0x7C00 : 0x7F80;
+        EACH_LANE (i)
+            value[i] &= (value[i] & exponent ? 0xFFFF : 0x8000) |
+                        (value[i] & exponent << 16 ? 0xFFFF0000 : SIGN_BIT);
+        return;
+    }
     uint32_t exponent = type == TYPE_F16 ? 0x7C00 : FLOAT_INFINITY,
              sign = type == TYPE_F16 ? 0x8000 : SIGN_BIT;
     KEEP_LOOP
@@ -23,7 +30,7 @@ INLINE void flush_rows(uint32_t *value, value_type type)
 
 INLINE bool must_flush(const wave *w, value_type type, unsigned keep, bool always)
 {
-    if (type == TYPE_F32 && always)
+    if (always && (type == TYPE_F32 || is_pair(type)))
         return true;
     return !w->plain_mode && is_float(type) && type != TYPE_BF16 &&
            !(wave_mode_field(w, MODE_DENORMAL_SHIFT, type) & keep);

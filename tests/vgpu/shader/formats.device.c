@@ -18,6 +18,14 @@ CASE(modes)
     data[384 + THREAD] = BITS(product);
 }
 
+/* Row 1 becomes the dot product of row 0's fp16 pairs with two ones. */
+CASE(dot)
+{
+    typedef VECTOR(_Float16, 2) pair;
+    ((float *)data)[128 + THREAD] =
+        __builtin_amdgcn_fdot2(((pair *)data)[THREAD], (pair)1, 0, false);
+}
+
 #if defined(__gfx942__) || defined(__gfx950__) || defined(__gfx1201__)
 /* Widens bytes 1 and 2 of each word in row 0 as fp8 and as bf8, and narrows row 1 to both. */
 CASE(bytes)

@@ -169,10 +169,24 @@ static void transposing_loads(void **state)
     check_transpose(&rdna4, 8);
 }
 
+static void dot_products_flush_denormals_on_cdna(void **state)
+{
+    (void)state;
+    EACH_VARIANT (v) {
+        launch l = prepare_from(v, "formats", "dot", 1, 0);
+        l.data[0] = 0x04000200; /* the least normal value, and half of it */
+        l.data[1] = 0x02000400;
+        assert_on(v, rig_clean(rig_run(&l.dispatch)));
+        const float *sums = (float *)l.data + BLOCK, expected = is_cdna(v) ? 0x1p-14f : 0x1.8p-14f;
+        assert_on(v, sums[0] == expected && sums[1] == expected);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rounding_and_denormal_modes),
+        cmocka_unit_test(dot_products_flush_denormals_on_cdna),
         cmocka_unit_test(fp8_and_bf8),
         cmocka_unit_test(scaled_fp4),
         cmocka_unit_test(scaled_matrix),
