@@ -1,7 +1,8 @@
 /* Sources. The Radeon rows but gfx1151: replies captured from those cards, in Mesa's
- * amdgpu_devices.c (gfx1030 is the 80-CU part of the die captured there). The others: published
- * KFD topologies and AMD's specifications. Block versions: the kernel's asic-info tables. Register
- * file sizes: kfd_get_vgpr_size_per_cu. */
+ * amdgpu_devices.c (gfx1030 is the 80-CU part of the die captured there). gfx942 and gfx950:
+ * published KFD topologies. gfx1151 and gfx90a: published rocminfo output for the identifiers,
+ * geometry, engine clock and caches, and AMD's specifications for memory. Block versions: the
+ * kernel's asic-info tables. Register file sizes: kfd_get_vgpr_size_per_cu. */
 #include "vgpu/chip.h"
 
 #include <string.h>

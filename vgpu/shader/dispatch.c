@@ -168,7 +168,7 @@ static void start_scalars(wave *w, const uint32_t id[3])
 
     if (w->checked)
         waits_start(&w->waits, user & ~dispatch->user_data_set,
-                    r->isa->pads_user_sgprs && dispatch->wave32 && next >= 16);
+                    r->isa->pads_user_sgprs && dispatch->wave32 && next == 16);
 
     /* The highest slots come first, to show up a buffer smaller than the registers claim. */
     uint64_t slot =

@@ -13,7 +13,8 @@
 
 #define RDNA3                                                                                     \
     SINCE_RDNA3, .has_ieee_mode = true, .atomic_add_flushes = true, .loads_write_in_order = true, \
-        .repeated_wmma_inputs = true, .cache = CACHE_GLC, .scratch_size_bits = 15
+        .repeated_wmma_inputs = true, .pads_user_sgprs = true, .cache = CACHE_GLC,                \
+        .scratch_size_bits = 15
 
 static const isa_traits families[] = {
     [VGPU_CDNA2] = {CDNA, .atomic_add_flushes = true, .matrix_flushes = true, .cache = CACHE_GLC,
@@ -28,7 +29,7 @@ static const isa_traits families[] = {
                     .scratch_granule = 1024,
                     .scratch_size_bits = 13,
                     .buffer_format_mask = 0x7Fu << 12},
-    [VGPU_RDNA3] = {RDNA3, .pads_user_sgprs = true},
+    [VGPU_RDNA3] = {RDNA3},
     [VGPU_RDNA35] = {RDNA3},
     [VGPU_RDNA4] = {SINCE_RDNA3, .group_ids_in_ttmp = true, .permutes_whole_wave = true,
                     .explicit_write_back = true, .cache = CACHE_SCOPE, .scratch_size_bits = 18},

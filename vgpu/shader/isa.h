@@ -13,7 +13,9 @@ typedef struct isa_traits {
     bool group_ids_in_ttmp;
     bool architected_scratch;
     bool scratch_waves_per_engine;
-    bool pads_user_sgprs; /* to 16 with the system ones, in wave32: LLVM's UserSGPRInit16Bug */
+    /* To 16 with the system ones, in wave32: LLVM's UserSGPRInit16Bug, which gfx11-generic has too.
+     */
+    bool pads_user_sgprs;
     bool has_ieee_mode;
     bool loads_write_in_order; /* two vector loads may name one register with no wait between */
     bool permutes_whole_wave;  /* ds_bpermute crosses the halves of a wave64 */

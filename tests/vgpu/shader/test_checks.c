@@ -194,7 +194,13 @@ static void padding_sgprs_matter_only_as_addresses(void **state)
     expect(variants, rig_run(&l.dispatch), "unset-register");
 
     l.dispatch.entry -= 8;
+    l.dispatch.chip = vgpu_chip_find("gfx1151"); /* which runs gfx11-generic code */
+    assert_true(rig_clean(rig_run(&l.dispatch)));
+
+    /* Padding stops at exactly 16. */
     l.dispatch.rsrc2 = 10 << 1;
+    expect(variants, rig_run(&l.dispatch), "unset-register");
+    l.dispatch.rsrc2 = 16 << 1 | 1 << 7;
     expect(variants, rig_run(&l.dispatch), "unset-register");
 }
 
