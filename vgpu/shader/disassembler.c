@@ -88,17 +88,37 @@ static bool has_illegal_selection(const vgpu_chip *chip, const uint32_t words[2]
            (words[1] >> 16 & 7) == ILLEGAL || (words[1] >> 24 & 7) == ILLEGAL;
 }
 
+/* RDNA4's barrier instructions take no literal, and LLVM 22 crashes on one. */
+static bool has_literal_barrier(const vgpu_chip *chip, uint32_t word)
+{
+    enum { SOP1 = 0x17D, FIRST_BARRIER = 0x4E, LAST_BARRIER = 0x52, LITERAL = 255 };
+    uint32_t opcode = word >> 8 & 0xFF;
+    return chip->family == VGPU_RDNA4 && word >> 23 == SOP1 && (word & 0xFF) == LITERAL &&
+           opcode >= FIRST_BARRIER && opcode <= LAST_BARRIER;
+}
+
+/* It also crashes on a valid fp16 multiply-add whose constant is 255, which it takes for the code
+ * of a literal. The constant's upper half is unused, so a bit there avoids that. */
+static void disguise_constant(const vgpu_chip *chip, uint32_t words[2])
+{
+    uint32_t first_opcode = isa_of(chip)->cdna ? 0x24 : 0x37;
+    if ((words[0] >> 25) - first_opcode < 2 && words[1] == 255)
+        words[1] |= 1u << 16;
+}
+
 size_t disassemble(const vgpu_chip *chip, bool wave32, const uint8_t *code, size_t available,
                    char text[LONGEST_TEXT])
 {
     /* Padded, because LLVM also crashes on a literal that is cut off. */
     uint32_t words[LONGEST_INSTRUCTION / 4] = {0};
     memcpy(words, code, KRM_MIN(available, sizeof words));
+    disguise_constant(chip, words);
     size_t length = 0;
     pthread_mutex_lock(&lock);
     if (decode || open_llvm(text)) {
         void *context = context_for(chip, wave32);
-        if (context && !has_illegal_literal(chip, words) && !has_illegal_selection(chip, words))
+        if (context && !has_illegal_literal(chip, words) && !has_illegal_selection(chip, words) &&
+            !has_literal_barrier(chip, words[0]))
             length = decode(context, (const uint8_t *)words, sizeof words, 0, text, LONGEST_TEXT);
         if (length > available)
             length = 0;

@@ -18,6 +18,19 @@ CASE(modes)
     data[384 + THREAD] = BITS(product);
 }
 
+CASE(constant_255)
+{
+    uint32_t result;
+#ifdef __GFX9__
+    __asm__("v_madak_f16 %0, %1, %1, 0xff" : "=v"(result) : "v"(n));
+#elif defined(__GFX11__)
+    __asm__("v_fmaak_f16 v0.l, v1.l, v1.l, 0xff" : "={v0}"(result) : "{v1}"(n));
+#else
+    __asm__("v_fmaak_f16 %0, %1, %1, 0xff" : "=v"(result) : "v"(n));
+#endif
+    data[THREAD] = result & 0xFFFF;
+}
+
 /* Row 1 becomes the dot product of row 0's fp16 pairs with two ones. */
 CASE(dot)
 {

@@ -243,6 +243,10 @@ static void code_for_another_chip_halts(void **state)
     expect(variants, rig_run_code("gfx942", false, vop3_with_literal, 12, 1, 0, 0, true),
            "unknown-instruction");
 
+    const uint32_t barrier_with_literal[] = {0xBE804EFF, 1};
+    expect(variants, rig_run_code("gfx1201", true, barrier_with_literal, 8, 1, 0, 0, true),
+           "unknown-instruction");
+
     launch l = prepare_case(variants, "constant", 1, 0);
     uint8_t *page = rig_allocate(4096, VGPU_EXECUTE);
     l.dispatch.entry = (uintptr_t)memcpy(page + 4092, cut_off_literal, 4);

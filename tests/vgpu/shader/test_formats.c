@@ -182,11 +182,22 @@ static void dot_products_flush_denormals_on_cdna(void **state)
     }
 }
 
+static void an_fp16_constant_of_255_is_a_value(void **state)
+{
+    (void)state;
+    EACH_VARIANT (v) {
+        /* 2^-7 squared is the least normal value, 0x400. */
+        launch l = prepare_from(v, "formats", "constant_255", 1, 0x2000);
+        assert_on(v, rig_clean(rig_run(&l.dispatch)) && l.data[0] == 0x4FF);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rounding_and_denormal_modes),
         cmocka_unit_test(dot_products_flush_denormals_on_cdna),
+        cmocka_unit_test(an_fp16_constant_of_255_is_a_value),
         cmocka_unit_test(fp8_and_bf8),
         cmocka_unit_test(scaled_fp4),
         cmocka_unit_test(scaled_matrix),
