@@ -35,9 +35,9 @@ void handovers_destroy(handover_state *state)
     free(state->uses);
 }
 
-static lds_use *use_of(const handover_state *state, size_t wave, bool reads, uint32_t dword)
+static lds_use *use_of(const handover_state *state, size_t index, bool reads, uint32_t dword)
 {
-    return &state->uses[(2 * wave + reads) * state->dwords + dword];
+    return &state->uses[(2 * index + reads) * state->dwords + dword];
 }
 
 void handovers_note(group *g, const lds_access *access)
