@@ -13,7 +13,7 @@
  *   scratch               Mesa ac_get_scratch_tmpring_size; ROCr AqlQueue::InitScratchSRD
  *   acquires              Mesa radv_cs_emit_cache_flush
  *   releases              Linux gfx_v*_ring_emit_fence
- *   DMA                   Mesa radv_cp_dma.c; ROCr amd_blit_sdma.cpp
+ *   DMA                   Mesa radv_cp_dma.c and has_cp_dma; ROCr amd_blit_sdma.cpp
  *   MTYPE                 Linux gmc_v9_0_get_coherence_flags
  *   CU masks              Mesa ac_init_compute_preamble_state
  *   PRIV                  Linux kfd_dbg_has_cwsr_workaround; kfdtest Dispatch.cpp
@@ -22,7 +22,7 @@
 #define END_OF_PIPE (PM4_EVENT(PM4_EVENT_CACHE_FLUSH_AND_INV_TS, PM4_EVENT_INDEX_END_OF_PIPE))
 
 #define CDNA                                                                                       \
-    .sramecc = true, .ignores_mtype = true,                                                        \
+    .sramecc = true, .overrides_mtype = true,                                                      \
     .high_cu_masks_register = COMPUTE_STATIC_THREAD_MGMT_SE4_GFX9, .simds_per_cu = 4,              \
     .waves_per_simd = 8, .vgpr_bytes_per_cu = 512 << 10, .sgprs_per_simd = 800,                    \
     .rsrc3_register = COMPUTE_PGM_RSRC3_GFX9, .preloads_arguments = true, .scratch_granule = 1024, \
@@ -72,10 +72,11 @@
     .release_host = WRITE_BACK_L2, .dma_bypasses_l2 = true
 
 #define CDNA2 CDNA, .lds_bytes = 65536, .lds_granule = 512
-#define CDNA3 .generic_machine = 0x5F, CDNA2, .architected_scratch = true
-#define CDNA4                                                                        \
-    .generic_machine = 0x5F, CDNA, .architected_scratch = true, .lds_bytes = 163840, \
-    .lds_granule = 1280
+#define CDNA3 \
+    .generic_machine = 0x5F, CDNA2, .architected_scratch = true, .avoids_processor_dma = true
+#define CDNA4                                                                                 \
+    .generic_machine = 0x5F, CDNA, .architected_scratch = true, .avoids_processor_dma = true, \
+    .lds_bytes = 163840, .lds_granule = 1280
 
 static const krm_chip chips[] = {
     {"gfx90a", KRM_GC_VERSION(9, 4, 2), 0x3F, CDNA2},

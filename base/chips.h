@@ -31,7 +31,8 @@ typedef struct krm_chip {
     uint32_t acquire_code;   /* what new code adds */
     uint32_t release_host;   /* RELEASE_MEM's event and cache actions before anyone else reads */
     bool dma_bypasses_l2;
-    bool ignores_mtype; /* the kernel overrides a GEM mapping's, and may let L2 cache host memory */
+    bool avoids_processor_dma; /* SDMA takes every transfer */
+    bool overrides_mtype;      /* the kernel picks a GEM mapping's memory type itself */
     uint32_t max_dma_bytes, max_sdma_bytes; /* in one packet */
     uint32_t sdma_fence_bits;
 

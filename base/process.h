@@ -8,8 +8,7 @@
 /* Rises in each child of fork. State from an earlier generation is the parent's. */
 extern unsigned krm_generation;
 
-/* Guards process-wide state. A fork waits for it, so a child never finds it taken. It is taken
- * before any other lock. */
+/* Guards process-wide state. A fork waits for it, so a child never finds it taken. */
 extern pthread_mutex_t krm_process_lock;
 
 /* Call before relying on either. */

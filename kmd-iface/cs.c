@@ -20,7 +20,9 @@ static krm_status cs_open(krm_gpu *gpu)
     gpu->transport = KRM_TRANSPORT_JOBS;
     gpu->has_sdma = sdma.available_rings;
     /* All host memory may then be in L2. */
-    gpu->foreign_buffers = gpu->chip->ignores_mtype;
+    gpu->foreign_buffers = krm_gem_ignores_mtype(gpu);
+    /* A job runs on one die. */
+    gpu->info.compute_units /= (uint32_t)krm_div_up(gpu->info.compute_units, gpu->max_cus_per_die);
     return krm_gem_open(gpu);
 }
 

@@ -29,6 +29,8 @@ struct krm_job_queue {
     uint32_t progress; /* a sync object with a point for each submission */
     uint64_t submitted, finished;
     krm_engine last_engine;
+    _Atomic uint64_t last_sequence[2]; /* the kernel's numbers, by engine */
+    uint64_t sound_sequence[2];        /* under the device's lock: jobs up to here ended well */
 
     pthread_mutex_t lock;
     pthread_cond_t has_work;
@@ -39,19 +41,13 @@ struct krm_job_queue {
     krm_job backlog[];
 };
 
-#define CHUNK(id, pointer, bytes)                                           \
-    (struct drm_amdgpu_cs_chunk)                                            \
-    {                                                                       \
-        AMDGPU_CHUNK_ID_##id, (uint32_t)((bytes) / 4), (uintptr_t)(pointer) \
-    }
-
 static int call_kernel(krm_job_queue *queue, const krm_job *job)
 {
     gem_state *gem = queue->gem;
     struct drm_amdgpu_cs_chunk_ib ib = {
         .va_start = job->address,
         .ib_bytes = job->dwords * 4,
-        .ip_type = job->engine == KRM_ENGINE_SDMA ? AMDGPU_HW_IP_DMA : AMDGPU_HW_IP_COMPUTE,
+        .ip_type = krm_ip_type(job->engine),
     };
     struct drm_amdgpu_cs_chunk_syncobj waits[2],
         signals[2] = {
@@ -72,16 +68,19 @@ static int call_kernel(krm_job_queue *queue, const krm_job *job)
                                          .bo_info_size = sizeof *gem->listed,
                                          .bo_info_ptr = (uintptr_t)gem->listed};
     struct drm_amdgpu_cs_chunk chunks[4] = {
-        CHUNK(IB, &ib, sizeof ib),
-        CHUNK(SYNCOBJ_TIMELINE_SIGNAL, signals, (job->signal ? 2 : 1) * sizeof *signals),
+        KRM_CS_CHUNK(IB, &ib, sizeof ib),
+        KRM_CS_CHUNK(SYNCOBJ_TIMELINE_SIGNAL, signals, (job->signal ? 2 : 1) * sizeof *signals),
     };
     int count = 2;
     if (wait_count)
-        chunks[count++] = CHUNK(SYNCOBJ_TIMELINE_WAIT, waits, wait_count * sizeof *waits);
+        chunks[count++] = KRM_CS_CHUNK(SYNCOBJ_TIMELINE_WAIT, waits, wait_count * sizeof *waits);
     if (list.bo_number)
-        chunks[count++] = CHUNK(BO_HANDLES, &list, sizeof list);
-    int error = -amdgpu_cs_submit_raw2(gem->device, queue->context, 0, count, chunks, NULL);
+        chunks[count++] = KRM_CS_CHUNK(BO_HANDLES, &list, sizeof list);
+    uint64_t sequence;
+    int error = -amdgpu_cs_submit_raw2(gem->device, queue->context, 0, count, chunks, &sequence);
     pthread_rwlock_unlock(&gem->listed_lock);
+    if (!error)
+        queue->last_sequence[job->engine] = sequence;
     return error;
 }
 
@@ -197,23 +196,35 @@ void krm_job_queue_push(krm_job_queue *queue, const krm_job *job)
     pthread_mutex_unlock(&queue->lock);
 }
 
-static bool lost_work(const krm_job_queue *queue)
+static bool has_failed_job(krm_job_queue *queue, krm_engine engine)
 {
-    uint64_t resets = 0, point = 0;
-    uint32_t handle = queue->timeline->sync_object;
+    /* The kernel remembers a context's last 32, and refuses more soon after one fails. */
+    uint64_t last = queue->last_sequence[engine], *sound = &queue->sound_sequence[engine];
+    *sound = KRM_MAX(*sound, last - KRM_MIN(last, 2 * MAX_IN_FLIGHT));
+    for (uint32_t finished = 1; finished && *sound < last; *sound += finished) {
+        struct amdgpu_cs_fence fence = {queue->context, krm_ip_type(engine), .fence = *sound + 1};
+        if (amdgpu_cs_query_fence_status(&fence, 0, 0, &finished))
+            return true;
+    }
+    return false;
+}
+
+/* A job that times out may only have its waves killed, and then goes on to write the timeline with
+ * no guilt recorded (Linux amdgpu_ring_soft_recovery). Someone else's reset may cancel ours, or
+ * not. Either way the fences tell. */
+static bool lost_work(krm_job_queue *queue)
+{
+    uint64_t resets = 0;
     amdgpu_cs_query_reset_state2(queue->context, &resets);
-    if (resets & AMDGPU_CTX_QUERY2_FLAGS_GUILTY)
-        return true;
-    /* Someone else's reset may have cancelled our jobs: their fences complete, and nothing ran. */
-    if (resets & AMDGPU_CTX_QUERY2_FLAGS_RESET)
-        drmSyncobjQuery(queue->gem->fd, &handle, &point, 1);
-    return !krm_timeline_reached(queue->timeline, point);
+    return resets & AMDGPU_CTX_QUERY2_FLAGS_GUILTY ||
+           (resets & AMDGPU_CTX_QUERY2_FLAGS_RESET &&
+            (has_failed_job(queue, KRM_ENGINE_COMPUTE) || has_failed_job(queue, KRM_ENGINE_SDMA)));
 }
 
 bool krm_cs_jobs_were_lost(gem_state *state)
 {
     bool lost = state->cancelled;
-    const krm_job_queue *queue;
+    krm_job_queue *queue;
     pthread_mutex_lock(&state->lock);
     LIST_FOREACH (queue, &state->job_queues, link)
         lost = lost || lost_work(queue);

@@ -135,6 +135,8 @@ static krm_status identify(krm_gpu *gpu)
     if (!gpu->chip)
         return refuse_chip(gpu, compute.ip_discovery_version, device.base.device_id);
     gpu->shader_engines = device.base.num_shader_engines;
+    gpu->max_cus_per_die =
+        gpu->shader_engines * device.base.num_shader_arrays_per_engine * device.base.num_cu_per_sh;
     gpu->clock_khz = device.base.gpu_counter_freq;
     if (device.userq_ip_mask && flushes_user_queue_tlbs(gpu))
         gpu->user_queue_engines = device.userq_ip_mask;

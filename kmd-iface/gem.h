@@ -19,7 +19,7 @@ typedef struct gem_state {
     uint64_t serial; /* unique in the process */
     krm_buffer timelines;
     struct uapi_gpuvm_fault fault_at_open; /* another user of libdrm may have faulted before us */
-    amdgpu_context_handle witness;         /* runs nothing, and tells of resets */
+    amdgpu_context_handle witness;         /* runs nothing of weight, and tells of resets */
     _Atomic bool cancelled;                /* the kernel refused a job because of a reset */
 
     pthread_mutex_t map_lock;
@@ -37,6 +37,22 @@ typedef struct gem_state {
     LIST_ENTRY(gem_state) link; /* under the process's lock */
     unsigned generation;
 } gem_state;
+
+static inline uint32_t krm_ip_type(krm_engine engine)
+{
+    return engine == KRM_ENGINE_SDMA ? AMDGPU_HW_IP_DMA : AMDGPU_HW_IP_COMPUTE;
+}
+
+#define KRM_CS_CHUNK(id, pointer, bytes)                                         \
+    ((struct drm_amdgpu_cs_chunk){AMDGPU_CHUNK_ID_##id, (uint32_t)((bytes) / 4), \
+                                  (uintptr_t)(pointer)})
+
+/* On an APU with CDNA, the kernel makes host memory cached whatever its mapping asks, unless the
+ * buffer itself is uncached (Linux gmc_v9_0_get_coherence_flags). */
+static inline bool krm_gem_ignores_mtype(const krm_gpu *gpu)
+{
+    return gpu->integrated && gpu->chip->overrides_mtype;
+}
 
 krm_status krm_gem_open(krm_gpu *gpu);
 void krm_gem_close(krm_gpu *gpu);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <xf86drm.h>
 
+#include "base/pm4.h"
 #include "kmd-iface/gem.h"
 
 uint32_t krm_gem_handle(const krm_buffer *buffer)
@@ -39,8 +40,8 @@ krm_status krm_gem_allocate_for_cpu(krm_gpu *gpu, uint32_t domain, uint64_t flag
                                     krm_buffer *buffer)
 {
     const gem_state *state = gpu->path_state;
-    KRM_TRY(allocate(gpu, domain, flags | (gpu->chip->ignores_mtype ? UAPI_GEM_CREATE_UNCACHED : 0),
-                     buffer));
+    KRM_TRY(allocate(gpu, domain,
+                     flags | (krm_gem_ignores_mtype(gpu) ? UAPI_GEM_CREATE_UNCACHED : 0), buffer));
     /* libdrm's own CPU mapping cannot be placed at the GPU's address. */
     union drm_amdgpu_gem_mmap offset = {.in.handle = krm_gem_handle(buffer)};
     KRM_TRY(krm_kernel_status(gpu, krm_ioctl(state->fd, DRM_IOCTL_AMDGPU_GEM_MMAP, &offset),
@@ -56,6 +57,36 @@ static krm_status import(krm_gpu *gpu, int dma_buf, krm_buffer *buffer)
                                   (uint32_t)dma_buf, &result);
     buffer->handle = (uintptr_t)result.buf_handle;
     return krm_kernel_status(gpu, error, "import a dma-buf");
+}
+
+/* Another device's buffer arrives with no pages, and gets no valid page-table entries until the
+ * kernel validates it. For user queues nothing would (Linux amdgpu_dma_buf_create_obj,
+ * amdgpu_userq_vm_validate), so an empty classic job names it. */
+static krm_status make_resident(krm_gpu *gpu, const krm_buffer *buffer)
+{
+    enum { NOPS = 16 };
+    gem_state *state = gpu->path_state;
+    if (gpu->transport == KRM_TRANSPORT_JOBS)
+        return KRM_OK;
+    krm_buffer packets;
+    KRM_TRY(krm_buffer_allocate(gpu, KRM_MEMORY_RING, KRM_PAGE_BYTES, &packets));
+    for (int i = 0; i < NOPS; i++)
+        ((uint32_t *)packets.address)[i] = PM4_NOP_DWORD;
+    struct drm_amdgpu_cs_chunk_ib ib = {
+        .va_start = packets.address, .ib_bytes = NOPS * 4, .ip_type = AMDGPU_HW_IP_COMPUTE};
+    struct drm_amdgpu_bo_list_entry entry = {.bo_handle = krm_gem_handle(buffer)};
+    struct drm_amdgpu_bo_list_in list = {
+        .bo_number = 1, .bo_info_size = sizeof entry, .bo_info_ptr = (uintptr_t)&entry};
+    struct drm_amdgpu_cs_chunk chunks[] = {KRM_CS_CHUNK(IB, &ib, sizeof ib),
+                                           KRM_CS_CHUNK(BO_HANDLES, &list, sizeof list)};
+    struct amdgpu_cs_fence fence = {.context = state->witness, .ip_type = ib.ip_type};
+    uint32_t finished;
+    int error = -amdgpu_cs_submit_raw2(state->device, state->witness, 0, 2, chunks, &fence.fence);
+    if (!error)
+        error = -amdgpu_cs_query_fence_status(&fence, AMDGPU_TIMEOUT_INFINITE, 0, &finished);
+    krm_buffer_destroy(gpu, &packets);
+    return krm_kernel_status(gpu, error,
+                             "make an import resident, which needs amdgpu.user_queue=1 and not 2");
 }
 
 static krm_status adopt_pages(krm_gpu *gpu, krm_buffer *buffer)
@@ -146,6 +177,8 @@ krm_status krm_gem_map(krm_gpu *gpu, krm_buffer *buffer)
     else /* Write-combined pages spare the GPU from snooping the CPU's caches. */
         KRM_TRY(allocate(gpu, AMDGPU_GEM_DOMAIN_GTT, resident | AMDGPU_GEM_CREATE_CPU_GTT_USWC,
                          buffer));
+    if (buffer->kind == KRM_MEMORY_IMPORTED)
+        KRM_TRY(make_resident(gpu, buffer));
     KRM_TRY(map_address(gpu, buffer, krm_memory_is_host(buffer->kind)));
     if (!needs_listing(gpu, buffer))
         return KRM_OK;
@@ -190,6 +223,8 @@ krm_status krm_gem_map_peer_timelines(krm_gpu *gpu, const gem_state *peer, krm_b
     if (!status)
         status = import(gpu, (int)dma_buf, out);
     close((int)dma_buf);
+    if (!status)
+        status = make_resident(gpu, out);
     if (!status)
         status = map_address(gpu, out, true);
     if (status)

@@ -28,6 +28,7 @@ static krm_status kfd_open(krm_gpu *gpu)
         return krm_out_of_host_memory();
     KRM_TRY(krm_kfd_attach(gpu));
     gpu->dies = state->node.dies;
+    gpu->info.compute_units = state->node.compute_units; /* of this partition */
     gpu->has_sdma = true;
     KRM_TRY(choose_packets(gpu));
     struct kfd_ioctl_create_event_args event;
@@ -103,6 +104,7 @@ static krm_status kfd_queue_create(krm_gpu *gpu, int priority, krm_hardware_queu
                               "create a KFD queue"));
     queue->created = true;
     queue->id = request.queue_id;
+    queue->priority = request.queue_priority;
 
     uint64_t within = request.doorbell_offset % DOORBELL_BYTES;
     queue->doorbell_page.size = DOORBELL_BYTES;
@@ -110,6 +112,23 @@ static krm_status kfd_queue_create(krm_gpu *gpu, int priority, krm_hardware_queu
         krm_map_for_cpu(gpu, state->fd, request.doorbell_offset - within, &queue->doorbell_page));
     queue->doorbell = (_Atomic uint64_t *)(queue->doorbell_page.address + within);
     return KRM_OK;
+}
+
+/* Source: ROCr AqlQueue::Suspend. Only this path has AQL. */
+krm_status krm_hardware_queue_pause(krm_gpu *gpu, const krm_hardware_queue *queue, bool paused)
+{
+    const kfd_state *state = gpu->path_state;
+    struct kfd_ioctl_update_queue_args request = {
+        .ring_base_address = queue->ring.address,
+        .queue_id = queue->id,
+        .ring_size = (uint32_t)queue->ring.size,
+        .queue_percentage = paused ? 0 : KFD_MAX_QUEUE_PERCENTAGE,
+        .queue_priority = queue->priority,
+    };
+    krm_status status =
+        krm_kernel_status(gpu, krm_ioctl(state->fd, AMDKFD_IOC_UPDATE_QUEUE, &request),
+                          paused ? "pause a queue" : "resume a queue, so queued work is lost");
+    return status && !paused ? krm_gpu_failed(gpu, KRM_ERR_LOST) : status;
 }
 
 static void kfd_queue_destroy(krm_gpu *gpu, krm_hardware_queue *queue)

@@ -4,7 +4,7 @@
 #include "kmd-iface/path.h"
 
 typedef struct kfd_node {
-    uint32_t gpu_id, dies;
+    uint32_t gpu_id, dies, compute_units;
     uint32_t control_stack_bytes, wave_save_bytes; /* what CREATE_QUEUE must be told */
     uint64_t wave_save_buffer_bytes;               /* and what it must be given */
 } kfd_node;
@@ -15,6 +15,7 @@ typedef struct kfd_state {
     uint64_t event_page;
     uint32_t fault_event, reset_event;
     bool has_fault_event, has_reset_event;
+    _Atomic bool stopped; /* KFD has reported a fault or a reset */
 } kfd_state;
 
 /* Finds the GPU's node in KFD's topology. */

@@ -40,10 +40,12 @@ static krm_status wait_for_any(krm_gpu *gpu, struct kfd_event_data *events, uint
 
 /* KFD signals these for every GPU of the process (Linux kfd_signal_vm_fault_event), so another
  * GPU's is cleared. Linux 6.1 names no GPU for a reset, which then counts for all. */
-static bool concerns(const kfd_state *state, uint32_t event_id, uint32_t gpu_id)
+static bool concerns(kfd_state *state, uint32_t event_id, uint32_t gpu_id)
 {
-    if (!gpu_id || gpu_id == state->node.gpu_id)
+    if (!gpu_id || gpu_id == state->node.gpu_id) {
+        state->stopped = true;
         return true;
+    }
     struct kfd_ioctl_reset_event_args request = {.event_id = event_id};
     krm_ioctl(state->fd, AMDKFD_IOC_RESET_EVENT, &request);
     return false;
@@ -51,7 +53,7 @@ static bool concerns(const kfd_state *state, uint32_t event_id, uint32_t gpu_id)
 
 krm_status krm_kfd_check(krm_gpu *gpu)
 {
-    const kfd_state *state = gpu->path_state;
+    kfd_state *state = gpu->path_state;
     bool signalled;
     struct kfd_event_data fault = {.event_id = state->fault_event};
     KRM_TRY(wait_for_any(gpu, &fault, 1, 0, &signalled));

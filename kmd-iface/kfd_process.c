@@ -186,7 +186,7 @@ void krm_kfd_detach(krm_gpu *gpu)
     uint64_t index = (gpu->timelines - process.timelines.address) / DEVICE_TIMELINE_BYTES;
     process.timelines_in_use &= ~((uint64_t)1 << index);
     attached_gpu *known = find_gpu(state->node.gpu_id);
-    if (known && gpu->failure)
+    if (known && state->stopped)
         known->failed = true;
     pthread_mutex_unlock(&krm_process_lock);
 }

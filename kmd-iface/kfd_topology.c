@@ -43,7 +43,7 @@ static void size_wave_save(const krm_chip *chip, const char *properties, kfd_nod
 {
     const uint32_t stack_header = 48, debug_per_wave = 32, sgprs_and_registers = 0x5000;
     const uint32_t waves_per_engine = 512; /* binds on CDNA alone */
-    uint32_t cus = ratio(properties, "simd_count", "simd_per_cu") / node->dies;
+    uint32_t cus = node->compute_units / node->dies;
     uint32_t engines = ratio(properties, "array_count", "simd_arrays_per_engine");
     uint32_t waves = cus * chip->saved_waves_per_cu;
     if (!chip->has_gcr)
@@ -77,6 +77,7 @@ krm_status krm_kfd_find_node(const krm_gpu *gpu, kfd_node *out)
             continue;
         uint32_t dies = property(text, "num_xcc");
         out->dies = KRM_MAX(dies, 1);
+        out->compute_units = ratio(text, "simd_count", "simd_per_cu");
         size_wave_save(gpu->chip, text, out);
         read_node_file(entry->d_name, "gpu_id", text);
         out->gpu_id = (uint32_t)strtoul(text, NULL, 10);

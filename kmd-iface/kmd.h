@@ -40,7 +40,7 @@ typedef struct krm_gpu {
     const struct krm_path_ops *path;
     void *path_state;
     int render_fd;
-    uint32_t render_minor, user_queue_engines;
+    uint32_t render_minor, user_queue_engines, max_cus_per_die;
     bool integrated;
     uint64_t timelines; /* the address of the first */
     char pci_address[16], path_reason[320];
@@ -70,6 +70,9 @@ static inline krm_status krm_gpu_status(const krm_gpu *gpu)
     krm_status failure = atomic_load_explicit(&gpu->failure, memory_order_acquire);
     return failure ? krm_fail(failure, "%s", gpu->failure_text) : KRM_OK;
 }
+
+/* Makes this thread's last error persist, and returns `failure`. */
+krm_status krm_gpu_failed(krm_gpu *gpu, krm_status failure);
 
 /* Asks the kernel whether the GPU faulted or was reset. Hold no device or queue lock. */
 krm_status krm_gpu_check(krm_gpu *gpu);
@@ -149,6 +152,13 @@ static inline bool krm_timeline_reached(const krm_timeline *timeline, uint64_t v
     return atomic_load_explicit(timeline->value, memory_order_acquire) >= value;
 }
 
+/* For work that will never finish. */
+static inline void krm_timeline_force(const krm_timeline *timeline, uint64_t value)
+{
+    if (!krm_timeline_reached(timeline, value))
+        *timeline->value = value;
+}
+
 /* Something that a queue can wait for without the host's help. It needs nothing of its source's. */
 typedef struct krm_condition {
     uint64_t address, value; /* 64 bits there reach that value */
@@ -186,7 +196,7 @@ typedef struct krm_hardware_queue {
     krm_engine engine;
     uint64_t *read_pointer;
     krm_buffer control_page, firmware_page, wave_save, doorbell_page;
-    uint32_t id;
+    uint32_t id, priority;
     bool created;
 } krm_hardware_queue;
 
@@ -197,6 +207,9 @@ krm_status krm_hardware_queue_create(krm_gpu *gpu, krm_engine engine, uint64_t r
 
 /* Stops unfinished work. Accepts a zeroed queue. */
 void krm_hardware_queue_destroy(krm_gpu *gpu, krm_hardware_queue *queue);
+
+/* Takes an AQL queue off the hardware, saving its waves, or puts it back. */
+krm_status krm_hardware_queue_pause(krm_gpu *gpu, const krm_hardware_queue *queue, bool paused);
 
 /* Call when the wake packet is the last one submitted, before any other is. */
 krm_status krm_hardware_queue_arm(krm_gpu *gpu, krm_hardware_queue *queue);

@@ -73,7 +73,6 @@ static inline bool krm_memory_is_pinned(krm_memory_kind kind)
  * kernel choose, and is filled in. */
 krm_status krm_map_for_cpu(const krm_gpu *gpu, int fd, uint64_t offset, krm_buffer *buffer);
 
-/* Each makes the failure persist, and returns it. The first keeps this thread's last error. */
-krm_status krm_gpu_failed(krm_gpu *gpu, krm_status failure);
+/* Each makes the failure persist, and returns it. */
 krm_status krm_gpu_faulted(krm_gpu *gpu, uint64_t address);
 krm_status krm_gpu_lost(krm_gpu *gpu);

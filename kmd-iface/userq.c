@@ -34,7 +34,7 @@ static krm_status userq_queue_create(krm_gpu *gpu, int priority, krm_hardware_qu
         .in =
             {
                 .op = UAPI_USERQ_CREATE,
-                .ip_type = compute ? AMDGPU_HW_IP_COMPUTE : AMDGPU_HW_IP_DMA,
+                .ip_type = krm_ip_type(queue->engine),
                 .doorbell_handle = krm_gem_handle(&queue->doorbell_page),
                 .doorbell_offset = doorbell,
                 .flags = priority < 0   ? UAPI_USERQ_PRIORITY_LOW
@@ -121,9 +121,12 @@ static krm_status userq_condition(krm_gpu *gpu, const krm_timeline *timeline, kr
     pthread_mutex_lock(&state->lock);
     krm_status status = find_peer(gpu, timeline->gpu->path_state, &peer);
     pthread_mutex_unlock(&state->lock);
-    if (!status)
+    /* Without the mapping, the host can still pass the news on. */
+    if (status)
+        *out = (krm_condition){0};
+    else
         out->address += peer->timelines.address - timeline->gpu->timelines;
-    return status;
+    return KRM_OK;
 }
 
 const krm_path_ops krm_userq_path = {

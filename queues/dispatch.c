@@ -98,7 +98,8 @@ static uint32_t *emit_barrier(krm_queue *queue, uint32_t *p, const krm_program *
 {
     const krm_chip *chip = queue->gpu->chip;
     uint32_t cache_actions = krm_l2_may_be_stale(queue) ? chip->acquire_system : chip->acquire_data;
-    if (is_new_code(queue, program))
+    /* A job may land on any die (Linux amdgpu_xcp_select_scheds), each with its own caches. */
+    if (is_new_code(queue, program) || queue->transport == KRM_TRANSPORT_JOBS)
         cache_actions |= chip->acquire_code;
     return krm_pm4_acquire(krm_pm4_wait_for_dispatches(p), chip, cache_actions);
 }

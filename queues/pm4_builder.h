@@ -87,16 +87,19 @@ static inline uint32_t *krm_pm4_dispatch(uint32_t *p, uint32_t x, uint32_t y, ui
     return p;
 }
 
-/* Holds later packets until 64 bits of memory reach `value`. */
-static inline uint32_t *krm_pm4_wait(uint32_t *p, uint64_t address, uint64_t value)
+/* Holds later packets until 64 bits of memory reach `value`. AMD's drivers use the 64-bit packet on
+ * RDNA alone, so CDNA gets it only once the low half could wrap before the wait runs. */
+static inline uint32_t *krm_pm4_wait(uint32_t *p, const krm_chip *chip, uint64_t address,
+                                     uint64_t value)
 {
-    const uint32_t poll_interval = 10, let_other_queues_run = 1u << 31; /* PAL BuildWaitRegMem64 */
-    *p++ = PM4_HEADER(PM4_WAIT_REG_MEM64, 8);
+    const uint32_t poll_interval = 10, let_other_queues_run = 1u << 31; /* PAL BuildWaitRegMem */
+    bool wide = chip->has_gcr || value >> 31;
+    *p++ = wide ? PM4_HEADER(PM4_WAIT_REG_MEM64, 8) : PM4_HEADER(PM4_WAIT_REG_MEM, 6);
     *p++ = PM4_WAIT_AT_LEAST | PM4_WAIT_ON_MEMORY;
     p = krm_pm4_u64(p, address);
-    p = krm_pm4_u64(p, value);
-    p = krm_pm4_u64(p, UINT64_MAX);
-    *p++ = poll_interval | let_other_queues_run;
+    p = wide ? krm_pm4_u64(krm_pm4_u64(p, value), UINT64_MAX)
+             : krm_pm4_u64(p, (uint64_t)UINT32_MAX << 32 | value);
+    *p++ = poll_interval | (chip->has_gcr ? let_other_queues_run : 0);
     return p;
 }
 

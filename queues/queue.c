@@ -68,8 +68,13 @@ static krm_status start_compute(krm_queue *queue)
     krm_ring_init(&queue->arguments, &queue->argument_buffer, 0, 0);
     krm_ring_init(&queue->packets, aql ? &queue->indirect_packets : &queue->hardware.ring,
                   2 * KRM_SLOT_BYTES, PM4_NOP_DWORD);
-    if (aql)
+    if (aql) {
         krm_describe_scratch(queue, queue->hardware.descriptor);
+        /* A header of zeros would be a vendor packet's. */
+        for (uint32_t i = 0; i < KRM_SLOTS; i++)
+            ((amdhsa_dispatch_packet *)queue->hardware.ring.address)[i].header =
+                AMDHSA_PACKET_INVALID;
+    }
     /* It goes to the GPU with the first command. */
     if (queue->transport == KRM_TRANSPORT_PM4)
         queue->packets.cursor = (char *)krm_emit_preamble(queue, krm_queue_cursor(queue));
@@ -111,13 +116,17 @@ void krm_queue_stop_if_idle(krm_queue *queue)
     pthread_mutex_unlock(&queue->lock);
 }
 
+void krm_queue_abandon(krm_queue *queue)
+{
+    krm_timeline_force(&queue->timeline, queue->horizon);
+}
+
 void krm_queue_destroy(krm_queue *queue)
 {
     if (!queue)
         return;
     stop(queue);
-    if (!krm_timeline_reached(&queue->timeline, queue->horizon))
-        *queue->timeline.value = queue->horizon;
+    krm_queue_abandon(queue);
     krm_timeline_destroy(&queue->timeline);
     pthread_mutex_destroy(&queue->lock);
     free(queue);

@@ -17,7 +17,10 @@ typedef struct krm_client {
 krm_status krm_queue_create(krm_gpu *gpu, uint32_t index, int priority, krm_wait_mode wait,
                             krm_queue **out);
 
-/* Abandons unfinished work, and releases whoever waits for it on another GPU. */
+/* Releases whoever waits for its unfinished work, as if that had finished. */
+void krm_queue_abandon(krm_queue *queue);
+
+/* Stops unfinished work, and abandons it. */
 void krm_queue_destroy(krm_queue *queue);
 
 /* Takes the hardware now, and with `copy_engine` that too if there is one to be had. */
@@ -68,8 +71,8 @@ uint64_t krm_scratch_wave_bytes(const krm_chip *chip, const krm_program *program
 /* All but the address. */
 krm_scratch krm_scratch_plan(const krm_gpu *gpu, uint64_t wave_bytes);
 
-/* Earlier launches go on using the old buffer. */
-krm_status krm_queue_set_scratch(krm_client *client, const krm_scratch *scratch);
+/* It is no smaller than the old buffer, which earlier launches may go on using. */
+krm_status krm_queue_set_scratch(krm_queue *queue, const krm_scratch *scratch);
 
 /* The timeline. Launches do not raise it, since that writes L2 back; a signal does. */
 

@@ -51,27 +51,22 @@ void krm_describe_scratch(const krm_queue *queue, amdhsa_queue *descriptor)
     descriptor->scratch_wave64_lane_bytes = (uint32_t)(queue->scratch.wave_bytes / 64);
 }
 
-/* AQL's firmware reads the descriptor at each dispatch, so it changes in turn with them. */
-static krm_status rewrite_descriptor(krm_client *client, krm_queue *queue)
+/* AQL's firmware keeps its own copy of the descriptor while the queue is on the hardware (ROCr
+ * AqlQueue::AsyncReclaimMainScratch). Queued launches may get either buffer, and both suit them. */
+krm_status krm_queue_set_scratch(krm_queue *queue, const krm_scratch *scratch)
 {
-    const uint32_t first = offsetof(amdhsa_queue, tmpring_size);
-    amdhsa_queue *fresh = (amdhsa_queue *)krm_queue_take_arguments(queue, sizeof *fresh);
-    krm_describe_scratch(queue, fresh);
-    uint32_t *p = krm_pm4_dma(
-        krm_queue_cursor(queue), (uintptr_t)queue->hardware.descriptor + first,
-        (uintptr_t)fresh + first, offsetof(amdhsa_queue, properties) - first, false, true);
-    krm_queue_end(client, queue, p, &(krm_submission){0});
-    return KRM_OK;
-}
-
-krm_status krm_queue_set_scratch(krm_client *client, const krm_scratch *scratch)
-{
-    krm_queue *queue = client->queue;
-    KRM_TRY(krm_queue_begin(client, queue, sizeof(amdhsa_queue)));
-    queue->scratch = *scratch;
-    if (queue->transport == KRM_TRANSPORT_AQL)
-        return rewrite_descriptor(client, queue);
-    queue->program = NULL; /* the registers go with the next one */
+    pthread_mutex_lock(&queue->lock);
+    bool described = queue->transport == KRM_TRANSPORT_AQL && queue->hardware.descriptor;
+    krm_status status =
+        described ? krm_hardware_queue_pause(queue->gpu, &queue->hardware, true) : KRM_OK;
+    if (!status) {
+        queue->scratch = *scratch;
+        queue->program = NULL; /* under PM4, the registers go with the next one */
+    }
+    if (!status && described) {
+        krm_describe_scratch(queue, queue->hardware.descriptor);
+        status = krm_hardware_queue_pause(queue->gpu, &queue->hardware, false);
+    }
     pthread_mutex_unlock(&queue->lock);
-    return KRM_OK;
+    return status;
 }

@@ -60,8 +60,8 @@ krm_status krm_queue_await(krm_client *client, const krm_condition *condition)
     /* A job that polled would hold a ring that other processes share, and run into its timeout. */
     uint32_t *p = krm_queue_cursor(queue);
     if (queue->transport != KRM_TRANSPORT_JOBS)
-        p = krm_pm4_wait(p, condition->address, condition->value);
-    krm_queue_end(client, queue, p, &(krm_submission){.after = condition});
+        p = krm_pm4_wait(p, queue->gpu->chip, condition->address, condition->value);
+    krm_queue_end(client, queue, p, &(krm_submission){.after = condition, .every_die = true});
     return KRM_OK;
 }
 

@@ -91,28 +91,46 @@ static void submit_on_sdma(krm_client *client, krm_queue *queue, progress *at)
     krm_submit_sdma(queue, s);
 
     /* SDMA does not share L2, so that is written back before and invalidated after. */
+    if (flagged)
+        krm_queue_submit(queue,
+                         krm_pm4_release(krm_queue_cursor(queue), chip->release_host,
+                                         PM4_RELEASE_DATA_32 | PM4_RELEASE_CONFIRM_WRITE, started,
+                                         1, 0),
+                         &(krm_submission){0});
     uint32_t *p = krm_queue_cursor(queue);
-    if (flagged) {
-        p = krm_pm4_release(p, chip->release_host, PM4_RELEASE_DATA_32 | PM4_RELEASE_CONFIRM_WRITE,
-                            started, 1, 0);
-        p = krm_pm4_wait(p, done, 1);
-    }
-    krm_queue_submit(queue, krm_pm4_acquire(p, chip, chip->acquire_system), &(krm_submission){0});
+    if (flagged)
+        p = krm_pm4_wait(p, chip, done, 1);
+    krm_queue_submit(queue, krm_pm4_acquire(p, chip, chip->acquire_system),
+                     &(krm_submission){.every_die = true});
+}
+
+/* Takes the lock, unless it fails, and makes room for one batch with `data_bytes` of its own. */
+static krm_status begin_batch(krm_client *client, uint32_t data_bytes, bool *on_sdma)
+{
+    krm_queue *queue = client->queue;
+    *on_sdma |= queue->gpu->chip->avoids_processor_dma;
+    pthread_mutex_lock(&queue->lock);
+    KRM_TRY(krm_queue_make_room(client, data_bytes + (*on_sdma ? KRM_ARGUMENT_ALIGNMENT : 0),
+                                *on_sdma));
+    *on_sdma &= queue->sdma_packets.base != NULL;
+    return KRM_OK;
+}
+
+static void end_batch(krm_client *client, progress *at, bool on_sdma)
+{
+    krm_queue *queue = client->queue;
+    (on_sdma ? submit_on_sdma : submit_on_processor)(client, queue, at);
+    pthread_mutex_unlock(&queue->lock);
 }
 
 static krm_status transfer_aligned(krm_client *client, const krm_transfer *transfer)
 {
-    krm_queue *queue = client->queue;
     bool large =
         transfer->width >= MIN_SDMA_WIDTH && transfer->width * transfer->rows >= MIN_SDMA_BYTES;
     for (progress at = {transfer, 0, 0}; !finished(&at);) {
-        pthread_mutex_lock(&queue->lock);
-        KRM_TRY(krm_queue_make_room(client, large ? KRM_ARGUMENT_ALIGNMENT : 0, large));
-        if (large && queue->sdma_packets.base)
-            submit_on_sdma(client, queue, &at);
-        else
-            submit_on_processor(client, queue, &at);
-        pthread_mutex_unlock(&queue->lock);
+        bool on_sdma = large;
+        KRM_TRY(begin_batch(client, 0, &on_sdma));
+        end_batch(client, &at, on_sdma);
     }
     return KRM_OK;
 }
@@ -141,13 +159,13 @@ krm_status krm_queue_write(krm_client *client, const krm_transfer *transfer)
         krm_transfer packed = rest, sent = rest;
         packed.rows = sent.rows = KRM_MIN(rest.rows, DMA_PACKETS / 4);
         uint32_t bytes = (uint32_t)krm_align_up(rest.width * sent.rows, KRM_ARGUMENT_ALIGNMENT);
-        KRM_TRY(krm_queue_begin(client, queue, bytes));
+        bool on_sdma = false;
+        KRM_TRY(begin_batch(client, bytes, &on_sdma));
         packed.to = sent.from = (uintptr_t)krm_queue_take_arguments(queue, bytes);
         packed.to_pitch = sent.from_pitch = rest.width;
         sent.fill = false;
         krm_transfer_on_host(&packed);
-        submit_on_processor(client, queue, &(progress){&sent, 0, 0});
-        pthread_mutex_unlock(&queue->lock);
+        end_batch(client, &(progress){&sent, 0, 0}, on_sdma);
         rest.rows -= sent.rows;
         rest.to += sent.rows * rest.to_pitch;
         rest.from += sent.rows * rest.from_pitch;

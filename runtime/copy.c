@@ -48,8 +48,8 @@ static legs route_chunk(const krm_stream *stream, const krm_transfer *whole, uin
 
 static krm_status wait_for_slot(krm_stream *stream, uint64_t slot)
 {
-    return krm_queue_wait(stream->client.queue, stream->staging_free_at[slot % KRM_STAGING_CHUNKS],
-                          KRM_FOREVER);
+    return krm_wait(stream->device, stream->client.queue,
+                    stream->staging_free_at[slot % KRM_STAGING_CHUNKS], KRM_FOREVER);
 }
 
 static krm_status queue_leg(krm_stream *stream, uint64_t slot, krm_transfer leg)
@@ -185,6 +185,12 @@ static krm_status run(const char *call, krm_stream *stream, krm_transfer transfe
                 "the copy's source and destination overlap; copy through a third buffer");
     }
     transfer = simplified(transfer);
+    /* The host is about to touch memory that another device, which the stream waits for, may have
+     * pinned and still be using. */
+    uint64_t outside = stream->outside_wait_at;
+    if (!from.on_gpu && outside)
+        KRM_TRY(krm_wait(device, stream->client.queue,
+                         krm_queue_signal(stream->client.queue, outside), KRM_FOREVER));
     if (!to.on_gpu && !from.on_gpu) {
         krm_transfer_on_host(&transfer);
         return KRM_OK;

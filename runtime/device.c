@@ -49,6 +49,12 @@ krm_status krm_device_open(int index, const krm_device_options *options, krm_dev
     return status;
 }
 
+krm_status krm_wait(krm_device *device, krm_queue *queue, uint64_t value, uint64_t deadline_ns)
+{
+    KRM_TRY(krm_queue_wait(queue, value, deadline_ns));
+    return device->watched_waits ? krm_watcher_settle(device) : krm_gpu_status(&device->gpu);
+}
+
 krm_status krm_device_wait(krm_device *device, uint64_t deadline_ns)
 {
     uint64_t values[KRM_MAX_TIMELINES];
@@ -57,7 +63,7 @@ krm_status krm_device_wait(krm_device *device, uint64_t deadline_ns)
         values[i] =
             krm_queue_signal(device->lanes[i].queue, krm_queue_horizon(device->lanes[i].queue));
     for (uint32_t i = 0; i < count; i++)
-        KRM_TRY(krm_queue_wait(device->lanes[i].queue, values[i], deadline_ns));
+        KRM_TRY(krm_wait(device, device->lanes[i].queue, values[i], deadline_ns));
     return KRM_OK;
 }
 
@@ -77,7 +83,11 @@ static void finish_work(krm_device *device)
 {
     char error[KRM_ERROR_BYTES];
     snprintf(error, sizeof error, "%s", krm_last_error());
-    krm_device_wait(device, krm_deadline(CLOSE_PATIENCE_NS));
+    /* It polls: a sleep would leave a fence that the kernel waits for when the queue goes. */
+    uint64_t start_ns = krm_now_ns();
+    while (krm_device_wait(device, 0) == KRM_ERR_TIMEOUT &&
+           krm_now_ns() - start_ns < CLOSE_PATIENCE_NS)
+        krm_sleep_ns(krm_poll_interval_ns(start_ns));
     krm_set_error("%s", error);
 }
 
@@ -91,6 +101,8 @@ void krm_device_close(krm_device *device)
     while (!LIST_EMPTY(&device->events))
         krm_event_destroy(LIST_FIRST(&device->events));
     krm_watcher_forget(device);
+    for (uint32_t i = 0; i < device->lane_count; i++)
+        krm_queue_abandon(device->lanes[i].queue);
     /* The queues stop before any memory goes that abandoned work may be using. */
     for (uint32_t i = 0; i < device->lane_count; i++) {
         krm_queue_destroy(device->lanes[i].queue);

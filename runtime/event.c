@@ -103,8 +103,9 @@ krm_status krm_event_wait(krm_event *event, uint64_t timeout_ns)
 {
     KRM_TRY(check_event(__func__, event, true));
     mark recorded = mark_of(event);
-    return recorded.queue ? krm_queue_wait(recorded.queue, recorded.value, krm_deadline(timeout_ns))
-                          : KRM_OK;
+    return recorded.queue
+               ? krm_wait(event->device, recorded.queue, recorded.value, krm_deadline(timeout_ns))
+               : KRM_OK;
 }
 
 static krm_status read_clock(krm_event *event, uint64_t *out)
@@ -158,6 +159,13 @@ krm_status krm_event_fd(krm_event *event, int *out_fd)
     return status;
 }
 
+static krm_status await_outside(krm_stream *stream, const krm_condition *condition)
+{
+    KRM_TRY(krm_queue_await(&stream->client, condition));
+    stream->outside_wait_at = stream->client.horizon;
+    return KRM_OK;
+}
+
 /* For news that the GPU cannot watch itself: it waits on a flag, which the watcher raises. */
 static krm_status relay(krm_stream *stream, krm_watch watch)
 {
@@ -169,14 +177,14 @@ static krm_status relay(krm_stream *stream, krm_watch watch)
         return status;
     }
     watch.device = stream->device;
+    watch.target_fd = -1;
     watch.flag = (_Atomic uint64_t *)flag->address;
     *watch.flag = 0;
     status = krm_watcher_add(watch);
     /* Should the queue refuse the wait, the flag is kept for the watcher until the device closes.
      */
     if (!status)
-        KRM_TRY(krm_queue_await(&stream->client,
-                                &(krm_condition){.address = flag->address, .value = 1}));
+        KRM_TRY(await_outside(stream, &(krm_condition){.address = flag->address, .value = 1}));
     krm_release_later(stream->device, flag);
     return status;
 }
@@ -192,9 +200,13 @@ krm_status krm_stream_wait_event(krm_stream *stream, krm_event *event)
     const krm_timeline *timeline = krm_queue_timeline(recorded.queue);
     krm_condition condition;
     KRM_TRY(krm_timeline_condition(&stream->device->gpu, timeline, recorded.value, &condition));
-    if (condition.value)
+    krm_watch watch = {timeline, recorded.value, .device = stream->device, .target_fd = -1};
+    if (!condition.value)
+        return relay(stream, watch);
+    if (event->device == stream->device)
         return krm_queue_await(&stream->client, &condition);
-    return relay(stream, (krm_watch){.timeline = timeline, .value = recorded.value});
+    KRM_TRY(await_outside(stream, &condition));
+    return krm_watcher_add(watch);
 }
 
 /* Polling a dma-buf itself would also wait for fences that are added later. */

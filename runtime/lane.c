@@ -70,7 +70,7 @@ static krm_status replace_scratch(krm_stream *stream, uint64_t wave_bytes)
         return krm_fail(status, "the kernel's scratch could not be allocated: %s",
                         krm_last_error());
     plan.address = memory->address;
-    status = krm_queue_set_scratch(&stream->client, &plan);
+    status = krm_queue_set_scratch(lane->queue, &plan);
     krm_release_later(device, status ? memory : lane->scratch);
     if (!status) {
         lane->scratch = memory;

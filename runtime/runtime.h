@@ -1,5 +1,6 @@
-/* The objects behind the public handles. Locks nest in the order: the process's, a stream's or an
- * event's, a lane's, the device's, a queue's. Only a stream's is held while waiting for the GPU. */
+/* The objects behind the public handles. Locks nest in the order: a stream's, a lane's, the
+ * process's, an event's, the device's, a queue's. Only the first two are held while waiting for the
+ * GPU, and a launch takes the lane's only when it needs more scratch. */
 #pragma once
 
 #include "loader/code.h"
@@ -29,6 +30,7 @@ struct krm_stream {
     int priority;
     krm_client client; /* it gets a queue with its first command */
     krm_lane *lane;
+    _Atomic uint64_t outside_wait_at; /* covers its last wait for another device, or a fence */
 
     pthread_mutex_t staging_lock;
     krm_allocation *staging;
@@ -86,6 +88,7 @@ struct krm_device {
     pthread_mutex_t lock;
     krm_heap heap;
     _Atomic uint32_t registrations;
+    _Atomic uint32_t watched_waits; /* of its queues, for other devices' work */
     /* Freed memory that queued work may still use. The sealed batch is released once each lane
      * passes its sealed_frees_at; the open one is then sealed in its turn. */
     krm_allocation_list open_frees, sealed_frees;
@@ -107,6 +110,9 @@ static inline bool krm_is_inherited(const krm_device *device)
 {
     return device->gpu.generation != krm_generation;
 }
+
+/* krm_queue_wait, which also learns of failures on the devices that this one waited for. */
+krm_status krm_wait(krm_device *device, krm_queue *queue, uint64_t value, uint64_t deadline_ns);
 
 /* Waits for the work queued so far on every stream. */
 krm_status krm_device_wait(krm_device *device, uint64_t deadline_ns);

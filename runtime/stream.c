@@ -56,7 +56,8 @@ krm_status krm_stream_wait(krm_stream *stream, uint64_t timeout_ns)
         return krm_null_argument("krm_stream_sync or krm_stream_wait");
     KRM_TRY(krm_gpu_status(&stream->device->gpu));
     krm_queue *queue = stream->client.queue;
-    return queue ? krm_queue_wait(queue, krm_stream_signal(stream), krm_deadline(timeout_ns))
+    return queue ? krm_wait(stream->device, queue, krm_stream_signal(stream),
+                            krm_deadline(timeout_ns))
                  : KRM_OK;
 }
 

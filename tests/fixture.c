@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 krm_device *device;
 krm_stream *stream;
@@ -75,6 +76,20 @@ _Atomic uint32_t *close_gate(krm_stream *on)
     _Atomic uint32_t *open = host_memory(sizeof *open);
     assert_ok(krm_launch(on, kernel_from("v6", "gate"), dim(1), dim(1), 0, (void *[]){&open}));
     return open;
+}
+
+static void *open_after_a_pause(void *gate)
+{
+    usleep(30000);
+    *(_Atomic uint32_t *)gate = 1;
+    return NULL;
+}
+
+pthread_t open_gate_soon(_Atomic uint32_t *gate)
+{
+    pthread_t opener;
+    assert_int_equal(pthread_create(&opener, NULL, open_after_a_pause, gate), 0);
+    return opener;
 }
 
 void assert_device_works(void)

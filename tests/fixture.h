@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kermes/kermes.h>
+#include <pthread.h>
 #include <stdbool.h>
 
 #include "tests/test.h"
@@ -34,6 +35,9 @@ krm_kernel *kernel_from(const char *variant, const char *name);
 
 /* Holds `on` behind a kernel that runs until the host stores 1 through the result. */
 _Atomic uint32_t *close_gate(krm_stream *on);
+
+/* The caller joins the thread that does it. */
+pthread_t open_gate_soon(_Atomic uint32_t *gate);
 
 /* Checks that a launch and a copy still give the right result. */
 void assert_device_works(void);

@@ -84,7 +84,8 @@ typedef struct krm_device_info {
 KRM_API krm_status krm_device_count(int *out);
 KRM_API krm_status krm_device_open(int index, const krm_device_options *options, krm_device **out);
 
-/* Gives queued work up to two seconds, then releases every handle and allocation made from it. */
+/* Gives queued work up to two seconds, then releases every handle and allocation made from it.
+ * A hung kernel that the driver has a fence for must first reach the driver's job timeout. */
 KRM_API void krm_device_close(krm_device *device);
 
 /* Valid until the device closes. */

@@ -89,7 +89,7 @@ MACHINES = [
 @pytest.mark.parametrize(
     ("case", "machine", "options"),
     [
-        *[(case, machine, []) for case in ("fault", "reset") for machine in MACHINES],
+        *[(case, machine, []) for case in ("fault", "peer_fault", "reset") for machine in MACHINES],
         *[("hang", machine, ["--job-timeout", "3"]) for machine in MACHINES[:3]],
         ("long_kernel", MACHINES[2], ["--job-timeout", "1"]),
         ("long_batch", MACHINES[2], ["--job-timeout", "1"]),
@@ -99,7 +99,7 @@ MACHINES = [
 def test_trouble_comes_back_as_a_status(build, case, machine, options):
     chip, path, kernel = machine
     program = build / "tests/runtime/fault_test"
-    sim = ["--chip", chip, "--kernel", kernel, *options]
+    sim = ["--chip", chip, "--gpus", "2", "--kernel", kernel, *options]
     result = run_on_sim(build, *sim, "--", program, case, path=path)
     assert "[  PASSED  ] 1 test(s)" in result.stderr, result.stderr
     if case in ("fault", "long_batch"):

@@ -48,6 +48,27 @@ static void fault(void **state)
     close_and_reopen();
 }
 
+static void peer_fault(void **state)
+{
+    (void)state;
+    krm_device *peer;
+    krm_stream *waiting;
+    krm_event *event;
+    assert_ok(krm_device_open(1, NULL, &peer));
+    assert_ok(krm_stream_create(peer, NULL, &waiting));
+    assert_ok(krm_event_create(device, NULL, &event));
+    krm_kernel *increment = kernel_from("v6", "increment");
+    _Atomic uint32_t *gate = close_gate(stream);
+    assert_ok(
+        krm_launch(stream, increment, dim(1), dim(1), 0, (void *[]){&(uint64_t){0x12345000}}));
+    assert_ok(krm_event_record(event, stream));
+    assert_ok(krm_stream_wait_event(waiting, event));
+    *gate = 1;
+    assert_refused(krm_stream_sync(waiting), KRM_ERR_LOST, "which failed");
+    krm_device_close(peer);
+    assert_refused(krm_stream_sync(stream), KRM_ERR_FAULT, "0x12345000");
+}
+
 static void hang(void **state)
 {
     (void)state;
@@ -103,8 +124,8 @@ static void long_batch(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        device_test(fault),       device_test(hang),       device_test(reset),
-        device_test(long_kernel), device_test(long_batch),
+        device_test(fault), device_test(peer_fault),  device_test(hang),
+        device_test(reset), device_test(long_kernel), device_test(long_batch),
     };
     cmocka_set_test_filter(argc > 1 ? argv[1] : "");
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -105,21 +105,13 @@ static void free_neither_waits_nor_reuses_early(void **state)
     assert_ptr_equal(device_memory(sizeof value), freed);
 }
 
-static void *open_gate_soon(void *gate)
-{
-    usleep(30000);
-    *(_Atomic uint32_t *)gate = 1;
-    return NULL;
-}
-
 static void allocation_waits_for_pending_frees(void **state)
 {
     (void)state;
     void *first = device_memory(KRM_MIB(40));
     _Atomic uint32_t *gate = close_gate(stream);
     assert_ok(krm_free(device, first));
-    pthread_t opener;
-    pthread_create(&opener, NULL, open_gate_soon, gate);
+    pthread_t opener = open_gate_soon(gate);
     device_memory(KRM_MIB(41));
     assert_int_equal(*gate, 1);
     pthread_join(opener, NULL);
@@ -211,8 +203,7 @@ static void unmapping_waits_for_queued_work_and_not_the_caller(void **state)
     assert_ok(krm_fill(stream, range, 33, 4));
     assert_ok(krm_copy(stream, result, range, 4));
     assert_ok(krm_unmap(device, range, KRM_GRANULE));
-    pthread_t opener;
-    pthread_create(&opener, NULL, open_gate_soon, gate);
+    pthread_t opener = open_gate_soon(gate);
     assert_ok(krm_map(device, range, KRM_GRANULE));
     assert_int_equal(*result, 33);
     pthread_join(opener, NULL);

@@ -139,6 +139,24 @@ static void take_turns(krm_path second_path)
     krm_device_close(sides[0].device);
 }
 
+static void a_copy_through_another_gpus_pinned_memory_keeps_its_order(void **state)
+{
+    (void)state;
+    side second = open_side(1, KRM_PATH_AUTO);
+    void *arrived = device_memory(4);
+    side first = open_side(0, KRM_PATH_AUTO);
+    void *bounce = host_memory(4);
+    pthread_t opener = open_gate_soon(close_gate(first.stream));
+    assert_ok(krm_fill(first.stream, bounce, 42, 4));
+    assert_ok(krm_event_record(first.event, first.stream));
+    assert_ok(krm_stream_wait_event(second.stream, first.event));
+    assert_ok(krm_copy(second.stream, arrived, bounce, 4));
+    assert_int_equal(read_word(&second, arrived), 42);
+    pthread_join(opener, NULL);
+    krm_device_close(first.device);
+    krm_device_close(second.device);
+}
+
 static void gpus_wait_for_each_other(void **state)
 {
     (void)state;
@@ -157,6 +175,7 @@ int main(void)
         cmocka_unit_test(registered_memory_is_used_in_place),
         cmocka_unit_test(an_import_outlives_its_exporter),
         cmocka_unit_test(a_stream_waits_for_a_dma_bufs_fence),
+        cmocka_unit_test(a_copy_through_another_gpus_pinned_memory_keeps_its_order),
         cmocka_unit_test(gpus_wait_for_each_other),
         cmocka_unit_test(so_do_gpus_on_different_paths),
     };
