@@ -36,13 +36,14 @@ typedef struct buffer {
     uint32_t references;
     buffer_traits traits;
     arena_block block;
-    bool charged;             /* against its GPU's heaps */
-    uint64_t visible_bytes;   /* of that charge */
-    bool read_only;           /* user pages that the GPU may not write */
-    struct vm *always_valid;  /* the one address space that needs no list to use it */
-    _Atomic uint32_t listed;  /* by unfinished jobs */
-    _Atomic bool *settled;    /* per granule: no longer awaits its garbage. NULL if none does */
-    fence *readers, *writers; /* its reservation */
+    bool charged;               /* against its GPU's heaps */
+    uint64_t visible_bytes;     /* of that charge */
+    bool read_only;             /* user pages that the GPU may not write */
+    struct vm *always_valid;    /* the one address space that needs no list to use it */
+    _Atomic uint32_t listed;    /* by unfinished jobs */
+    _Atomic uint32_t validated; /* a bit for each GPU on which a job has named it */
+    _Atomic bool *settled;      /* per granule: no longer awaits its garbage. NULL if none does */
+    fence *readers, *writers;   /* its reservation */
     buffer_holder *holders;
     struct mapping *mappings;
     struct open_file *dmabuf;

@@ -239,10 +239,10 @@ int drm_info(drm_file *client, struct drm_amdgpu_info *args)
             limits[type] = drm_max_ibs(type);
         return linux_at_least(LINUX_6_12) ? reply(args, limits, sizeof limits) : -EINVAL;
     }
-    case UAPI_INFO_GPUVM_FAULT:
-        return linux_at_least(LINUX_6_12)
-                   ? reply(args, &client->vm->fault, sizeof client->vm->fault)
-                   : -EINVAL;
+    case UAPI_INFO_GPUVM_FAULT: {
+        struct uapi_gpuvm_fault fault = vm_last_fault(client->vm);
+        return linux_at_least(LINUX_6_12) ? reply(args, &fault, sizeof fault) : -EINVAL;
+    }
     case UAPI_INFO_UQ_FW_AREAS:
         return firmware_areas(gpu, args);
     default:

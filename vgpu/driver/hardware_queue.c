@@ -27,10 +27,19 @@ static void raise_hang(void *context)
     raise_page_fault(context, 0, 0);
 }
 
+/* Only KFD stops a queue for a fault. Otherwise the access goes to a dummy page, and the kernel
+ * takes note (gfxhub_v3_0_set_fault_enable_default, gmc_v11_0_process_interrupt). */
+static void note_shader_fault(void *context, uint64_t va, uint32_t rights)
+{
+    vm_note_fault(((hardware_queue *)context)->vm, va, rights);
+}
+
 int hardware_queue_start(hardware_queue *queue, vm *space, vgpu_queue_config config)
 {
-    static const vgpu_queue_events events = {raise_interrupt, raise_fence, raise_page_fault,
-                                             raise_hang};
+    static const vgpu_queue_events kfd_events = {raise_interrupt, raise_fence, raise_page_fault,
+                                                 raise_hang, NULL},
+                                   drm_events = {raise_interrupt, raise_fence, raise_page_fault,
+                                                 raise_hang, note_shader_fault};
     /* KFD: kfd_init_apertures_v9. DRM: gmc_v11_0_early_init and its siblings. */
     bool kfd = config.owner == VGPU_KFD_QUEUE;
     config.lds_aperture = kfd ? LDS_APERTURE : 0x2000000000000000;
@@ -40,7 +49,8 @@ int hardware_queue_start(hardware_queue *queue, vm *space, vgpu_queue_config con
     config.memory = &space->memory;
     config.null = driver_machine()->null;
     config.check = driver_machine()->check;
-    config.events = &events;
+    config.events = kfd ? &kfd_events : &drm_events;
+    queue->vm = space;
     config.context = queue;
     return interrupts_start() == 0 && (queue->engine = vgpu_queue_create(&config)) ? 0 : -ENOMEM;
 }

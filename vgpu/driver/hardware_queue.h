@@ -8,6 +8,7 @@
  */
 typedef struct hardware_queue {
     vgpu_queue *engine; /* NULL unless it runs */
+    vm *vm;
     void *source;
     interrupt_handler *on_interrupt, *on_fence;
     /* With a page fault's address and the rights that it needed, or with no rights for a hang. */

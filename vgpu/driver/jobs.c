@@ -111,8 +111,10 @@ void job_enqueue(job *submitted)
     fence **slot = &on->recent[submitted->sequence % RING_JOBS];
     fence_release(*slot);
     *slot = fence_retain(submitted->finished);
-    for (uint32_t i = 0; i < submitted->buffers->count; i++)
+    for (uint32_t i = 0; i < submitted->buffers->count; i++) {
         submitted->buffers->buffers[i]->listed++;
+        submitted->buffers->buffers[i]->validated |= 1u << space->gpu;
+    }
     TAILQ_INSERT_TAIL(&client->jobs, submitted, link);
     driver_changed();
 }

@@ -76,6 +76,14 @@ static void check_promised(mapping *found, uint64_t va)
         violation.message =
             "A user queue used an address whose page-table update may still be in flight; pass "
             "vm_timeline_syncobj_out to GEM_VA and wait for that point first.";
+    } else if (space->has_user_queues && found->buffer->traits.gpu != space->gpu &&
+               !(found->buffer->validated & 1u << space->gpu)) {
+        /* amdgpu_dma_buf_create_obj leaves it in the CPU domain, and amdgpu_userq_vm_validate
+         * visits only buffers that were evicted or moved. */
+        violation.kind = "import-not-resident";
+        violation.message =
+            "A user queue used another GPU's buffer, which has no pages here until the kernel "
+            "validates it; first name it in a classic job's buffer list.";
     } else if (!space->has_user_queues && !found->buffer->always_valid && !found->buffer->listed) {
         violation.kind = "buffer-not-listed";
         violation.message =
@@ -338,8 +346,18 @@ void vm_note_fault(vm *space, uint64_t va, uint32_t rights)
 {
     enum { INVALID = 1 << 4, READ = 1 << 5, WRITE = 1 << 6, EXECUTE = 1 << 7, RW = 1 << 18 };
     uint32_t access = rights & VGPU_WRITE ? WRITE | RW : rights & VGPU_EXECUTE ? EXECUTE : READ;
+    pthread_rwlock_wrlock(&space->lock);
     space->fault = (struct uapi_gpuvm_fault){
         .addr = va % VM_BYTES - va % GPU_PAGE,
         .status = access | (vm_lookup(space, va % VM_BYTES) ? 0 : INVALID),
     };
+    pthread_rwlock_unlock(&space->lock);
+}
+
+struct uapi_gpuvm_fault vm_last_fault(vm *space)
+{
+    pthread_rwlock_rdlock(&space->lock);
+    struct uapi_gpuvm_fault fault = space->fault;
+    pthread_rwlock_unlock(&space->lock);
+    return fault;
 }

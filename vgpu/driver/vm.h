@@ -59,4 +59,6 @@ void vm_unmap_buffer(vm *space, buffer *mapped);
 /* Cuts a range out of whatever mappings it crosses. */
 int vm_clear(vm *space, uint64_t va, uint64_t size);
 void vm_jobs_finished(vm *space, uint64_t finished_jobs);
+/* These two do not need the driver's lock. */
 void vm_note_fault(vm *space, uint64_t va, uint32_t rights);
+struct uapi_gpuvm_fault vm_last_fault(vm *space);

@@ -64,6 +64,10 @@ static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatc
         vgpu_check_dispatch(queue->checker, lane, dispatch, scratch_va, &result);
     free(result.accesses);
 
+    if (result.outcome == VGPU_PAGE_FAULT && config->events->shader_fault) {
+        config->events->shader_fault(config->context, result.fault_va, result.fault_rights);
+        return true;
+    }
     if (result.outcome == VGPU_PAGE_FAULT)
         config->events->page_fault(config->context, result.fault_va, result.fault_rights);
     else if (result.outcome == VGPU_HALTED)

@@ -24,6 +24,8 @@ typedef struct vgpu_queue_events {
     /* After either of these the queue runs nothing more. The cause is already reported. */
     void (*page_fault)(void *context, uint64_t va, uint32_t rights);
     void (*hang)(void *context);
+    /* A shader's page fault that ends only its dispatch. If NULL, it is a `page_fault`. */
+    void (*shader_fault)(void *context, uint64_t va, uint32_t rights);
 } vgpu_queue_events;
 
 typedef struct vgpu_queue_config {

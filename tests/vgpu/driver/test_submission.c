@@ -191,17 +191,28 @@ static void freeing_waits_for_submitted_jobs(void **state)
     assert_int_equal(query(on, AMDGPU_INFO_VRAM_USAGE), 0);
 }
 
+static uint32_t export_bo(const bo *shared)
+{
+    uint32_t fd;
+    assert_int_equal(amdgpu_bo_export(shared->object, amdgpu_bo_handle_type_dma_buf_fd, &fd), 0);
+    return fd;
+}
+
+static bo import_bo(gpu *on, uint32_t fd)
+{
+    struct amdgpu_bo_import_result result;
+    assert_int_equal(amdgpu_bo_import(on->device, amdgpu_bo_handle_type_dma_buf_fd, fd, &result),
+                     0);
+    return map_object(on, result.buf_handle, PAGE);
+}
+
 static void a_shared_buffer_carries_fences(void **state)
 {
     (void)state;
     gpu *first = open_gpu(0), *second = open_gpu(1);
     bo ib = make_page(first), gate = make_page(first), shared = make_bo(first, PAGE, GTT, 0);
-    uint32_t fd;
-    struct amdgpu_bo_import_result result;
-    assert_int_equal(amdgpu_bo_export(shared.object, amdgpu_bo_handle_type_dma_buf_fd, &fd), 0);
-    assert_int_equal(
-        amdgpu_bo_import(second->device, amdgpu_bo_handle_type_dma_buf_fd, fd, &result), 0);
-    bo imported = map_object(second, result.buf_handle, PAGE), other_ib = make_page(second);
+    uint32_t fd = export_bo(&shared);
+    bo imported = import_bo(second, fd), other_ib = make_page(second);
     submission writer = gated_job(&ib, &gate);
     writer.end = pm4_write((uint32_t *)writer.end, shared.va, 17);
     writer.listed = &shared;
@@ -437,6 +448,34 @@ static void a_mapping_in_flight_is_reported(void **state)
     use_a_new_mapping(false);
 }
 
+static void use_an_import(bool name_it_first)
+{
+    gpu *owner = open_gpu(0), *on = open_gpu(1);
+    bo shared = make_bo(owner, PAGE, GTT, 0), ib = make_page(on);
+    bo imported = import_bo(on, export_bo(&shared));
+    user_queue queue;
+    create_queue(on, &queue, describe_queue(on, &queue));
+    if (name_it_first)
+        run_job(on, (submission){.ib = &ib,
+                                 .end = pm4_write(ib.words, ib.va + 512, 1),
+                                 .listed = &imported});
+    queue.end = pm4_write(queue.end, imported.va, 5);
+    assert_int_equal(wait_point(on, ring_and_signal(on, &queue), 0, INT64_MAX), 0);
+    assert_int_equal(shared.words[0], 5);
+}
+
+static void an_import_that_a_job_named_is_usable(void **state)
+{
+    (void)state;
+    use_an_import(true);
+}
+
+static void an_import_without_pages_is_reported(void **state)
+{
+    (void)state;
+    use_an_import(false);
+}
+
 static void expect_cancelled_fence(const gpu *on, user_queue *queue)
 {
     struct sync_file_info info = {0};
@@ -490,6 +529,8 @@ int main(int argc, char **argv)
         SCENARIO(user_queues_wait_for_each_other, "--chip gfx1201"),
         SCENARIO(an_awaited_mapping_is_usable, ""),
         VIOLATION(a_mapping_in_flight_is_reported, "", "mapping-not-awaited"),
+        SCENARIO(an_import_that_a_job_named_is_usable, "--gpus 2"),
+        VIOLATION(an_import_without_pages_is_reported, "--gpus 2", "import-not-resident"),
         VIOLATION(a_user_queue_fault_ends_its_fences, "", "page-fault"),
         VIOLATION(a_stuck_user_queue_times_out, "--job-timeout 0.05", "job-timeout"),
     };

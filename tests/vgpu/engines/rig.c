@@ -212,7 +212,7 @@ rig_queue *rig_buffer(void)
 
 rig_queue *rig_queue_with(vgpu_engine engine, rig_options options)
 {
-    static const vgpu_queue_events events = {on_interrupt, on_fence, on_page_fault, on_hang};
+    static const vgpu_queue_events events = {on_interrupt, on_fence, on_page_fault, on_hang, NULL};
     rig_queue *queue = new_queue(options.ring_bytes ? options.ring_bytes : KRM_KIB(128));
     queue->state = rig_map(UNCACHED_SYSTEM, 4096);
     queue->fence = queue->state + 1024;
