@@ -45,8 +45,13 @@ static void describe_nearest(FILE *out, const krm_allocation *nearest, uint64_t 
         [KRM_MEMORY_RESERVED] = "reservation",
     };
     uint64_t start = nearest->address, end = start + nearest->size;
-    fprintf(out, ", %" PRIu64 " bytes %s the %s of %" PRIu64 " bytes at 0x%" PRIx64,
-            address < start ? start - address : address - (address < end ? start : end),
+    uint64_t distance = address < start ? start - address : address - (address < end ? start : end);
+    /* Further than a 32-bit index reaches, the pointer is wild and its neighbour is no clue. */
+    if (address - start >= nearest->size && distance > UINT32_MAX * 16ull) {
+        fputs(", far from any allocation", out);
+        return;
+    }
+    fprintf(out, ", %" PRIu64 " bytes %s the %s of %" PRIu64 " bytes at 0x%" PRIx64, distance,
             address < start ? "before"
             : address < end ? "into"
                             : "after",

@@ -66,7 +66,7 @@ static void peer_fault(void **state)
     *gate = 1;
     assert_refused(krm_stream_sync(waiting), KRM_ERR_LOST, "which failed");
     krm_device_close(peer);
-    assert_refused(krm_stream_sync(stream), KRM_ERR_FAULT, "0x12345000");
+    assert_refused(krm_stream_sync(stream), KRM_ERR_FAULT, "0x12345000, far from any allocation");
 }
 
 static void hang(void **state)
