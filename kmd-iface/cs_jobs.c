@@ -14,6 +14,7 @@
 #define MAX_MERGED 64
 #define DIRECT_JOBS 2 /* after idle: enough for a launch and its signal */
 #define PATIENCE_NS KRM_MILLISECONDS(100)
+#define LEAST_TIMEOUT_NS KRM_MILLISECONDS(100) /* far under any usable amdgpu.lockup_timeout */
 
 struct krm_job_queue {
     const krm_timeline *timeline;
@@ -31,6 +32,7 @@ struct krm_job_queue {
     krm_engine last_engine;
     _Atomic uint64_t last_sequence[2]; /* the kernel's numbers, by engine */
     uint64_t sound_sequence[2];        /* under the device's lock: jobs up to here ended well */
+    uint64_t sound_ns;                 /* likewise: so did all that were submitted by then */
 
     pthread_mutex_t lock;
     pthread_cond_t has_work;
@@ -84,8 +86,62 @@ static int call_kernel(krm_job_queue *queue, const krm_job *job)
     return error;
 }
 
+static bool means_reset(int error)
+{
+    return error == ECANCELED || error == ENODEV || error == ETIME || error == ENODATA;
+}
+
+static bool has_failed_job(krm_job_queue *queue, krm_engine engine)
+{
+    /* The kernel remembers a context's last 32. */
+    uint64_t last = queue->last_sequence[engine], *sound = &queue->sound_sequence[engine];
+    *sound = KRM_MAX(*sound, last - KRM_MIN(last, 2 * MAX_IN_FLIGHT));
+    for (uint32_t finished = 1; finished && *sound < last; *sound += finished) {
+        struct amdgpu_cs_fence fence = {queue->context, krm_ip_type(engine), .fence = *sound + 1};
+        int error = -amdgpu_cs_query_fence_status(&fence, 0, 0, &finished);
+        if (error)
+            return means_reset(error);
+    }
+    return false;
+}
+
+/* A job that times out may only have its waves killed, and then goes on to write the timeline with
+ * no guilt recorded (Linux amdgpu_ring_soft_recovery). Someone else's reset may cancel ours, or
+ * not. Either way the fences tell. */
+static bool lost_work(krm_job_queue *queue)
+{
+    uint64_t resets = 0;
+    amdgpu_cs_query_reset_state2(queue->context, &resets);
+    if (resets & AMDGPU_CTX_QUERY2_FLAGS_GUILTY)
+        return true;
+    uint64_t now_ns = krm_now_ns(), point = *queue->timeline->value;
+    if (!(resets & AMDGPU_CTX_QUERY2_FLAGS_RESET) && now_ns - queue->sound_ns < LEAST_TIMEOUT_NS)
+        return false;
+    /* The timeline is written before the kernel has signalled the fence or counted a reset. */
+    uint32_t handle = queue->timeline->sync_object;
+    if (point)
+        drmSyncobjTimelineWait(queue->gem->fd, &handle, &point, 1,
+                               (int64_t)krm_deadline(10 * PATIENCE_NS), 0, NULL);
+    bool all_sound = true;
+    for (krm_engine engine = KRM_ENGINE_COMPUTE; engine <= KRM_ENGINE_SDMA; engine++) {
+        if (has_failed_job(queue, engine))
+            return true;
+        all_sound &= queue->sound_sequence[engine] == queue->last_sequence[engine];
+    }
+    if (all_sound)
+        queue->sound_ns = now_ns;
+    return false;
+}
+
 static void submit(krm_job_queue *queue, const krm_job *job)
 {
+    /* By the next wait, the kernel may have forgotten a failed job. */
+    if (queue->submitted % (MAX_IN_FLIGHT / 2) == MAX_IN_FLIGHT / 2 - 1) {
+        pthread_mutex_lock(&queue->gem->lock);
+        if (lost_work(queue))
+            queue->gem->cancelled = true;
+        pthread_mutex_unlock(&queue->gem->lock);
+    }
     if (queue->gpu->failure)
         return;
     int error = call_kernel(queue, job);
@@ -94,7 +150,7 @@ static void submit(krm_job_queue *queue, const krm_job *job)
         krm_sleep_ns(KRM_MILLISECONDS(1));
         error = call_kernel(queue, job);
     }
-    if (error == ECANCELED || error == ENODEV || error == ETIME || error == ENODATA) {
+    if (means_reset(error)) {
         /* The next wait says why: it may have been a fault. */
         queue->gem->cancelled = true;
     } else if (error) {
@@ -194,31 +250,6 @@ void krm_job_queue_push(krm_job_queue *queue, const krm_job *job)
         pthread_cond_signal(&queue->has_work);
     }
     pthread_mutex_unlock(&queue->lock);
-}
-
-static bool has_failed_job(krm_job_queue *queue, krm_engine engine)
-{
-    /* The kernel remembers a context's last 32, and refuses more soon after one fails. */
-    uint64_t last = queue->last_sequence[engine], *sound = &queue->sound_sequence[engine];
-    *sound = KRM_MAX(*sound, last - KRM_MIN(last, 2 * MAX_IN_FLIGHT));
-    for (uint32_t finished = 1; finished && *sound < last; *sound += finished) {
-        struct amdgpu_cs_fence fence = {queue->context, krm_ip_type(engine), .fence = *sound + 1};
-        if (amdgpu_cs_query_fence_status(&fence, 0, 0, &finished))
-            return true;
-    }
-    return false;
-}
-
-/* A job that times out may only have its waves killed, and then goes on to write the timeline with
- * no guilt recorded (Linux amdgpu_ring_soft_recovery). Someone else's reset may cancel ours, or
- * not. Either way the fences tell. */
-static bool lost_work(krm_job_queue *queue)
-{
-    uint64_t resets = 0;
-    amdgpu_cs_query_reset_state2(queue->context, &resets);
-    return resets & AMDGPU_CTX_QUERY2_FLAGS_GUILTY ||
-           (resets & AMDGPU_CTX_QUERY2_FLAGS_RESET &&
-            (has_failed_job(queue, KRM_ENGINE_COMPUTE) || has_failed_job(queue, KRM_ENGINE_SDMA)));
 }
 
 bool krm_cs_jobs_were_lost(gem_state *state)

@@ -92,6 +92,8 @@ MACHINES = [
         *[(case, machine, []) for case in ("fault", "peer_fault", "reset") for machine in MACHINES],
         *[("hang", machine, ["--job-timeout", "3"]) for machine in MACHINES[:3]],
         ("long_kernel", MACHINES[2], ["--job-timeout", "1"]),
+        ("long_kernel", ("gfx1100", "cs", "6.12"), ["--job-timeout", "1"]),
+        ("long_kernel_then_many", ("gfx1100", "cs", "6.12"), ["--job-timeout", "1"]),
         ("long_batch", MACHINES[2], ["--job-timeout", "1"]),
     ],
     ids=lambda value: value if isinstance(value, str) else " ".join(value),

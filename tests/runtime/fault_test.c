@@ -97,9 +97,26 @@ static void long_kernel(void **state)
 {
     (void)state;
     close_gate(stream);
-    /* A thread that only asks has no fence to tell it. */
-    while (krm_stream_wait(stream, 0) == KRM_ERR_TIMEOUT)
-        usleep(10000);
+    /* A thread that only asks has no fence to tell it, and sees a killed job's signal first. */
+    krm_status status;
+    while ((status = krm_stream_wait(stream, 0)) == KRM_ERR_TIMEOUT)
+        continue;
+    assert_int_equal(status, KRM_ERR_LOST);
+    assert_refused(krm_stream_sync(stream), KRM_ERR_LOST, "lockup_timeout");
+    close_and_reopen();
+}
+
+/* The kernel has forgotten the killed job's fence by the time of the wait. */
+static void long_kernel_then_many(void **state)
+{
+    (void)state;
+    krm_kernel *increment = kernel_from("v6", "increment");
+    uint32_t *memory = device_memory(4);
+    assert_ok(krm_fill(stream, memory, 0, 4));
+    close_gate(stream);
+    for (int i = 0; i < 200; i++)
+        assert_ok(krm_launch(stream, increment, dim(1), dim(1), 0, (void *[]){&memory}));
+    sleep(2);
     assert_refused(krm_stream_sync(stream), KRM_ERR_LOST, "lockup_timeout");
     close_and_reopen();
 }
@@ -124,8 +141,13 @@ static void long_batch(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        device_test(fault), device_test(peer_fault),  device_test(hang),
-        device_test(reset), device_test(long_kernel), device_test(long_batch),
+        device_test(fault),
+        device_test(peer_fault),
+        device_test(hang),
+        device_test(reset),
+        device_test(long_kernel),
+        device_test(long_batch),
+        device_test(long_kernel_then_many),
     };
     cmocka_set_test_filter(argc > 1 ? argv[1] : "");
     return cmocka_run_group_tests(tests, NULL, NULL);

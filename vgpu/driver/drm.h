@@ -97,7 +97,9 @@ typedef struct ring {
     fence *recent[RING_JOBS];
     uint64_t deadline; /* of the job that is running */
     uint32_t running;
-    bool held; /* a job waits to start, and so do those behind it */
+    bool recovering;    /* the running job timed out, and its waves are being killed */
+    uint64_t recovered; /* the last job that has ended since */
+    bool held;          /* a job waits to start, and so do those behind it */
 } ring;
 
 typedef struct context {

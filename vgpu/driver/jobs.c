@@ -6,6 +6,9 @@
 #include "base/util.h"
 #include "vgpu/driver/drm.h"
 
+#define SOFT_RECOVERY_NS 200000000 /* the kernel gives a real GPU 10 ms */
+#define LATE_FENCE_NS 10000000
+
 void job_free(job *unused)
 {
     fence_release(unused->dependencies);
@@ -25,6 +28,11 @@ static void finish(job *ended, int error)
                sizeof ended->sequence);
     for (uint32_t i = 0; i < ended->buffers->count; i++)
         ended->buffers->buffers[i]->listed--;
+    if (on->recovering && !error) {
+        driver.gpus[client->vm->gpu].resets++;
+        error = -ENODATA;
+    }
+    on->recovering = false;
     fence_signal(ended->finished, error);
     if (ended->started && --on->running)
         on->deadline = drm_job_deadline();
@@ -61,7 +69,16 @@ static void finish_jobs(ring *on, uint64_t last, int error)
 static void handle_fence(void *source, uint64_t sequence, uint32_t unused)
 {
     (void)unused;
-    finish_jobs(source, sequence, 0);
+    ring *on = source;
+    if (!on->recovering) {
+        finish_jobs(on, sequence, 0);
+        return;
+    }
+    /* The job's own writes land before the kernel hears of its end. Make that gap easy to hit. */
+    if (!on->recovered)
+        on->deadline = driver_now_ns() + LATE_FENCE_NS;
+    on->recovered = sequence;
+    vgpu_queue_kill_waves(on->queue.engine, false);
 }
 
 /* amdgpu_job_timedout, where resetting the one queue is enough. A stopped engine is known at once
@@ -143,6 +160,29 @@ void jobs_schedule(drm_file *client)
     }
 }
 
+/* amdgpu_ring_soft_recovery, which every compute ring has in Linux 6.12. If killing the waves does
+ * not end the job soon, the ring is reset after all. */
+static void time_out(ring *late)
+{
+    bool has_soft_recovery = linux_at_least(LINUX_6_12) && !linux_at_least(LINUX_7_0) &&
+                             late->ip_type == AMDGPU_HW_IP_COMPUTE;
+    uint64_t recovered = late->recovered;
+    late->recovered = 0;
+    if (late->recovering && recovered) {
+        finish_jobs(late, recovered, 0);
+        return;
+    }
+    if (!late->recovering)
+        drm_report_timeout("A submitted job");
+    if (late->recovering || !has_soft_recovery) {
+        handle_hang(late, 0, 0);
+        return;
+    }
+    late->recovering = true;
+    late->deadline = driver_now_ns() + SOFT_RECOVERY_NS;
+    vgpu_queue_kill_waves(late->queue.engine, true);
+}
+
 uint64_t jobs_time_out(drm_file *client)
 {
     uint64_t deadline = NEVER;
@@ -153,8 +193,7 @@ uint64_t jobs_time_out(drm_file *client)
         if (!each->started)
             continue;
         if (each->ring->deadline <= driver_now_ns()) {
-            drm_report_timeout("A submitted job");
-            handle_hang(each->ring, 0, 0);
+            time_out(each->ring);
             return 0;
         }
         deadline = KRM_MIN(deadline, each->ring->deadline);

@@ -38,7 +38,7 @@ struct vgpu_queue {
     const engine_family *family;
     vgpu_checker *checker; /* NULL when checking is off */
     pthread_t thread;
-    _Atomic bool stop, paused;
+    _Atomic bool stop, paused, kill_waves;
 
     /* Positions count dwords for PM4 and SDMA, packets for AQL and jobs on a kernel ring. */
     uint64_t position; /* the end of the packet being run */

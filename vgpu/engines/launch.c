@@ -50,7 +50,7 @@ static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatc
     dispatch->lds_aperture = config->lds_aperture;
     dispatch->private_aperture = config->private_aperture;
     dispatch->check = config->check;
-    dispatch->stop = &queue->stop;
+    dispatch->stop = &queue->kill_waves;
     dispatch->interrupt = config->events->interrupt;
     dispatch->interrupt_context = config->context;
     engine_flush_counters(queue);
@@ -72,7 +72,7 @@ static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatc
         config->events->page_fault(config->context, result.fault_va, result.fault_rights);
     else if (result.outcome == VGPU_HALTED)
         config->events->hang(config->context);
-    return result.outcome == VGPU_FINISHED;
+    return result.outcome == VGPU_FINISHED || (result.outcome == VGPU_STOPPED && !queue->stop);
 }
 
 bool engine_launch(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch, uint64_t scratch_va)

@@ -287,6 +287,7 @@ void vgpu_queue_destroy(vgpu_queue *queue)
     if (!queue)
         return;
     queue->stop = true;
+    queue->kill_waves = true;
     poll_nudge();
     pthread_join(queue->thread, NULL);
     release(queue);
@@ -296,6 +297,11 @@ void vgpu_queue_pause(vgpu_queue *queue, bool paused)
 {
     queue->paused = paused;
     poll_nudge();
+}
+
+void vgpu_queue_kill_waves(vgpu_queue *queue, bool killing)
+{
+    queue->kill_waves = killing;
 }
 
 bool vgpu_queue_submit(vgpu_queue *queue, const vgpu_ib *ibs, size_t count, uint64_t tag)

@@ -52,6 +52,9 @@ void vgpu_queue_destroy(vgpu_queue *queue);
 /* A paused queue finishes the packets that it has already seen, and looks for no more. */
 void vgpu_queue_pause(vgpu_queue *queue, bool paused);
 
+/* While this is on, dispatches end unfinished and the packets carry on. */
+void vgpu_queue_kill_waves(vgpu_queue *queue, bool killing);
+
 typedef struct vgpu_ib {
     uint64_t va;
     uint32_t dwords;

@@ -23,7 +23,7 @@ typedef struct vgpu_dispatch {
     uint64_t scratch_base; /* on chips with architected flat scratch */
     uint64_t lds_aperture, private_aperture;
     bool check;               /* look for missing waits and LDS races, and record accesses */
-    const _Atomic bool *stop; /* set when the queue is being torn down */
+    const _Atomic bool *stop; /* set when the waves are to be killed */
     /* Takes M0 at each s_sendmsg(MSG_INTERRUPT), which is how a kernel wakes a KFD event. Optional.
      */
     void (*interrupt)(void *context, uint32_t payload);
