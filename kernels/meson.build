@@ -18,9 +18,12 @@ endforeach
 # Between them these cover every chip. The loader would prefer an exact chip, if one were added.
 kernel_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a', 'gfx9-4-generic']
 
+# By its real path, since it looks for llvm-objcopy beside the name that it was run by.
+bundler = run_command(clang, '-print-prog-name=clang-offload-bundler', check: true)
+
 # For each target, append '--targets=' + bundle_kind + TARGET and its '--input='.
 bundle_command = [
-  find_program('clang-offload-bundler-22'), '--type=o', '--output=@OUTPUT@',
+  find_program(bundler.stdout().strip()), '--type=o', '--output=@OUTPUT@',
   '--targets=host-x86_64-unknown-linux-gnu-', '--input=/dev/null',
 ]
 bundle_kind = 'hipv4-amdgcn-amd-amdhsa--'
