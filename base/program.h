@@ -40,3 +40,19 @@ typedef struct krm_program {
     krm_argument *explicit_arguments, *hidden_arguments;
     uint64_t code_epoch; /* rises with each upload of code to the device */
 } krm_program;
+
+static inline uint32_t krm_wave_size(const krm_program *program)
+{
+    return program->descriptor.properties & AMDHSA_WAVE32 ? 32 : 64;
+}
+
+/* The arguments that arrive in user SGPRs, in dwords. */
+static inline uint32_t krm_preload_count(const amdhsa_descriptor *descriptor)
+{
+    return descriptor->preload & 0x7F;
+}
+
+static inline uint32_t krm_preload_start(const amdhsa_descriptor *descriptor)
+{
+    return descriptor->preload >> 7;
+}

@@ -80,6 +80,9 @@ krm_status krm_gpu_check(krm_gpu *gpu);
 /* The same for work that did finish, which on some paths may have gone wrong all the same. */
 krm_status krm_gpu_check_finished(krm_gpu *gpu);
 
+/* DRM tells no one of a fault, so even a thread that will be woken looks this often. */
+#define KRM_CHECK_NS KRM_MILLISECONDS(100)
+
 /* Buffers */
 
 typedef enum krm_memory_kind {

@@ -52,7 +52,6 @@ krm_status krm_code_global(const krm_code *code, const char *name, const krm_glo
 void krm_code_drop_image(krm_code *code);
 void krm_code_finish(krm_code *code);
 
-uint32_t krm_wave_size(const krm_program *program);
 uint32_t krm_vgpr_count(const krm_chip *chip, const krm_program *program);
 
 /* A block's waves spread over one CU, or over a pair of them in RDNA's WGP mode. */

@@ -38,7 +38,8 @@ static krm_status check_user_sgprs(const krm_program *program, const krm_chip *c
         return krm_damaged("kernel \"%.200s\" asks for user SGPRs that %s does not have",
                            program->name, chip->name);
 
-    uint32_t preloaded = descriptor->preload & 0x7F, first_preloaded = descriptor->preload >> 7;
+    uint32_t preloaded = krm_preload_count(descriptor),
+             first_preloaded = krm_preload_start(descriptor);
     if (preloaded && first_preloaded + preloaded > krm_div_up(program->argument_bytes, 4))
         return krm_damaged("kernel \"%.200s\" preloads more than its arguments", program->name);
 

@@ -8,11 +8,6 @@
 #define SGPR_GRANULE 16
 #define BARRIERS_PER_CU 16u
 
-uint32_t krm_wave_size(const krm_program *program)
-{
-    return program->descriptor.properties & AMDHSA_WAVE32 ? 32 : 64;
-}
-
 uint32_t krm_vgpr_count(const krm_chip *chip, const krm_program *program)
 {
     uint32_t granule = chip->has_wave32 && krm_wave_size(program) == 64 ? 4 : 8;

@@ -71,6 +71,9 @@ krm_status krm_heap_dedicate(krm_heap *heap, krm_buffer wanted, krm_block *reser
 /* The live allocation that holds `address`, or NULL. */
 krm_allocation *krm_heap_find(krm_heap *heap, uint64_t address);
 
+/* The same, for an allocation that starts there. */
+krm_allocation *krm_heap_find_start(krm_heap *heap, uint64_t address);
+
 /* The live allocation closest to `address`, or NULL if there is none. Slow. */
 const krm_allocation *krm_heap_nearest(krm_heap *heap, uint64_t address);
 

@@ -22,6 +22,12 @@ krm_allocation *krm_heap_find(krm_heap *heap, uint64_t address)
     return NULL;
 }
 
+krm_allocation *krm_heap_find_start(krm_heap *heap, uint64_t address)
+{
+    krm_allocation *found = krm_heap_find(heap, address);
+    return found && found->address == address ? found : NULL;
+}
+
 static uint64_t distance(const krm_allocation *allocation, uint64_t address)
 {
     if (holds(allocation, address))

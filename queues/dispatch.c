@@ -112,11 +112,6 @@ static uint32_t *emit_scratch(const krm_queue *queue, uint32_t *p)
     return krm_pm4_fill_registers(p, COMPUTE_TMPRING_SIZE, 1, queue->scratch.tmpring_size);
 }
 
-static uint32_t preloaded_dwords(const amdhsa_descriptor *descriptor)
-{
-    return descriptor->preload & 0x7F;
-}
-
 static uint32_t *emit_program(krm_queue *queue, uint32_t *p, const krm_program *program,
                               uint32_t shared_bytes)
 {
@@ -130,7 +125,7 @@ static uint32_t *emit_program(krm_queue *queue, uint32_t *p, const krm_program *
         (descriptor->lds_bytes + shared_bytes + chip->lds_granule - 1) / chip->lds_granule;
     /* The first 256 bytes load the arguments for firmware that cannot preload them. */
     uint64_t entry = program->descriptor_address + (uint64_t)descriptor->entry_offset +
-                     (preloaded_dwords(descriptor) ? 256 : 0);
+                     (krm_preload_count(descriptor) ? 256 : 0);
     if (descriptor->private_bytes)
         p = emit_scratch(queue, p);
     p = krm_pm4_u64(krm_pm4_set_registers(p, COMPUTE_PGM_LO, 2), entry >> 8);
@@ -174,9 +169,9 @@ static uint32_t *write_user_sgprs(const krm_queue *queue, uint32_t *p,
         p = krm_pm4_u64(p, queue->scratch.address);
     if (properties & AMDHSA_PRIVATE_SIZE)
         *p++ = (uint32_t)krm_align_up(descriptor->private_bytes, 4);
-    uint32_t preloaded = preloaded_dwords(descriptor);
+    uint32_t preloaded = krm_preload_count(descriptor);
     if (preloaded)
-        memcpy(p, arguments + (descriptor->preload >> 7) * sizeof *p, preloaded * sizeof *p);
+        memcpy(p, arguments + krm_preload_start(descriptor) * sizeof *p, preloaded * sizeof *p);
     return p + preloaded;
 }
 

@@ -11,8 +11,7 @@
 
 uint64_t krm_scratch_wave_bytes(const krm_chip *chip, const krm_program *program)
 {
-    uint64_t lanes = program->descriptor.properties & AMDHSA_WAVE32 ? 32 : 64;
-    return krm_align_up(krm_align_up(program->descriptor.private_bytes, 4) * lanes,
+    return krm_align_up(krm_align_up(program->descriptor.private_bytes, 4) * krm_wave_size(program),
                         chip->scratch_granule);
 }
 

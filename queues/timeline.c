@@ -2,8 +2,6 @@
 #include "queues/internal.h"
 
 #define SPIN_NS KRM_MICROSECONDS(100)
-/* DRM tells no one of a fault, so even a thread that will be woken looks this often. */
-#define CHECK_NS KRM_MILLISECONDS(100)
 
 const krm_timeline *krm_queue_timeline(const krm_queue *queue)
 {
@@ -130,7 +128,7 @@ static krm_status await_value(krm_queue *queue, uint64_t value, uint64_t deadlin
     while (!krm_timeline_reached(&queue->timeline, value)) {
         uint64_t now_ns = krm_now_ns();
         /* A fault also ends a sleep on KFD, so the one that is woken always asks. */
-        if (now_ns >= deadline_ns || now_ns - checked_ns >= CHECK_NS ||
+        if (now_ns >= deadline_ns || now_ns - checked_ns >= KRM_CHECK_NS ||
             queue->wake_armed == value) {
             KRM_TRY(krm_gpu_check(queue->gpu));
             checked_ns = now_ns;
@@ -140,7 +138,7 @@ static krm_status await_value(krm_queue *queue, uint64_t value, uint64_t deadlin
                             "the work on GPU %s has not finished; wait longer, or close the "
                             "device if a kernel has hung",
                             queue->gpu->info.pci_address);
-        uint64_t limit_ns = KRM_MIN(deadline_ns - now_ns, CHECK_NS);
+        uint64_t limit_ns = KRM_MIN(deadline_ns - now_ns, KRM_CHECK_NS);
         if (queue->wait_mode == KRM_WAIT_SPIN)
             spin(queue, value, now_ns + limit_ns);
         else

@@ -4,9 +4,6 @@
 #include "base/util.h"
 #include "runtime/runtime.h"
 
-#define refuse(program, text, ...) \
-    krm_fail(KRM_ERR_INVALID, "kernel \"%.200s\" " text, (program)->name, __VA_ARGS__)
-
 krm_status krm_kernel_query(const krm_kernel *kernel, krm_kernel_info *out)
 {
     if (!kernel || !out)
@@ -34,8 +31,8 @@ krm_status krm_kernel_occupancy(const krm_kernel *kernel, uint32_t threads, uint
     const krm_chip *chip = kernel->device->gpu.chip;
     const krm_program *program = kernel->program;
     if (!threads)
-        return refuse(program, "was given a block of 0 threads; ask about 1 to %u",
-                      program->max_threads);
+        return krm_refuse_kernel(program, "was given a block of 0 threads; ask about 1 to %u",
+                                 program->max_threads);
     if (threads > program->max_threads ||
         shared_bytes > chip->lds_bytes - program->descriptor.lds_bytes)
         return KRM_OK;
@@ -50,20 +47,22 @@ krm_status krm_kernel_occupancy(const krm_kernel *kernel, uint32_t threads, uint
 static krm_status check_values(const krm_program *program, const krm_value *values, size_t count)
 {
     if (count != program->explicit_count)
-        return refuse(program, "was given %zu arguments; it takes %u%s", count,
-                      program->explicit_count,
-                      program->has_metadata ? "" : ": without metadata, one structure holds all");
+        return krm_refuse_kernel(
+            program, "was given %zu arguments; it takes %u%s", count, program->explicit_count,
+            program->has_metadata ? "" : ": without metadata, one structure holds all");
     if (count > KRM_MAX_VALUES)
-        return refuse(program, "takes more than %d arguments; use krm_launch", KRM_MAX_VALUES);
+        return krm_refuse_kernel(program, "takes more than %d arguments; use krm_launch",
+                                 KRM_MAX_VALUES);
     for (size_t i = 0; i < count; i++) {
         size_t size = program->explicit_arguments[i].size;
         /* A descriptor's size may leave out the padding at the end of the structure. */
         if (values[i].size < size ||
             values[i].size > (program->has_metadata ? size : krm_align_up(size, 16)))
-            return refuse(program,
-                          "was given %zu bytes as argument %zu, `%.200s`; it takes %zu, so cast "
-                          "it to the parameter's type",
-                          values[i].size, i + 1, values[i].text ? values[i].text : "", size);
+            return krm_refuse_kernel(
+                program,
+                "was given %zu bytes as argument %zu, `%.200s`; it takes %zu, so cast "
+                "it to the parameter's type",
+                values[i].size, i + 1, values[i].text ? values[i].text : "", size);
     }
     return KRM_OK;
 }

@@ -2,9 +2,6 @@
 #include "base/options.h"
 #include "runtime/runtime.h"
 
-#define refuse(program, text, ...) \
-    krm_fail(KRM_ERR_INVALID, "kernel \"%.200s\" " text, (program)->name, ##__VA_ARGS__)
-
 static krm_status check_shape(const krm_chip *chip, const krm_program *program,
                               const krm_launch_desc *launch)
 {
@@ -12,42 +9,45 @@ static krm_status check_shape(const krm_chip *chip, const krm_program *program,
     /* The first test keeps the product from wrapping. */
     uint64_t threads = (uint64_t)block.x * block.y * block.z;
     if ((block.x | block.y | block.z) >> 16 || threads - 1 >= program->max_threads)
-        return refuse(program,
-                      "was given a block of %u x %u x %u threads; it takes from 1 to %u in all, "
-                      "by its launch bound",
-                      block.x, block.y, block.z, program->max_threads);
+        return krm_refuse_kernel(
+            program,
+            "was given a block of %u x %u x %u threads; it takes from 1 to %u in all, "
+            "by its launch bound",
+            block.x, block.y, block.z, program->max_threads);
     const uint32_t *required = program->required_block;
     if (required[0] && (block.x != required[0] || block.y != required[1] || block.z != required[2]))
-        return refuse(program, "was given a block of %u x %u x %u; it requires %u x %u x %u",
-                      block.x, block.y, block.z, required[0], required[1], required[2]);
+        return krm_refuse_kernel(program,
+                                 "was given a block of %u x %u x %u; it requires %u x %u x %u",
+                                 block.x, block.y, block.z, required[0], required[1], required[2]);
     if (((uint64_t)grid.x * block.x | (uint64_t)grid.y * block.y | (uint64_t)grid.z * block.z) >>
         32)
-        return refuse(program,
-                      "was given a grid of %u x %u x %u blocks; keep each axis below 2^32 threads",
-                      grid.x, grid.y, grid.z);
+        return krm_refuse_kernel(
+            program, "was given a grid of %u x %u x %u blocks; keep each axis below 2^32 threads",
+            grid.x, grid.y, grid.z);
     if (launch->shared_bytes > chip->lds_bytes - program->descriptor.lds_bytes)
-        return refuse(program,
-                      "needs %u static and %u dynamic bytes of shared memory (LDS), and %s has %u "
-                      "for a block; ask for less",
-                      program->descriptor.lds_bytes, launch->shared_bytes, chip->name,
-                      chip->lds_bytes);
+        return krm_refuse_kernel(
+            program,
+            "needs %u static and %u dynamic bytes of shared memory (LDS), and %s has %u "
+            "for a block; ask for less",
+            program->descriptor.lds_bytes, launch->shared_bytes, chip->name, chip->lds_bytes);
     return KRM_OK;
 }
 
 static krm_status check_arguments(const krm_program *program, const krm_launch_desc *launch)
 {
     if (launch->args && launch->packed_args)
-        return refuse(program, "was given both args and packed_args; pass one");
+        return krm_refuse_kernel(program, "was given both args and packed_args; pass one");
     if (launch->args) {
         for (uint32_t i = 0; i < program->explicit_count; i++)
             if (!launch->args[i])
-                return refuse(program, "was given NULL in args[%u]; pass each argument's address",
-                              i);
+                return krm_refuse_kernel(
+                    program, "was given NULL in args[%u]; pass each argument's address", i);
     } else if (!launch->packed_args && program->explicit_count) {
-        return refuse(program, "was given no arguments; it takes %u", program->explicit_count);
+        return krm_refuse_kernel(program, "was given no arguments; it takes %u",
+                                 program->explicit_count);
     } else if (launch->packed_size < program->explicit_bytes) {
-        return refuse(program, "was given %zu bytes of arguments; it takes %u", launch->packed_size,
-                      program->explicit_bytes);
+        return krm_refuse_kernel(program, "was given %zu bytes of arguments; it takes %u",
+                                 launch->packed_size, program->explicit_bytes);
     }
     return KRM_OK;
 }
@@ -59,7 +59,8 @@ static krm_status submit(const char *call, krm_stream *stream, const krm_launch_
         return krm_null_argument(call);
     const krm_program *program = kernel->program;
     if (kernel->device != stream->device)
-        return refuse(program, "was loaded on another device; load its module on the stream's");
+        return krm_refuse_kernel(program,
+                                 "was loaded on another device; load its module on the stream's");
     KRM_TRY(check_shape(stream->device->gpu.chip, program, launch));
     KRM_TRY(check_arguments(program, launch));
     if (!launch->grid.x || !launch->grid.y || !launch->grid.z)

@@ -115,8 +115,8 @@ krm_status krm_malloc_ex(krm_device *device, size_t size, const krm_malloc_optio
 
 krm_status krm_find_to_free(krm_device *device, const void *ptr, krm_allocation **out)
 {
-    *out = krm_heap_find(&device->heap, (uintptr_t)ptr);
-    if (!*out || (*out)->address != (uintptr_t)ptr || (*out)->block->buffer.kind == KRM_MEMORY_CODE)
+    *out = krm_heap_find_start(&device->heap, (uintptr_t)ptr);
+    if (!*out || (*out)->block->buffer.kind == KRM_MEMORY_CODE)
         return krm_fail(KRM_ERR_INVALID,
                         "%p is not the start of a live allocation of this device; free each "
                         "pointer once, on the device that made it",

@@ -164,7 +164,7 @@ void krm_module_close(krm_module *module)
 static krm_status check_stack(const krm_chip *chip, const krm_kernel *kernel)
 {
     const krm_program *program = kernel->program;
-    if (kernel->scratch_wave_bytes / chip->scratch_granule > chip->max_scratch_granules)
+    if (!krm_scratch_fits(kernel))
         return krm_fail(KRM_ERR_UNSUPPORTED,
                         "kernel \"%.200s\" needs %u bytes of scratch for each thread, more than %s "
                         "can give; shrink its private arrays, or stack_bytes",

@@ -99,6 +99,15 @@ struct krm_device {
     LIST_HEAD(, krm_module) modules;
 };
 
+#define krm_refuse_kernel(program, text, ...) \
+    krm_fail(KRM_ERR_INVALID, "kernel \"%.200s\" " text, (program)->name, ##__VA_ARGS__)
+
+static inline bool krm_scratch_fits(const krm_kernel *kernel)
+{
+    const krm_chip *chip = kernel->device->gpu.chip;
+    return kernel->scratch_wave_bytes / chip->scratch_granule <= chip->max_scratch_granules;
+}
+
 /* What a public call checks first, before it takes any lock. */
 static inline krm_status krm_check_call(const char *call, const krm_device *device,
                                         bool pointers_given)

@@ -54,9 +54,8 @@ krm_status krm_host_unregister(krm_device *device, void *ptr)
     /* The pages stay the GPU's while its work may still run, which after a failure it may. */
     KRM_TRY(krm_device_wait(device, KRM_FOREVER));
     pthread_mutex_lock(&device->lock);
-    krm_allocation *allocation = krm_heap_find(&device->heap, (uintptr_t)ptr);
-    bool registered = allocation && allocation->address == (uintptr_t)ptr &&
-                      allocation->block->buffer.kind == KRM_MEMORY_REGISTERED;
+    krm_allocation *allocation = krm_heap_find_start(&device->heap, (uintptr_t)ptr);
+    bool registered = allocation && allocation->block->buffer.kind == KRM_MEMORY_REGISTERED;
     if (registered) {
         krm_heap_release(&device->heap, allocation);
         device->registrations--;
@@ -71,9 +70,8 @@ krm_status krm_host_unregister(krm_device *device, void *ptr)
 
 static krm_status export_locked(krm_device *device, const void *ptr, int *out_fd)
 {
-    const krm_allocation *allocation = krm_heap_find(&device->heap, (uintptr_t)ptr);
-    if (!allocation || allocation->address != (uintptr_t)ptr ||
-        !krm_memory_is_dma_buf(allocation->block->buffer.kind))
+    const krm_allocation *allocation = krm_heap_find_start(&device->heap, (uintptr_t)ptr);
+    if (!allocation || !krm_memory_is_dma_buf(allocation->block->buffer.kind))
         return krm_fail(KRM_ERR_INVALID,
                         "%p is not the start of a shareable allocation of this device; make one "
                         "with krm_malloc_ex",

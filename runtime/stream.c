@@ -68,14 +68,12 @@ krm_status krm_stream_sync(krm_stream *stream)
 
 static uint64_t most_scratch(krm_device *device)
 {
-    const krm_chip *chip = device->gpu.chip;
     uint64_t most = 0;
     const krm_module *module;
     pthread_mutex_lock(&device->lock);
     LIST_FOREACH (module, &device->modules, link)
         for (size_t i = 0; i < module->code.program_count; i++)
-            if (module->kernels[i].scratch_wave_bytes / chip->scratch_granule <=
-                chip->max_scratch_granules)
+            if (krm_scratch_fits(&module->kernels[i]))
                 most = KRM_MAX(most, module->kernels[i].scratch_wave_bytes);
     pthread_mutex_unlock(&device->lock);
     return most;

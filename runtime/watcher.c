@@ -8,7 +8,6 @@
 
 #include "base/host.h"
 
-#define CHECK_NS KRM_MILLISECONDS(100)
 #define LINGER_NS KRM_MILLISECONDS(100) /* so that a run of waits starts one thread */
 
 /* Under the process's lock. */
@@ -66,7 +65,7 @@ static bool has_news(krm_watch *watch, bool thorough)
     bool reached = krm_timeline_reached(watch->timeline, watch->value);
     if (reached) {
         krm_gpu_check_finished(source);
-    } else if (thorough || krm_now_ns() - watch->checked_ns >= CHECK_NS) {
+    } else if (thorough || krm_now_ns() - watch->checked_ns >= KRM_CHECK_NS) {
         krm_gpu_check(source);
         watch->checked_ns = krm_now_ns();
     }
