@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/amdhsa.h"
+#include "base/effects.h"
 
 #define KRM_MAX_BLOCK_THREADS 1024
 #define KRM_MAX_ARGUMENT_BYTES 65536
@@ -38,6 +39,7 @@ typedef struct krm_program {
     uint32_t explicit_bytes;    /* up to the end of the caller's last argument */
     uint32_t explicit_count, hidden_count;
     krm_argument *explicit_arguments, *hidden_arguments;
+    krm_effects effects;
     uint64_t code_epoch; /* rises with each upload of code to the device */
 } krm_program;
 

@@ -108,6 +108,8 @@ void krm_code_finish(krm_code *code)
         free(code->programs[i].symbol);
         free(code->programs[i].explicit_arguments);
         free(code->programs[i].hidden_arguments);
+        free(code->programs[i].effects.pointers);
+        free(code->programs[i].effects.globals);
     }
     free(code->programs);
     free(code->globals);

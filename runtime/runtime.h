@@ -82,6 +82,8 @@ struct krm_device {
     krm_stream *uploads; /* carries code, so that loading never waits for the caller's work */
     _Atomic uint64_t code_epoch;
 
+    struct krm_printer *_Atomic printer; /* NULL until a module that prints is loaded */
+
     pthread_mutex_t cache_lock; /* for writers; taken before any other */
     krm_cached_kernel *_Atomic cached_kernels[KRM_KERNEL_BUCKETS];
 
