@@ -1,1 +1,1 @@
-core_sources += files('chips.c', 'error.c', 'process.c')
+core_sources += files('chips.c', 'error.c', 'process.c', 'trace.c')
