@@ -33,6 +33,8 @@ device_compile = [
   '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
 ]
 
+subdir('compiler/worker')
+
 core_sources = []
 core_arguments = []
 subdir('base')
@@ -41,6 +43,7 @@ subdir('memory')
 subdir('loader')
 subdir('queues')
 subdir('runtime')
+subdir('compiler')
 subdir('kernels')
 subdir('vgpu')
 subdir('tools')

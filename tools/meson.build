@@ -1,8 +1,10 @@
 krm = executable('krm',
   'array_command.c', 'attention.c', 'fallback.c', 'gemm.c', 'info.c', 'main.c', 'npy.c', 'output.c',
+  'cc.c', 'cc_open.c',
   sim_sources,
   c_args: '-DKRM_VERSION="' + meson.project_version() + '"',
   include_directories: includes,
   dependencies: [kermes_ops, jansson],
+  link_depends: libkermes_compiler,
   install: true,
 )

@@ -1,0 +1,43 @@
+/* The flags that clang's driver gets for each language. The caller's come after, and so win. */
+#include <string.h>
+
+#include "compiler/worker/job.h"
+
+static const char *const common[] = {"-nogpulib", "-O3", NULL};
+
+static const char *const for_c[] = {
+    "-xc", "--target=" KRM_TRIPLE, "-std=c23", "-ffreestanding", "-nostdlibinc", NULL,
+};
+
+static const char *const for_cuda[] = {
+    "-xhip", "--cuda-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-fuse-cuid=none", NULL,
+};
+
+static void add_all(krm_bytes *flags, const char *const *list)
+{
+    for (; *list; list++)
+        krm_bytes_add_string(flags, *list);
+}
+
+static void add_joined(krm_bytes *flags, const char *first, const char *second)
+{
+    krm_bytes_add(flags, first, strlen(first));
+    krm_bytes_add_string(flags, second);
+}
+
+void krm_add_frontend_flags(const krm_job *job, krm_bytes *flags)
+{
+    add_all(flags, common);
+    add_joined(flags, "-isystem", job->headers);
+    if (job->language == KRM_LANGUAGE_C) {
+        add_all(flags, for_c);
+        add_joined(flags, "-mcpu=", job->chip);
+        return;
+    }
+    add_all(flags, for_cuda);
+    add_joined(flags, "--offload-arch=", job->chip);
+    krm_bytes_add_string(flags, "-isystem");
+    add_joined(flags, job->headers, "/kermes/cuda");
+    krm_bytes_add_string(flags, "-include");
+    add_joined(flags, job->headers, "/kermes/cuda/prelude.h");
+}

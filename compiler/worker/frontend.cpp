@@ -1,0 +1,87 @@
+// Runs clang in this process. It has no C interface, and starting it costs more than a small
+// kernel.
+#include <clang/Basic/SourceManager.h>
+#include <clang/CodeGen/CodeGenAction.h>
+#include <clang/Driver/CreateInvocationFromArgs.h>
+#include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/TextDiagnosticPrinter.h>
+#include <clang/Lex/Preprocessor.h>
+#include <clang/Lex/PreprocessorOptions.h>
+#include <llvm/IR/Module.h>
+
+#include "compiler/worker/files.hpp"
+
+using namespace clang;
+
+// Kept until the next job, so that the back end's diagnostics can name source lines.
+static std::unique_ptr<CompilerInstance> instance;
+
+static std::unique_ptr<CompilerInvocation> run_driver(const krm_job *job, const krm_bytes *flags)
+{
+    std::vector<const char *> arguments = {KRM_CLANG, "--no-default-config"};
+    for (size_t at = 0; at < flags->size; at += strlen(flags->data + at) + 1)
+        arguments.push_back(flags->data + at);
+    arguments.push_back("/dev/null"); // stands for the source, which may be no file
+    for (const char *const *flag = job->flags; *flag; flag++)
+        arguments.push_back(*flag);
+
+    DiagnosticOptions options;
+    TextDiagnosticPrinter printer(llvm::errs(), options);
+    CreateInvocationOptions how;
+    how.Diags = CompilerInstance::createDiagnostics(*llvm::vfs::getRealFileSystem(), options,
+                                                    &printer, false);
+    auto invocation = createInvocation(arguments, how);
+    return how.Diags->hasErrorOccurred() ? nullptr : std::move(invocation);
+}
+
+static void set_source(const krm_job *job, CompilerInvocation &invocation)
+{
+    auto &inputs = invocation.getFrontendOpts().Inputs;
+    inputs = {FrontendInputFile(job->name, inputs[0].getKind())};
+    invocation.getCodeGenOpts().MainFileName = llvm::sys::path::filename(job->name);
+    invocation.getPreprocessorOpts().addRemappedFile(
+        job->name,
+        llvm::MemoryBuffer::getMemBuffer({job->source, job->source_bytes}, job->name).release());
+}
+
+LLVMModuleRef krm_run_frontend(krm_job *job, const krm_bytes *flags)
+{
+    instance.reset();
+    auto invocation = run_driver(job, flags);
+    if (!invocation) {
+        job->verdict = KRM_BAD_OPTION;
+        return nullptr;
+    }
+    set_source(job, *invocation);
+    invocation->getFrontendOpts().DisableFree = false;
+    invocation->getDependencyOutputOpts() = {};
+    CodeGenOptions &generation = invocation->getCodeGenOpts();
+    generation.DisableFree = false;
+    generation.DisableLLVMPasses = true;
+    if (generation.getDebugInfo() == llvm::codegenoptions::NoDebugInfo)
+        generation.setDebugInfo(llvm::codegenoptions::LocTrackingOnly);
+
+    instance = std::make_unique<CompilerInstance>(std::move(invocation));
+    instance->setVirtualFileSystem(llvm::makeIntrusiveRefCnt<RecordedFiles>(job));
+    instance->createDiagnostics();
+    instance->setVerboseOutputStream(llvm::nulls()); // "1 error generated."
+    EmitLLVMOnlyAction action(llvm::unwrap(job->context));
+    std::unique_ptr<llvm::Module> module =
+        instance->ExecuteAction(action) ? action.takeModule() : nullptr;
+    if (!module) {
+        job->verdict = KRM_REJECTED;
+        return nullptr;
+    }
+    job->unrepeatable |= instance->getPreprocessor().SawDateOrTime();
+    return llvm::wrap(module.release());
+}
+
+bool krm_locate_cookie(uint64_t cookie, char *out, size_t size)
+{
+    if (!instance || !instance->hasSourceManager())
+        return false;
+    const SourceManager &sources = instance->getSourceManager();
+    PresumedLoc place = sources.getPresumedLoc(SourceLocation::getFromRawEncoding(cookie));
+    return place.isValid() &&
+           snprintf(out, size, "%s:%u:%u", place.getFilename(), place.getLine(), place.getColumn());
+}

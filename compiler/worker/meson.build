@@ -1,0 +1,72 @@
+# The worker, and what runs it during the build. Neither needs the runtime, so it can use both.
+xxhash = dependency('libxxhash', include_type: 'system')
+compiler_home = get_option('libdir') / 'kermes'
+compiler_shared_sources = files('../bytes.c', '../inputs.c')
+
+llvm_config = find_program('llvm-config-22')
+llvm_root = run_command(llvm_config, '--prefix', check: true).stdout().strip()
+llvm = declare_dependency(
+  compile_args: ['-isystem', llvm_root / 'include'],
+  link_args: ['-L' + llvm_root / 'lib', '-lLLVM-22'],
+)
+
+# What LLVM offers only in C++. Clang builds it whatever the host compiler is, so that the project
+# needs no second language set up; its headers take most of the time, and optimising gains nothing.
+worker_bridges = []
+foreach name : ['frontend', 'backend', 'assembler', 'linker']
+  worker_bridges += custom_target(
+    input: name + '.cpp',
+    output: name + '.o',
+    depfile: name + '.d',
+    command: [
+      clang, '-std=c++17', '-fPIC', '-fno-exceptions', '-fvisibility=hidden', '-DNDEBUG',
+      '-Wall', '-Wextra', '-Werror', '-isystem', llvm_root / 'include',
+      '-I', meson.project_source_root() / 'include', '-I', meson.project_source_root(),
+      '-DKRM_CLANG="' + llvm_root / 'bin/clang"',
+      '-MMD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
+endforeach
+
+worker_sources = compiler_shared_sources + files(
+  '../frontend_flags.c',
+  'diagnostics.c', 'guard.c', 'libraries.c', 'link.c', 'main.c', 'options.c', 'pipeline.c',
+  'record.c',
+)
+
+# A sanitizer would only slow LLVM down: it cannot see into it.
+compiler_worker = executable('kermes-compiler', worker_sources, worker_bridges,
+  include_directories: includes,
+  link_args: ['-llldELF', '-llldCommon', '-lclang-cpp', '-lstdc++'],
+  dependencies: [llvm, xxhash, threads, zlib, zstd, libm],
+  override_options: ['b_sanitize=none'],
+  install: true,
+  install_dir: compiler_home,
+)
+
+# The worker finds its headers beside itself. Those in includedir have other people's as neighbours.
+run_command('ln', '-sfn', meson.project_source_root() / 'include',
+  meson.current_build_dir() / 'include', check: true)
+install_subdir(meson.project_source_root() / 'include', install_dir: compiler_home)
+
+compiler_sources = compiler_shared_sources + files(
+  '../bundle.c', '../cache.c', '../compile.c', '../exchange.c', '../pool.c', '../spawn.c',
+  '../task.c', '../../base/process.c',
+)
+
+# `krm cc` with nothing of the runtime, for our own device code. Linking it again when the worker
+# changes has that code built again too.
+krm_cc = executable('krm-cc', compiler_sources,
+  '../../base/error.c', '../../tools/cc.c', '../../tools/cc_main.c', '../../tools/output.c',
+  include_directories: includes,
+  dependencies: [xxhash, threads],
+  link_depends: compiler_worker,
+  override_options: ['b_sanitize=none'],
+)
+
+# A custom_target's command: append '--chip=CHIPS', and name a depfile.
+compile_device = [
+  krm_cc, '--no-cache', '--jobs=1', '-Wall', '-Wextra', '-Werror',
+  '-I', meson.project_source_root() / 'include', '-I', meson.project_source_root(),
+  '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
+]

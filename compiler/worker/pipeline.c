@@ -1,0 +1,167 @@
+/* Source to IR, the device library, optimisation, effects, code generation and linking. */
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Comdat.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "compiler/worker/job.h"
+
+#define FOR_EACH_FUNCTION(function, module)                              \
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; \
+         (function) = LLVMGetNextFunction(function))
+
+static LLVMTargetMachineRef create_machine(const krm_job *job)
+{
+    LLVMCodeGenOptLevel level = job->level == '0'   ? LLVMCodeGenLevelNone
+                                : job->level == '1' ? LLVMCodeGenLevelLess
+                                : job->level == '3' ? LLVMCodeGenLevelAggressive
+                                                    : LLVMCodeGenLevelDefault;
+    LLVMTargetMachineRef machine =
+        LLVMCreateTargetMachine(LLVMGetTargetFromName("amdgcn"), KRM_TRIPLE, job->processor,
+                                job->features, level, LLVMRelocPIC, LLVMCodeModelDefault);
+    LLVMSetTargetMachineAsmVerbosity(machine, job->output == KRM_OUTPUT_ASSEMBLY);
+    return machine;
+}
+
+static LLVMModuleRef compile_source(krm_job *job)
+{
+    krm_bytes flags = {0};
+    krm_add_frontend_flags(job, &flags);
+    LLVMModuleRef module = krm_run_frontend(job, &flags);
+    krm_bytes_free(&flags);
+    if (!module || job->language != KRM_LANGUAGE_CUDA)
+        return module;
+    /* Without relocatable device code, nothing outside the file can call its functions. */
+    FOR_EACH_FUNCTION(function, module)
+    {
+        if (!LLVMIsDeclaration(function) &&
+            LLVMGetFunctionCallConv(function) != LLVMAMDGPUKERNELCallConv) {
+            LLVMSetLinkage(function, LLVMInternalLinkage);
+            LLVMSetComdat(function, NULL);
+        }
+    }
+    return module;
+}
+
+static bool check_ir(krm_job *job, LLVMModuleRef module)
+{
+    const char *triple = LLVMGetTarget(module);
+    if (*triple && strncmp(triple, "amdgcn", strlen("amdgcn")) != 0)
+        return krm_job_error(job, NULL, "this IR is for %s%s; generate it for " KRM_TRIPLE, triple,
+                             strstr(triple, "nvptx") ? ", which is NVIDIA's PTX" : "");
+    LLVMSetTarget(module, KRM_TRIPLE);
+    FOR_EACH_FUNCTION(function, module)
+    {
+        LLVMAttributeRef cpu = LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                                             "target-cpu", strlen("target-cpu"));
+        unsigned length = 0;
+        const char *name = cpu ? LLVMGetStringAttributeValue(cpu, &length) : "";
+        if (length && strcmp(name, job->processor) != 0)
+            return krm_job_error(job, function,
+                                 "this IR is for %s, not %s; generate it for that chip, or without "
+                                 "\"target-cpu\"",
+                                 name, job->processor);
+    }
+    char *why;
+    if (LLVMVerifyModule(module, LLVMReturnStatusAction, &why))
+        krm_job_error(job, NULL, "the IR is not valid: %.*s", (int)strlen(why) - 1, why);
+    LLVMDisposeMessage(why);
+    return !job->verdict;
+}
+
+static LLVMModuleRef read_ir(krm_job *job, LLVMTargetMachineRef machine)
+{
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    char *text = LLVMCopyStringRepOfTargetData(layout);
+    LLVMModuleRef module = krm_parse_ir(job, text);
+    LLVMDisposeMessage(text);
+    LLVMDisposeTargetData(layout);
+    return module && check_ir(job, module) ? module : NULL;
+}
+
+/* With the tuning that clang gives each level. */
+static bool optimise(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine)
+{
+    char passes[] = "default<O?>";
+    *strchr(passes, '?') = job->level;
+    bool eager = job->level != '0' && job->level != '1';
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMPassBuilderOptionsSetLoopUnrolling(options, eager);
+    LLVMPassBuilderOptionsSetLoopInterleaving(options, eager);
+    LLVMPassBuilderOptionsSetLoopVectorization(options, eager && job->level != 'z');
+    LLVMPassBuilderOptionsSetSLPVectorization(options, eager);
+    LLVMCantFail(LLVMRunPasses(module, passes, machine, options));
+    LLVMDisposePassBuilderOptions(options);
+    return !job->verdict;
+}
+
+/* The linker would say the same, but of no line. */
+static bool check_calls(krm_job *job, LLVMModuleRef module)
+{
+    FOR_EACH_FUNCTION(function, module)
+    {
+        size_t length;
+        const char *name = LLVMGetValueName2(function, &length);
+        LLVMUseRef use = LLVMGetFirstUse(function);
+        if (!use || !LLVMIsDeclaration(function) || LLVMGetIntrinsicID(function) ||
+            LLVMGetLinkage(function) == LLVMExternalWeakLinkage ||
+            strstr(LLVMGetModuleInlineAsm(module, &length), name))
+            continue;
+        krm_job_error(job, LLVMIsAInstruction(LLVMGetUser(use)),
+                      "'%s' is used and never defined; define it in this source or a header", name);
+    }
+    return !job->verdict;
+}
+
+static bool emit(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine, krm_bytes *out)
+{
+    char *text;
+    LLVMMemoryBufferRef buffer = NULL;
+    if (job->output == KRM_OUTPUT_IR) {
+        text = LLVMPrintModuleToString(module);
+        krm_bytes_add(out, text, strlen(text));
+        LLVMDisposeMessage(text);
+    } else if (LLVMTargetMachineEmitToMemoryBuffer(
+                   machine, module,
+                   job->output == KRM_OUTPUT_ASSEMBLY ? LLVMAssemblyFile : LLVMObjectFile, &text,
+                   &buffer)) {
+        krm_job_error(job, NULL, "%s", text);
+        LLVMDisposeMessage(text);
+    } else {
+        krm_bytes_add(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    }
+    LLVMDisposeMemoryBuffer(buffer);
+    return !job->verdict;
+}
+
+static bool generate(krm_job *job, LLVMTargetMachineRef machine, krm_bytes *out)
+{
+    LLVMModuleRef module =
+        job->language == KRM_LANGUAGE_IR ? read_ir(job, machine) : compile_source(job);
+    if (!module)
+        return false;
+    krm_handle_diagnostics(job);
+    if (!krm_link_device_library(job, module) || !optimise(job, module, machine) ||
+        (job->output == KRM_OUTPUT_LINKED && !check_calls(job, module)))
+        return false;
+    return emit(job, module, machine, out);
+}
+
+void krm_run_job(krm_job *job, krm_bytes *out)
+{
+    if (!krm_read_job_options(job))
+        return;
+    if (job->language == KRM_LANGUAGE_ASSEMBLY) {
+        krm_assemble(job, out);
+    } else {
+        job->context = LLVMContextCreate();
+        krm_handle_diagnostics(job);
+        LLVMTargetMachineRef machine = create_machine(job);
+        generate(job, machine, out);
+        LLVMContextDispose(job->context); /* with its modules */
+        LLVMDisposeTargetMachine(machine);
+    }
+    if (!job->verdict && !out->failed && job->output == KRM_OUTPUT_LINKED)
+        krm_link_object(job, out);
+}
