@@ -24,15 +24,7 @@ zstd = dependency('libzstd', include_type: 'system')
 msgpack = dependency('msgpack-c', 'msgpack', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')
 
-# Device code: append '-mcpu=CHIP' to make a custom_target's command, and name its depfile.
 clang = find_program('clang-22')
-device_compile = [
-  clang, '--target=amdgcn-amd-amdhsa', '-nogpulib', '-ffreestanding', '-std=c23', '-O3',
-  '-Wall', '-Wextra', '-Werror',
-  '-I', meson.project_source_root() / 'include', '-I', meson.project_source_root(),
-  '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
-]
-
 subdir('compiler/worker')
 
 core_sources = []

@@ -18,32 +18,15 @@ endforeach
 # Between them these cover every chip. The loader would prefer an exact chip, if one were added.
 kernel_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a', 'gfx9-4-generic']
 
-# By its real path, since it looks for llvm-objcopy beside the name that it was run by.
-bundler = run_command(clang, '-print-prog-name=clang-offload-bundler', check: true)
-
-# For each target, append '--targets=' + bundle_kind + TARGET and its '--input='.
-bundle_command = [
-  find_program(bundler.stdout().strip()), '--type=o', '--output=@OUTPUT@',
-  '--targets=host-x86_64-unknown-linux-gnu-', '--input=/dev/null',
-]
-bundle_kind = 'hipv4-amdgcn-amd-amdhsa--'
-
 embedded = []
 foreach variant : variants
   name = variant[1]
-  code = []
-  entries = []
-  foreach target : kernel_targets
-    entries += ['--targets=' + bundle_kind + target,
-                '--input=@INPUT' + code.length().to_string() + '@']
-    code += custom_target(
-      input: variant[0] + '_kernel.c',
-      output: f'@name@.@target@.co',
-      depfile: f'@name@.@target@.d',
-      command: device_compile + ['-mcpu=' + target] + variant[2],
-    )
-  endforeach
-  bundle = custom_target(input: code, output: name + '.bundle', command: bundle_command + entries)
+  bundle = custom_target(
+    input: variant[0] + '_kernel.c',
+    output: name + '.bundle',
+    depfile: name + '.d',
+    command: device_compile + ['--chip', ','.join(kernel_targets)] + variant[2],
+  )
   embedded += custom_target(name + '.o',
     input: ['embed.S', bundle],
     output: name + '.o',

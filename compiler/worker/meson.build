@@ -65,7 +65,7 @@ krm_cc = executable('krm-cc', compiler_sources,
 )
 
 # A custom_target's command: append '--chip=CHIPS', and name a depfile.
-compile_device = [
+device_compile = [
   krm_cc, '--no-cache', '--jobs=1', '-Wall', '-Wextra', '-Werror',
   '-I', meson.project_source_root() / 'include', '-I', meson.project_source_root(),
   '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',

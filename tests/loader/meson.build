@@ -1,11 +1,11 @@
 loader_test_code = []
 foreach chip, generic : test_chips
-  cpu = '-mcpu=' + chip
-  link = [clang, '--target=amdgcn-amd-amdhsa', cpu, '@INPUT@', '-o', '@OUTPUT@']
+  cpu = '--chip=' + chip
   loader_test_code += custom_target(
     input: '../runtime/sgprs.s',
     output: f'bare.@chip@.co',
-    command: link + ['-Wa,-defsym,NO_METADATA=1'],
+    depfile: f'bare.@chip@.d',
+    command: device_compile + [cpu, '-DNO_METADATA'],
   )
   # The assembly has LLVM's own figure for each kernel's occupancy, in a comment.
   modes = {'occupancy': []}
@@ -22,7 +22,8 @@ foreach chip, generic : test_chips
     loader_test_code += custom_target(
       input: assembly,
       output: f'@name@.@chip@.co',
-      command: link + flags,
+      depfile: f'@name@.@chip@.co.d',
+      command: device_compile + [cpu] + flags,
     )
   endforeach
 endforeach
@@ -41,9 +42,20 @@ foreach target : generic_targets + exact_targets + feature_targets + fitted_targ
     input: 'named.device.c',
     output: name + '.co',
     depfile: name + '.d',
-    command: device_compile + ['-mcpu=' + target, f'-DTARGET="@target@"'],
+    command: device_compile + ['--chip=' + target, f'-DTARGET="@target@"'],
   )}
 endforeach
+
+# These bundles are clang's own, as other toolchains hand them to the loader.
+# By its real path, since it looks for llvm-objcopy beside the name that it was run by.
+bundler = run_command(clang, '-print-prog-name=clang-offload-bundler', check: true)
+
+# For each target, append '--targets=' + bundle_kind + TARGET and its '--input='.
+bundle_command = [
+  find_program(bundler.stdout().strip()), '--type=o', '--output=@OUTPUT@',
+  '--targets=host-x86_64-unknown-linux-gnu-', '--input=/dev/null',
+]
+bundle_kind = 'hipv4-amdgcn-amd-amdhsa--'
 
 every_target = ['gfx11-generic', 'gfx12-generic'] + exact_targets + ['gfx10-3-generic',
                                                                      'gfx9-4-generic']

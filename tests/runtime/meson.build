@@ -13,14 +13,15 @@ test_chips = {
 # The fixture's code_path() finds these as VARIANT.CHIP.co.
 runtime_test_code = []
 foreach chip, generic : test_chips
-  cpu = '-mcpu=' + chip
+  cpu = '--chip=' + chip
   builds = {
-    'unlinked': [cpu, '-c'],
+    'v6': [cpu],
+    'unlinked': [cpu, '--unlinked'],
     'v5': [cpu, '-mcode-object-version=5'],
     'unoptimised': [cpu, '-O0', '-g'],
   }
   if generic != ''
-    builds += {'generic': ['-mcpu=' + generic]}
+    builds += {'generic': ['--chip=' + generic]}
   endif
   if chip.startswith('gfx9')
     builds += {'preload': [cpu, '-mllvm', '-amdgpu-kernarg-preload-count=16']}
@@ -38,23 +39,23 @@ foreach chip, generic : test_chips
     runtime_test_code += compiled[name]
   endforeach
 
-  links = {
-    'v6': [compiled['unlinked']],
-    'sgprs': ['sgprs.s'],
-    'linked_pair': ['sgprs.s', compiled['unlinked']],
-  }
-  foreach name, inputs : links
-    runtime_test_code += custom_target(
-      input: inputs,
-      output: f'@name@.@chip@.co',
-      command: [clang, '--target=amdgcn-amd-amdhsa', cpu, '@INPUT@', '-o', '@OUTPUT@'],
-    )
-  endforeach
+  runtime_test_code += custom_target(
+    input: 'sgprs.s',
+    output: f'sgprs.@chip@.co',
+    depfile: f'sgprs.@chip@.d',
+    command: device_compile + [cpu],
+  )
+  # Two objects in one, as only a linker makes.
+  runtime_test_code += custom_target(
+    input: ['sgprs.s', compiled['unlinked']],
+    output: f'linked_pair.@chip@.co',
+    command: [clang, '--target=amdgcn-amd-amdhsa', '-mcpu=' + chip, '@INPUT@', '-o', '@OUTPUT@'],
+  )
   runtime_test_code += custom_target(
     input: 'undefined.device.c',
     output: f'undefined.@chip@.co',
     depfile: f'undefined.@chip@.d',
-    command: device_compile + [cpu, '-c'],
+    command: device_compile + [cpu, '--unlinked'],
   )
 endforeach
 

@@ -49,7 +49,7 @@ foreach chip : ['gfx1030', 'gfx1100', 'gfx1103', 'gfx1151', 'gfx1201', 'gfx90a',
     input: '../../conformance/hip_kernels.device.c',
     output: 'hip_kernels.' + chip + '.co',
     depfile: 'hip_kernels.' + chip + '.d',
-    command: device_compile + ['-mcpu=' + chip],
+    command: device_compile + ['--chip=' + chip],
     build_by_default: true,
   )
 endforeach

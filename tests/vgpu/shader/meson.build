@@ -13,7 +13,7 @@ foreach source : ['cases', 'formats', 'gemm']
       input: source + '.device.c',
       output: name + '.co',
       depfile: name + '.d',
-      command: device_compile + ['-g', '-mcpu=' + variant[0]] +
+      command: device_compile + ['-g', '--chip=' + variant[0]] +
         (variant[1] == '64' ? ['-mwavefrontsize64', '-DWAVE64'] : []),
     )
   endforeach
