@@ -7,6 +7,12 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def unbundle(bundle, chip, output):
+    command = ["clang-offload-bundler-22", "--unbundle", "--type=o", f"--input={bundle}"]
+    target = f"--targets=hipv4-amdgcn-amd-amdhsa--{chip}"
+    subprocess.run([*command, target, f"--output={output}"], check=True)
+
+
 @pytest.fixture(scope="session")
 def build():
     return Path(os.environ.get("KRM_BUILD", ROOT / "build")).resolve()

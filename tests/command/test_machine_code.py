@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, unbundle
 
 
 def output_of(*command):
@@ -29,11 +29,14 @@ def target(request):
 
 
 @pytest.fixture(scope="module")
-def kernels(build, target):
+def kernels(build, target, tmp_path_factory):
     """Each of the target's code objects in libkermes-ops, by name."""
     library = build / "kernels/libkermes-ops.so"
     names = re.findall(r" krm_code_(\w+)", output_of("llvm-nm-22", library))
-    files = {name: build / f"kernels/{name}.{target}.co" for name in names}
+    folder = tmp_path_factory.mktemp(target)
+    files = {name: folder / f"{name}.co" for name in names}
+    for name, file in files.items():
+        unbundle(build / f"kernels/{name}.bundle", target, file)
     embedded = library.read_bytes()
     assert len(files) * len(MULTIPLIES) == embedded.count(b"\x7fELF\x02\x01\x01\x40") > 0
     assert all(file.read_bytes() in embedded for file in files.values())
@@ -108,7 +111,11 @@ def test_a_launch_keeps_its_two_store_fences(build):
 
 @pytest.mark.parametrize(
     ("library", "headers"),
-    [("runtime/libkermes.so", ["kermes.h", "launch.h"]), ("kernels/libkermes-ops.so", ["ops.h"])],
+    [
+        ("runtime/libkermes.so", ["kermes.h", "launch.h"]),
+        ("kernels/libkermes-ops.so", ["ops.h"]),
+        ("compiler/libkermes-compiler.so", ["compiler.h"]),
+    ],
 )
 def test_libraries_export_their_header_and_nothing_else(build, library, headers):
     text = "".join((ROOT / "include/kermes" / header).read_text() for header in headers)
