@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "vgpu/checker/state.h"
+#include "vgpu/timeline.h"
 
 #define FLAG_BYTES 8
 
@@ -134,6 +135,8 @@ static void judge_pair(const check_party *earlier, const vgpu_window *overlap, v
 
     if (job->view == &checker->front && !shares_scratch(party, earlier))
         check_need_barrier(checker, earlier->stamp);
+    vgpu_timeline_conflict(earlier->stamp.tick, earlier->use != USE_READ, party->use != USE_READ,
+                           overlap->size);
     if ((earlier->use == USE_WRITE || earlier->use == USE_ATOMIC) && party->use != USE_SCRATCH)
         judge_caches(job, earlier, overlap);
 }
@@ -311,6 +314,7 @@ void vgpu_check_dispatch(vgpu_checker *checker, vgpu_lane lane, const vgpu_dispa
     if (lane == VGPU_LANE_PIPE)
         checker->last_dispatch = kernel.stamp.tick;
     note_work(kernel.stamp);
+    vgpu_timeline_tick(kernel.stamp.tick);
     check_touch *touches = check_new((result->access_count + 1) * sizeof *touches);
     if (touches)
         judge_dispatch(checker, dispatch, kernel, scratch_va, result, touches);

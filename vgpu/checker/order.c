@@ -3,6 +3,7 @@
 
 #include "vgpu/checker/state.h"
 #include "vgpu/report.h"
+#include "vgpu/timeline.h"
 
 void check_enter(vgpu_checker *checker)
 {
@@ -149,6 +150,7 @@ void vgpu_check_launch(vgpu_checker *checker, bool barrier)
         checker->barriers.latest_is_needless = !checker->barriers.next_is_needed;
         if (checker->barriers.latest_is_needless)
             vgpu_count(VGPU_NEEDLESS_BARRIERS, 1);
+        vgpu_timeline_verdict(checker->barriers.latest_is_needless, 0);
     }
     checker->barriers.next_is_needed = false;
     checker->running_since = ++check.tick;
@@ -168,6 +170,7 @@ void check_need_barrier(vgpu_checker *checker, check_stamp earlier)
     } else if (checker->barriers.latest_is_needless) {
         checker->barriers.latest_is_needless = false;
         vgpu_count(VGPU_NEEDLESS_BARRIERS, -1);
+        vgpu_timeline_verdict(false, earlier.tick);
     }
 }
 

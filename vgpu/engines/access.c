@@ -6,6 +6,7 @@
 
 #include "vgpu/engines/engine.h"
 #include "vgpu/report.h"
+#include "vgpu/timeline.h"
 
 static bool page_fault(vgpu_queue *queue, uint64_t va, uint32_t rights, const vgpu_window *window)
 {
@@ -132,9 +133,11 @@ bool engine_fill(vgpu_queue *queue, uint64_t va, uint32_t pattern, uint64_t size
     uint32_t block[1024];
     for (size_t i = 0; i < KRM_MIN(KRM_COUNT(block), krm_div_up(size, 4)); i++)
         block[i] = pattern;
+    vgpu_timeline_transfer(queue->packet_va, queue->position, true, size);
     for (uint64_t done = 0; done < size; done += sizeof block)
         if (!engine_write(queue, va + done, block, KRM_MIN(sizeof block, size - done), route))
             return false;
+    vgpu_timeline_finish();
     return true;
 }
 
@@ -145,6 +148,7 @@ bool engine_copy(vgpu_queue *queue, uint64_t to, vgpu_route to_route, uint64_t f
         return engine_reject(queue,
                              "its source and destination overlap; copy through a third buffer");
     vgpu_window source, target;
+    vgpu_timeline_transfer(queue->packet_va, queue->position, false, size);
     for (uint64_t done = 0; done < size; done += target.size) {
         if (!engine_translate(queue, from + done, size - done, VGPU_READ, &source) ||
             !engine_translate(queue, to + done, source.size, VGPU_WRITE, &target))
@@ -154,6 +158,7 @@ bool engine_copy(vgpu_queue *queue, uint64_t to, vgpu_route to_route, uint64_t f
         memmove(target.host, source.host, target.size);
         record(queue, &target, true, to_route);
     }
+    vgpu_timeline_finish();
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "vgpu/engines/engine.h"
+#include "vgpu/timeline.h"
 
 #define MAX_GROUP_SIZE 1024
 
@@ -90,5 +91,8 @@ bool engine_launch(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch, u
     gap->waited = false;
     gap->host_may_know_from = UINT64_MAX;
     gap->signal_count = 0;
-    return queue->config.null || run_shader(queue, lane, dispatch, scratch_va, barrier);
+    vgpu_timeline_dispatch(dispatch, barrier);
+    bool ran = queue->config.null || run_shader(queue, lane, dispatch, scratch_va, barrier);
+    vgpu_timeline_finish();
+    return ran;
 }

@@ -10,6 +10,7 @@
 #include "vgpu/engines/pm4.h"
 #include "vgpu/engines/poll.h"
 #include "vgpu/report.h"
+#include "vgpu/timeline.h"
 
 static const struct {
     const char *name;
@@ -203,6 +204,7 @@ static bool first_doorbell(void *context)
 static void *run_queue(void *context)
 {
     vgpu_queue *queue = context;
+    vgpu_timeline_adopt_thread(&queue->config);
     if (queue->checker)
         vgpu_check_adopt_thread(queue->checker);
     if (queue->config.owner == VGPU_KERNEL_RING) {

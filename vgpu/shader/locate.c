@@ -31,6 +31,8 @@ typedef struct kernel {
     Elf *elf;
 } kernel;
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
 static bool peek(vgpu_memory *memory, uint64_t va, void *to, size_t size)
 {
     return memory_peek(memory, va, 0, to, size) == size;
@@ -228,7 +230,6 @@ static void find_source(Elf *elf, uint64_t address, char *out, size_t size)
 void locate_code(const vgpu_chip *chip, bool wave32, vgpu_memory *memory, uint64_t entry,
                  uint64_t pc, vgpu_code_location *out)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     *out = (vgpu_code_location){0};
     uint8_t bytes[LONGEST_INSTRUCTION];
     char text[LONGEST_TEXT];
@@ -249,4 +250,33 @@ void vgpu_shader_locate(const vgpu_chip *chip, vgpu_memory *memory, uint64_t ent
                         vgpu_code_location *out)
 {
     locate_code(chip, !isa_of(chip)->cdna, memory, entry, pc, out);
+}
+
+static const char *search_name(vgpu_memory *memory, kernel *k)
+{
+    find_image(memory, k);
+    return *k->name ? k->name : find_kernel(memory, k->entry)->name;
+}
+
+/* A name is kept while the kernel's first bytes stay the same. */
+void vgpu_shader_name(vgpu_memory *memory, uint64_t entry, vgpu_code_location *out)
+{
+    static struct {
+        uint64_t entry;
+        uint8_t code[1024];
+        char name[sizeof out->kernel];
+    } named[1021];
+    uint8_t code[sizeof named->code] = {0};
+    memory_peek(memory, entry, 0, code, sizeof code);
+    pthread_mutex_lock(&lock);
+    size_t slot = entry % KRM_COUNT(named);
+    if (named[slot].entry != entry || memcmp(named[slot].code, code, sizeof code) != 0) {
+        named[slot].entry = entry;
+        memcpy(named[slot].code, code, sizeof code);
+        snprintf(named[slot].name, sizeof out->kernel, "%s",
+                 search_name(memory, &(kernel){.entry = entry}));
+    }
+    *out = (vgpu_code_location){0};
+    memcpy(out->kernel, named[slot].name, sizeof out->kernel);
+    pthread_mutex_unlock(&lock);
 }

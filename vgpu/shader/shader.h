@@ -77,3 +77,6 @@ typedef struct vgpu_code_location {
 /* Names the instruction at `pc` of the kernel that starts at `entry`. Slow: for reports. */
 void vgpu_shader_locate(const vgpu_chip *chip, vgpu_memory *memory, uint64_t entry, uint64_t pc,
                         vgpu_code_location *out);
+
+/* Fills in the kernel's name alone, which is quick if its loader kept the ELF header. */
+void vgpu_shader_name(vgpu_memory *memory, uint64_t entry, vgpu_code_location *out);

@@ -343,6 +343,11 @@ void vgpu_shader_locate(const vgpu_chip *chip, vgpu_memory *memory, uint64_t ent
     snprintf(out->instruction, sizeof out->instruction, "access %" PRIu64, pc - entry);
 }
 
+void vgpu_shader_name(vgpu_memory *memory, uint64_t entry, vgpu_code_location *out)
+{
+    vgpu_shader_locate(NULL, memory, entry, entry, out);
+}
+
 void vgpu_shader_run(const vgpu_dispatch *dispatch, vgpu_dispatch_result *out)
 {
     pthread_mutex_lock(&lock);
