@@ -25,6 +25,7 @@ msgpack = dependency('msgpack-c', 'msgpack', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')
 
 clang = find_program('clang-22')
+subdir('compiler/effects')
 subdir('compiler/worker')
 
 core_sources = []

@@ -3,6 +3,9 @@
 
 #include <stdint.h>
 
+#define AMDHSA_NOTE_OWNER "AMDGPU"
+#define AMDHSA_NOTE_METADATA 32
+
 typedef struct amdhsa_descriptor {
     uint32_t lds_bytes;
     uint32_t private_bytes;

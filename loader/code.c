@@ -1,13 +1,11 @@
 /* A code object's way from a file to an image. Source: LLVM AMDGPUUsage.rst. */
-#include <gelf.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/effects_note.h"
 #include "loader/internal.h"
-
-#define NOTE_METADATA 32
 
 static void start_libelf(void)
 {
@@ -25,28 +23,6 @@ krm_status krm_reserve_programs(krm_code *code, size_t count)
     return KRM_OK;
 }
 
-/* An object linked from several files has a note from each. */
-static krm_status read_notes(krm_code *code, char target[KRM_TARGET_BYTES])
-{
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(code->elf, section));) {
-        const Elf64_Shdr *header = elf64_getshdr(section);
-        if (!header || header->sh_type != SHT_NOTE)
-            continue;
-        Elf_Data *data = elf_getdata(section, NULL);
-        if (!data)
-            return krm_damaged("its notes cannot be read (%s)", elf_errmsg(-1));
-        const char *bytes = data->d_buf;
-        GElf_Nhdr note;
-        for (size_t at = 0, name, body; (at = gelf_getnote(data, at, &note, &name, &body));) {
-            if (note.n_type != NOTE_METADATA || note.n_namesz != sizeof "AMDGPU" ||
-                memcmp(bytes + name, "AMDGPU", sizeof "AMDGPU") != 0)
-                continue;
-            KRM_TRY(krm_read_metadata(code, bytes + body, note.n_descsz, target));
-        }
-    }
-    return KRM_OK;
-}
-
 krm_status krm_code_parse(char *file, size_t size, const krm_chip *chip, krm_code *out)
 {
     *out = (krm_code){.file = file, .file_bytes = size};
@@ -60,7 +36,11 @@ krm_status krm_code_parse(char *file, size_t size, const krm_chip *chip, krm_cod
         return krm_damaged("libelf says \"%s\"", elf_errmsg(-1));
 
     char target[KRM_TARGET_BYTES] = "another chip";
-    KRM_TRY(read_notes(out, target));
+    krm_note note = {0};
+    while (krm_next_note(out->elf, AMDHSA_NOTE_OWNER, AMDHSA_NOTE_METADATA, &note))
+        KRM_TRY(krm_read_metadata(out, note.body, note.size, target));
+    if (note.skipped)
+        return krm_damaged("its notes cannot be read (%s)", elf_errmsg(-1));
     KRM_TRY(krm_check_target(header.e_flags, target, chip));
     out->linked = header.e_type == ET_DYN;
     KRM_TRY(krm_build_image(out));
@@ -91,7 +71,10 @@ krm_status krm_code_place(krm_code *code, const krm_chip *chip, uint64_t address
 {
     if (code->elf)
         KRM_TRY(krm_relocate(code, address));
-    return krm_read_descriptors(code, chip, address);
+    KRM_TRY(krm_read_descriptors(code, chip, address));
+    if (code->elf)
+        krm_read_effects(code, address);
+    return KRM_OK;
 }
 
 void krm_code_drop_image(krm_code *code)

@@ -43,6 +43,11 @@ const char *krm_symbol_name(const krm_code *code, const krm_symbols *symbols,
 uint64_t krm_symbol_offset(const krm_code *code, const Elf64_Sym *symbol);
 
 krm_status krm_read_globals(krm_code *code);
+bool krm_has_namesake(const krm_code *code, const krm_global *global);
+
+/* The section that holds a kernel's first instruction, and the offset there; or NULL. */
+Elf_Scn *krm_entry_section(const krm_code *code, const krm_program *program, uint64_t address,
+                           uint64_t *out_offset);
 
 /* The first of that name, which is an exported one if there is any; otherwise NULL. */
 const krm_global *krm_find_global(const krm_code *code, const char *name);
@@ -65,3 +70,6 @@ krm_status krm_read_metadata(krm_code *code, const char *note, size_t size,
 /* Finds each program's descriptor in the relocated image, and adds a program for each descriptor
  * that the metadata left out. */
 krm_status krm_read_descriptors(krm_code *code, const krm_chip *chip, uint64_t address);
+
+/* Gives each program the effects that a note proves for it. Any doubt leaves them unknown. */
+void krm_read_effects(krm_code *code, uint64_t address);

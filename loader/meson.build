@@ -1,4 +1,4 @@
 core_sources += files(
-  'bundle.c', 'code.c', 'descriptors.c', 'image.c', 'metadata.c', 'occupancy.c', 'relocate.c',
-  'symbols.c', 'target.c',
+  'bundle.c', 'code.c', 'descriptors.c', 'effects.c', 'image.c', 'metadata.c', 'occupancy.c',
+  'relocate.c', 'symbols.c', 'target.c',
 )

@@ -86,6 +86,11 @@ const krm_global *krm_find_global(const krm_code *code, const char *name)
                                                                               : NULL;
 }
 
+bool krm_has_namesake(const krm_code *code, const krm_global *global)
+{
+    return global + 1 < code->globals + code->global_count && !strcmp(global[1].name, global->name);
+}
+
 krm_status krm_code_global(const krm_code *code, const char *name, const krm_global **out)
 {
     const krm_global *global = *out = krm_find_global(code, name);
@@ -94,8 +99,7 @@ krm_status krm_code_global(const krm_code *code, const char *name, const krm_glo
                         "the module has no variable \"%.200s\"; if its source has, give that "
                         "default visibility, so that the compiler keeps it",
                         name);
-    if (global->local && global + 1 < code->globals + code->global_count &&
-        !strcmp(global[1].name, name))
+    if (global->local && krm_has_namesake(code, global))
         return krm_fail(KRM_ERR_INVALID,
                         "several of the module's files have a static variable \"%.200s\"; rename "
                         "the one that you mean",

@@ -35,10 +35,10 @@ worker_sources = compiler_shared_sources + files(
 )
 
 # A sanitizer would only slow LLVM down: it cannot see into it.
-compiler_worker = executable('kermes-compiler', worker_sources, worker_bridges,
+compiler_worker = executable('kermes-compiler', worker_sources, worker_bridges, effects_sources,
   include_directories: includes,
   link_args: ['-llldELF', '-llldCommon', '-lclang-cpp', '-lstdc++'],
-  dependencies: [llvm, xxhash, threads, zlib, zstd, libm],
+  dependencies: [llvm, libelf, msgpack, xxhash, threads, zlib, zstd, libm],
   override_options: ['b_sanitize=none'],
   install: true,
   install_dir: compiler_home,

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler/effects/effects.h"
 #include "compiler/worker/job.h"
 
 #define FOR_EACH_FUNCTION(function, module)                              \
@@ -145,6 +146,9 @@ static bool generate(krm_job *job, LLVMTargetMachineRef machine, krm_bytes *out)
     if (!krm_link_device_library(job, module) || !optimise(job, module, machine) ||
         (job->output == KRM_OUTPUT_LINKED && !check_calls(job, module)))
         return false;
+    /* As text, the note would only be noise: nothing could seal it. */
+    if (job->output != KRM_OUTPUT_IR && job->output != KRM_OUTPUT_ASSEMBLY)
+        krm_prove_effects(module);
     return emit(job, module, machine, out);
 }
 
@@ -164,4 +168,6 @@ void krm_run_job(krm_job *job, krm_bytes *out)
     }
     if (!job->verdict && !out->failed && job->output == KRM_OUTPUT_LINKED)
         krm_link_object(job, out);
+    if (!job->verdict && !out->failed && job->language != KRM_LANGUAGE_ASSEMBLY)
+        krm_seal_effects(out->data, out->size);
 }

@@ -1,0 +1,121 @@
+/* What a number depends on. An index made from addresses can carry a pointer into another
+ * allocation, and a branch on an atomic's result can wait for another kernel. */
+#include "compiler/effects/proof.h"
+
+/* A remainder below this is an address's misalignment, and no way to another allocation. */
+#define LARGEST_ALIGNMENT 4096
+
+static void see_atomics_alone(proof *p, watcher *self, const fact *seen)
+{
+    if (seen->origin->kind == FROM_ATOMIC)
+        add_single(p, self->to, FROM_ATOMIC);
+}
+
+static void take_operands(proof *p, node *to, bool keeps_addresses)
+{
+    for (int i = 0; i < LLVMGetNumOperands(to->value); i++) {
+        LLVMValueRef operand = LLVMGetOperand(to->value, i);
+        if (LLVMIsAConstantInt(operand) || LLVMIsAGlobalValue(operand))
+            continue;
+        node *from = ask_value(p, operand, AS_NUMBER);
+        if (keeps_addresses)
+            flow(p, from, to);
+        else
+            watch(p, from, (watcher){.see = see_atomics_alone, .to = to});
+    }
+}
+
+static void see_subtracted(proof *p, watcher *self, const fact *seen)
+{
+    if (!*self->first)
+        *self->first = seen->origin;
+    if (seen->origin != *self->first || seen->origin->kind < SINGLE_ORIGINS)
+        add_single(p, self->to, FROM_DIFFERENCE);
+}
+
+static bool is_address(LLVMValueRef value)
+{
+    return opcode_of(value) == LLVMPtrToInt || opcode_of(value) == LLVMPtrToAddr;
+}
+
+/* The distance between two places in one allocation is an ordinary number. */
+static bool take_distance(proof *p, node *to)
+{
+    LLVMValueRef ends[] = {LLVMGetOperand(to->value, 0), LLVMGetOperand(to->value, 1)};
+    if (!is_address(ends[0]) || !is_address(ends[1]) || has_kind(to->value, LLVMVectorTypeKind))
+        return false;
+    watcher how = {.see = see_subtracted, .to = to, .first = allocate(p, sizeof(origin *))};
+    for (int i = 0; i < 2; i++)
+        watch(p, ask_value(p, LLVMGetOperand(ends[i], 0), 0), how);
+    return true;
+}
+
+static void see_read_as_integer(proof *p, watcher *self, const fact *seen)
+{
+    const origin *o = seen->origin;
+    if (o->kind == FROM_ARGUMENT ? o->is_pointer : o->kind >= SINGLE_ORIGINS)
+        add_single(p, self->to, FROM_DIFFERENCE);
+}
+
+static void see_atomic_target(proof *p, watcher *self, const fact *seen)
+{
+    if (!is_local(seen->origin->kind) && seen->origin->kind != FROM_PRINT)
+        add_single(p, self->to, FROM_ATOMIC);
+}
+
+static bool is_small_remainder(LLVMValueRef value)
+{
+    int64_t constant;
+    return constant_integer(LLVMGetOperand(value, 1), &constant) && constant >= 0 &&
+           constant <= LARGEST_ALIGNMENT;
+}
+
+void expand_number(proof *p, node *self)
+{
+    LLVMValueRef value = self->value;
+    LLVMOpcode opcode = opcode_of(value);
+    /* A union, or a copy of bytes, turns a pointer into an integer with no cast. */
+    if ((opcode == LLVMLoad || opcode == LLVMExtractValue) &&
+        has_kind(value, LLVMIntegerTypeKind) && size_of(p, LLVMTypeOf(value)) == POINTER_BYTES)
+        watch(p, ask_value(p, value, 0), (watcher){.see = see_read_as_integer, .to = self});
+    switch (opcode) {
+    case LLVMPtrToInt:
+    case LLVMPtrToAddr:
+        if (size_of(p, scalar_type(LLVMGetOperand(value, 0))) >= POINTER_BYTES)
+            add_single(p, self, FROM_DIFFERENCE);
+        break;
+    case LLVMSub:
+        take_operands(p, self, !take_distance(p, self));
+        break;
+    case LLVMAnd:
+    case LLVMURem:
+    case LLVMSRem:
+        take_operands(p, self, !is_small_remainder(value));
+        break;
+    case LLVMICmp:
+    case LLVMFCmp:
+    case LLVMGetElementPtr:
+        take_operands(p, self, false);
+        break;
+    case LLVMLoad:
+        take_loaded(p, self, LLVMGetOperand(value, 0));
+        break;
+    case LLVMAtomicRMW:
+    case LLVMAtomicCmpXchg:
+        if (may_poll(p, value) && space_of(LLVMGetOperand(value, 0)) != SPACE_LDS)
+            watch(p, ask_value(p, LLVMGetOperand(value, 0), 0),
+                  (watcher){.see = see_atomic_target, .to = self});
+        break;
+    case LLVMCall:
+        if (LLVMIsAInlineAsm(LLVMGetCalledValue(value)) || LLVMIsAIntrinsicInst(value))
+            take_operands(p, self, true);
+        expand_call(p, self);
+        break;
+    default:
+        if (LLVMIsAArgument(value))
+            expand_parameter(p, self);
+        else if (opcode || LLVMIsAConstantStruct(value) || LLVMIsAConstantArray(value) ||
+                 LLVMIsAConstantVector(value))
+            take_operands(p, self, true);
+    }
+}

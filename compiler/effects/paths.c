@@ -1,0 +1,151 @@
+/* The two questions that depend on control flow: whether a loop waits on an atomic, and whether a
+ * print happens only on the way to a trap. */
+#include <string.h>
+
+#include "base/util.h"
+#include "compiler/effects/proof.h"
+
+/* A failed assertion reports through the print buffer and then ends its wave, and counts as a trap.
+ * Any other end of the wave is an exit. */
+typedef enum ending { RETURN, TRAP, EXIT, ENDINGS } ending;
+
+typedef struct block_facts {
+    list *predecessors;
+    int64_t number, loop_end; /* the last block that branches back to this one */
+    bool reaches[ENDINGS];    /* on some path from here */
+    bool prints;              /* itself, rather than through a call */
+} block_facts;
+
+static block_facts *facts_of(proof *p, LLVMBasicBlockRef block)
+{
+    return table_record(&p->table, OF_BLOCK, block, 0, sizeof(block_facts), NULL);
+}
+
+static void spread_back(proof *p, block_facts *from, ending end)
+{
+    list *pending = NULL;
+    for (push(p, &pending, from); pending;) {
+        block_facts *block = pending->item;
+        pending = pending->next;
+        if (block->reaches[end] || (end == EXIT && block->prints))
+            continue;
+        block->reaches[end] = true;
+        for (const list *l = block->predecessors; l; l = l->next)
+            push(p, &pending, l->item);
+    }
+}
+
+static bool ends_wave(LLVMBasicBlockRef block)
+{
+    FOR_EACH_INSTRUCTION (call, block)
+        if (LLVMIsACallInst(call) &&
+            !strcmp(name_of(LLVMGetCalledValue(call)), "llvm.amdgcn.endpgm"))
+            return true;
+    return false;
+}
+
+static void map_blocks(proof *p, LLVMValueRef function)
+{
+    if (facts_of(p, LLVMGetEntryBasicBlock(function))->number)
+        return;
+    int64_t count = 0;
+    FOR_EACH_BLOCK (block, function) {
+        block_facts *from = facts_of(p, block);
+        LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
+        from->number = ++count;
+        for (unsigned i = 0; i < LLVMGetNumSuccessors(end); i++) {
+            block_facts *to = facts_of(p, LLVMGetSuccessor(end, i));
+            push(p, &to->predecessors, from);
+            to->loop_end = to->number ? count : 0;
+        }
+    }
+    FOR_EACH_BLOCK (block, function) {
+        LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
+        if (!LLVMGetNumSuccessors(end))
+            spread_back(p, facts_of(p, block), LLVMIsAUnreachableInst(end) ? TRAP : RETURN);
+        if (ends_wave(block))
+            spread_back(p, facts_of(p, block), EXIT);
+    }
+}
+
+static void see_condition(proof *p, watcher *self, const fact *seen)
+{
+    if (seen->origin->kind == FROM_ATOMIC)
+        mark_observable(p, "polling", self->value);
+}
+
+/* However blocks are ordered, each one of a cycle lies between the ends of some backward branch.
+ * Any branch of a called function may decide a loop in its caller. */
+void watch_loops(proof *p)
+{
+    for (const routine *r = p->routines; r; r = r->next) {
+        int64_t loop_end = r->function == p->kernel ? 0 : INT64_MAX;
+        map_blocks(p, r->function);
+        FOR_EACH_BLOCK (block, r->function) {
+            const block_facts *facts = facts_of(p, block);
+            LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
+            loop_end = KRM_MAX(loop_end, facts->loop_end);
+            if (facts->number > loop_end || LLVMGetNumSuccessors(end) < 2)
+                continue;
+            watch(p, ask_value(p, LLVMGetOperand(end, 0), AS_NUMBER),
+                  (watcher){.see = see_condition, .value = end});
+        }
+    }
+}
+
+static bool survives(proof *p, LLVMValueRef instruction)
+{
+    const block_facts *block = facts_of(p, LLVMGetInstructionParent(instruction));
+    return block->reaches[RETURN] || block->reaches[EXIT] || !block->reaches[TRAP] || p->ends_early;
+}
+
+static void mark_surviving_routines(proof *p)
+{
+    list *pending = NULL;
+    reach(p, p->kernel)->survives = true;
+    for (push(p, &pending, p->kernel); pending;) {
+        LLVMValueRef function = pending->item;
+        pending = pending->next;
+        FOR_EACH_BLOCK (block, function) {
+            FOR_EACH_INSTRUCTION (call, block) {
+                if (!LLVMIsACallInst(call) || !survives(p, call))
+                    continue;
+                list **callees = table_record(&p->table, OF_CALL, call, 0, sizeof(list *), NULL);
+                for (const list *l = *callees; l; l = l->next) {
+                    routine *callee = l->item;
+                    if (!callee->survives)
+                        push(p, &pending, callee->function);
+                    callee->survives = true;
+                }
+            }
+        }
+    }
+}
+
+static bool is_print(const finding *f)
+{
+    return !strcmp(f->reason, "print");
+}
+
+void find_surviving_prints(proof *p)
+{
+    for (const list *l = p->unless_trapping; l; l = l->next)
+        facts_of(p, LLVMGetInstructionParent(((finding *)l->item)->instruction))->prints |=
+            is_print(l->item);
+    for (const routine *r = p->routines; r; r = r->next) {
+        map_blocks(p, r->function);
+        p->ends_early |= r->function != p->kernel &&
+                         facts_of(p, LLVMGetEntryBasicBlock(r->function))->reaches[EXIT];
+    }
+    mark_surviving_routines(p);
+    const finding *best = NULL;
+    for (const list *l = p->unless_trapping; l; l = l->next) {
+        const finding *f = l->item;
+        /* Printing has fences of its own, and is the better explanation. */
+        if ((!best || is_print(f)) && reach(p, function_of(f->instruction))->survives &&
+            survives(p, f->instruction))
+            best = f;
+    }
+    if (best)
+        mark_observable(p, best->reason, best->instruction);
+}
