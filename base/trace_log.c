@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,7 +27,10 @@ static char *map_segment(uint64_t index)
     int error = errno, fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
     off_t offset = (off_t)(index * KRM_LOG_SEGMENT_BYTES);
     char *mapped = MAP_FAILED, *first = NULL;
-    if (fd >= 0 && !fallocate(fd, 0, offset, KRM_LOG_SEGMENT_BYTES))
+    struct rlimit limit; /* to pass it is a signal, not an error */
+    if (fd >= 0 && !getrlimit(RLIMIT_FSIZE, &limit) &&
+        offset + KRM_LOG_SEGMENT_BYTES <= limit.rlim_cur &&
+        !fallocate(fd, 0, offset, KRM_LOG_SEGMENT_BYTES))
         mapped = mmap(NULL, KRM_LOG_SEGMENT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
     if (fd >= 0)
         syscall(SYS_close, fd);

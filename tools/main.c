@@ -16,6 +16,7 @@ static const struct command {
     {"attention", command_attention, "run attention on .npy tensors"},
     {"cc", command_cc, "compile C, CUDA, HIP, LLVM IR or assembly to a code object"},
     {"sim", command_sim, "run a program on the virtual GPU"},
+    {"trace", command_trace, "record a Kermes or HIP program, and say where it waits"},
 };
 
 static void usage(FILE *to)

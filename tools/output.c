@@ -13,12 +13,13 @@
 #include <unistd.h>
 
 /* Closes `file`, which may be NULL. */
-static bool write_parts(FILE *file, const struct iovec *parts, int count)
+static bool fill(FILE *file, output_writer *writer, void *context)
 {
-    bool written = file != NULL;
-    for (int i = 0; written && i < count; i++)
-        written = fwrite(parts[i].iov_base, 1, parts[i].iov_len, file) == parts[i].iov_len;
-    return file && !fclose(file) && written;
+    if (!file)
+        return false;
+    writer(file, context);
+    bool written = !ferror(file);
+    return !fclose(file) && written;
 }
 
 static mode_t new_file_mode(void)
@@ -43,7 +44,7 @@ static const char *final_target(const char *path, char target[PATH_MAX])
     return target;
 }
 
-static bool replace(const char *path, mode_t mode, const struct iovec *parts, int count)
+static bool replace(const char *path, mode_t mode, output_writer *writer, void *context)
 {
     char directory[PATH_MAX], temporary[PATH_MAX + sizeof "/.krm-XXXXXX"];
     snprintf(directory, sizeof directory, "%s", path);
@@ -52,7 +53,7 @@ static bool replace(const char *path, mode_t mode, const struct iovec *parts, in
     if (fd < 0)
         return false;
     fchmod(fd, mode);
-    if (write_parts(fdopen(fd, "wb"), parts, count) && !rename(temporary, path))
+    if (fill(fdopen(fd, "wb"), writer, context) && !rename(temporary, path))
         return true;
     int error = errno;
     unlink(temporary);
@@ -60,7 +61,7 @@ static bool replace(const char *path, mode_t mode, const struct iovec *parts, in
     return false;
 }
 
-bool write_whole_file(const char *path, const struct iovec *parts, int count)
+bool write_whole_stream(const char *path, output_writer *writer, void *context)
 {
     struct stat existing;
     bool exists = !stat(path, &existing), written;
@@ -69,17 +70,51 @@ bool write_whole_file(const char *path, const struct iovec *parts, int count)
     if (exists && !S_ISREG(existing.st_mode)) {
         /* A pipe or a device cannot be replaced. */
         sigprocmask(SIG_BLOCK, NULL, &before);
-        written = write_parts(fopen(path, "wb"), parts, count);
+        written = fill(fopen(path, "wb"), writer, context);
     } else {
         /* A signal must not strand the temporary file. */
         sigprocmask(SIG_BLOCK, &all, &before);
         char target[PATH_MAX];
         written = replace(final_target(path, target),
-                          exists ? existing.st_mode & 0777 : new_file_mode(), parts, count);
+                          exists ? existing.st_mode & 0777 : new_file_mode(), writer, context);
     }
     if (!written)
         warnx("could not write %s: %s; check the directory, its permissions and its free space",
               path, strerror(errno));
     sigprocmask(SIG_SETMASK, &before, NULL);
     return written;
+}
+
+typedef struct part_list {
+    const struct iovec *parts;
+    int count;
+} part_list;
+
+static void write_parts(FILE *file, void *context)
+{
+    const part_list *list = context;
+    for (int i = 0; i < list->count && !ferror(file); i++)
+        fwrite(list->parts[i].iov_base, 1, list->parts[i].iov_len, file);
+}
+
+bool write_whole_file(const char *path, const struct iovec *parts, int count)
+{
+    return write_whole_stream(path, write_parts, &(part_list){parts, count});
+}
+
+bool output_is_writable(const char *what, const char *path)
+{
+    if (!path)
+        return true;
+    char copy[PATH_MAX];
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    snprintf(copy, sizeof copy, "%s", path);
+    errno = *path ? EISDIR : ENOENT;
+    bool names_a_file =
+        *path && path[strlen(path) - 1] != '/' && !(exists && S_ISDIR(status.st_mode));
+    if (names_a_file && access(exists ? path : dirname(copy), W_OK) == 0)
+        return true;
+    warn("cannot write the %s to %s", what, path);
+    return false;
 }

@@ -1,29 +1,24 @@
 /* krm sim: runs a program with the virtual GPU preloaded. */
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/util.h"
+#include "base/trace_log.h"
+#include "tools/child.h"
 #include "tools/commands.h"
+#include "tools/output.h"
 #include "tools/sim.h"
-#include "vgpu/library_paths.h"
+#include "tools/trace_output.h"
 
-/* As env and timeout do, but for the first. */
-enum { EXIT_VIOLATION = 70, EXIT_SIM_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+enum { EXIT_VIOLATION = 70 };
 
 bool sim_fail(const char *format, ...)
 {
@@ -34,66 +29,6 @@ bool sim_fail(const char *format, ...)
     fputc('\n', stderr);
     va_end(arguments);
     return false;
-}
-
-static bool find_library(char path[PATH_MAX])
-{
-    static const char *const places[] = {VGPU_BUILT_LIBRARY, VGPU_INSTALLED_LIBRARY};
-    char self[PATH_MAX], candidate[2 * PATH_MAX];
-    if (!realpath("/proc/self/exe", self))
-        return sim_fail("cannot read /proc/self/exe: %s; mount /proc", strerror(errno));
-    const char *directory = dirname(self);
-    for (size_t i = 0; i < KRM_COUNT(places); i++) {
-        snprintf(candidate, sizeof candidate, "%s/%s", *places[i] == '/' ? "" : directory,
-                 places[i]);
-        if (realpath(candidate, path))
-            return true;
-    }
-    return sim_fail("cannot find %s; build or install the whole of Kermes", candidate);
-}
-
-static bool prepend(const char *variable, const char *value)
-{
-    const char *old = getenv(variable);
-    char *joined;
-    if (asprintf(&joined, "%s%s%s", value, old && *old ? ":" : "", old ? old : "") < 0)
-        return false;
-    bool done = setenv(variable, joined, 1) == 0;
-    free(joined);
-    return done;
-}
-
-static bool set_environment(const char *directory)
-{
-    char library[PATH_MAX];
-    if (!find_library(library))
-        return false;
-    /* LD_PRELOAD has no quoting, so such a path goes by way of a descriptor that we hold. */
-    if (strpbrk(library, " :$"))
-        snprintf(library, sizeof library, "/proc/%d/fd/%d", getpid(),
-                 open(library, O_RDONLY | O_CLOEXEC));
-    /* The address sanitizer objects to any library that is loaded before it. */
-    return (prepend("LD_PRELOAD", library) && prepend("ASAN_OPTIONS", "verify_asan_link_order=0") &&
-            setenv(VGPU_RUN_VARIABLE, directory, 1) == 0) ||
-           sim_fail("out of memory");
-}
-
-static bool make_directory(char directory[PATH_MAX])
-{
-    const char *parent = getenv("TMPDIR");
-    char pattern[PATH_MAX / 2];
-    parent = parent && *parent ? parent : "/tmp";
-    snprintf(pattern, sizeof pattern, "%s/krm-sim-XXXXXX", parent);
-    return (mkdtemp(pattern) && realpath(pattern, directory)) ||
-           sim_fail("cannot make a directory in %s: %s; set TMPDIR to one that is writable", parent,
-                    strerror(errno));
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *where)
-{
-    (void)status, (void)type, (void)where;
-    remove(path);
-    return 0;
 }
 
 /* The run as every process will see it, or NULL. */
@@ -114,38 +49,6 @@ static vgpu_run *share_run(const char *directory, const vgpu_run *described)
     return shared == MAP_FAILED ? NULL : shared;
 }
 
-static _Noreturn void become_program(char **program, const sigset_t *mask)
-{
-    prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be passed on */
-    sigprocmask(SIG_SETMASK, mask, NULL);
-    execvp(program[0], program);
-    int error = errno;
-    sim_fail("cannot run %s: %s", program[0], strerror(error));
-    _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
-}
-
-/* Returns the wait status. The terminal's signals reach the program by themselves. */
-static int run_program(char **program, const sigset_t *handled, const sigset_t *original)
-{
-    signal(SIGCHLD, SIG_DFL);
-    pid_t child = fork();
-    if (child == 0)
-        become_program(program, original);
-    if (child < 0) {
-        sim_fail("cannot start a process: %s", strerror(errno));
-        return W_EXITCODE(EXIT_SIM_FAILED, 0);
-    }
-    int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0) {
-        siginfo_t info;
-        int received = sigwaitinfo(handled, &info);
-        if (received > 0 && received != SIGCHLD &&
-            (info.si_code != SI_KERNEL || received == SIGHUP || received == SIGALRM))
-            kill(child, received);
-    }
-    return status;
-}
-
 static int conclude(const vgpu_run *run, const char *report, int status)
 {
     bool reported = !report || sim_write_report(report, run);
@@ -160,51 +63,37 @@ static int conclude(const vgpu_run *run, const char *report, int status)
         sim_fail("%" PRIu64 " violation%s", violations, violations == 1 ? "" : "s");
     if (violations)
         return W_EXITCODE(EXIT_VIOLATION, 0);
-    return reported || status ? status : W_EXITCODE(EXIT_SIM_FAILED, 0);
-}
-
-/* Ends as the program did, so that a shell's loop stops at an interrupt. */
-static int exit_like(int status)
-{
-    if (WIFEXITED(status))
-        return WEXITSTATUS(status);
-    sigset_t fatal;
-    sigemptyset(&fatal);
-    sigaddset(&fatal, WTERMSIG(status));
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    signal(WTERMSIG(status), SIG_DFL);
-    raise(WTERMSIG(status));
-    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    return 128 + WTERMSIG(status);
+    return reported || status ? status : W_EXITCODE(EXIT_TOOL_FAILED, 0);
 }
 
 int command_sim(int argc, char **argv)
 {
-    static const int passed_on[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                    SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE};
     static vgpu_run described;
     sim_options options;
     int status = sim_parse_options(argc, argv, &described, &options);
     if (status >= 0)
         return status;
     described.size = sizeof described;
-    if (options.report && !sim_report_is_writable(options.report))
-        return EXIT_SIM_FAILED;
+    child program;
+    if (!output_is_writable("report", options.report) ||
+        !output_is_writable("trace", options.trace) || !child_prepare(&program))
+        return EXIT_TOOL_FAILED;
 
-    /* Held from here on, so that the directory is always removed. */
-    sigset_t handled, original;
-    sigemptyset(&handled);
-    for (size_t i = 0; i < KRM_COUNT(passed_on); i++)
-        sigaddset(&handled, passed_on[i]);
-    sigprocmask(SIG_BLOCK, &handled, &original);
-    char directory[PATH_MAX];
-    if (!make_directory(directory))
-        return EXIT_SIM_FAILED;
+    const char *directory = program.directory;
+    char library[PATH_MAX];
+    trace_output timeline = {.timeline = options.trace};
     const vgpu_run *run = NULL;
-    status = W_EXITCODE(EXIT_SIM_FAILED, 0);
+    status = W_EXITCODE(EXIT_TOOL_FAILED, 0);
+    unsetenv(KRM_LOG_SIM_VARIABLE); /* an outer run's */
     if (sim_write_sysfs(directory, &described.machine) &&
-        (run = share_run(directory, &described)) && set_environment(directory))
-        status = conclude(run, options.report, run_program(options.program, &handled, &original));
-    nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-    return exit_like(status);
+        (run = share_run(directory, &described)) &&
+        child_preload("vgpu", "libkermes-vgpu.so", library) &&
+        child_set(VGPU_RUN_VARIABLE, directory) &&
+        (!options.trace || trace_begin(&timeline, directory, KRM_LOG_SIM_VARIABLE))) {
+        status = child_run(&program, options.program);
+        bool traced = !options.trace || trace_end(&timeline);
+        status = conclude(run, options.report,
+                          traced || status ? status : W_EXITCODE(EXIT_TOOL_FAILED, 0));
+    }
+    return child_finish(&program, status);
 }

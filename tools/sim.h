@@ -4,7 +4,7 @@
 #include "vgpu/driver/machine.h"
 
 typedef struct sim_options {
-    const char *report;
+    const char *report, *trace;
     char **program;
 } sim_options;
 
@@ -14,8 +14,6 @@ int sim_parse_options(int argc, char **argv, vgpu_run *run, sim_options *out);
 /* Writes the machine's /dev and /sys under `directory`, and notes its nodes' inodes. */
 bool sim_write_sysfs(const char *directory, vgpu_machine *machine);
 
-/* Finds out before the run whether the report can be written. */
-bool sim_report_is_writable(const char *path);
 bool sim_write_report(const char *path, const vgpu_run *run);
 
 __attribute__((format(printf, 1, 2))) bool sim_fail(const char *format, ...);

@@ -18,6 +18,7 @@ static const char usage[] =
     "                         gfx90a, gfx942 or gfx950; a list makes one GPU of each\n"
     "  --gpus N               1 to 8 GPUs, repeating the list of chips\n"
     "  --report FILE          write counts and violations as JSON\n"
+    "  --trace FILE           write a timeline for Perfetto, with needless barriers marked\n"
     "  --null                 retire packets without running shaders\n"
     "  --no-check             skip the checks for races, stale reads and missing waits\n"
     "  --vram SIZE            each GPU's VRAM, such as 64M or 2G\n"
@@ -211,6 +212,9 @@ static bool apply_option(int option, vgpu_run *run, wishes *wanted, sim_options 
     case 'r':
         out->report = optarg;
         return true;
+    case 'T':
+        out->trace = optarg;
+        return true;
     case 'n':
         machine->null = true;
         return true;
@@ -235,6 +239,7 @@ int sim_parse_options(int argc, char **argv, vgpu_run *run, sim_options *out)
         {"chip", required_argument, NULL, 'c'},
         {"gpus", required_argument, NULL, 'g'},
         {"report", required_argument, NULL, 'r'},
+        {"trace", required_argument, NULL, 'T'},
         {"null", no_argument, NULL, 'n'},
         {"no-check", no_argument, NULL, 'C'},
         {"vram", required_argument, NULL, 'v'},

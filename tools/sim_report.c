@@ -1,12 +1,7 @@
-#include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/util.h"
 #include "tools/output.h"
@@ -65,19 +60,6 @@ static json_t *describe_run(const vgpu_run *run)
     json_object_set_new(report, "violation_count", json_integer((json_int_t)count));
     json_object_set_new(report, "violations", violations);
     return report;
-}
-
-bool sim_report_is_writable(const char *path)
-{
-    char copy[PATH_MAX];
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    snprintf(copy, sizeof copy, "%s", path);
-    errno = *path ? EISDIR : ENOENT;
-    bool names_a_file =
-        *path && path[strlen(path) - 1] != '/' && !(exists && S_ISDIR(status.st_mode));
-    return (names_a_file && access(exists ? path : dirname(copy), W_OK) == 0) ||
-           sim_fail("cannot write the report to %s: %s", path, strerror(errno));
 }
 
 bool sim_write_report(const char *path, const vgpu_run *run)

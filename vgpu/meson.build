@@ -16,17 +16,9 @@ libkermes_vgpu = shared_library('kermes-vgpu', vgpu_sources,
   install: true,
 )
 
-# What `krm sim` adds to the krm command. It looks for the library relative to itself.
-installed_at = get_option('libdir')
-foreach _ : get_option('bindir').split('/')
-  installed_at = '..' / installed_at
-endforeach
-sim_config = configuration_data()
-sim_config.set_quoted('VGPU_BUILT_LIBRARY', '../vgpu/libkermes-vgpu.so')
-sim_config.set_quoted('VGPU_INSTALLED_LIBRARY', installed_at / 'libkermes-vgpu.so')
+# What `krm sim` adds to the krm command.
 sim_sources = [
   files('../tools/sim.c', '../tools/sim_options.c', '../tools/sim_report.c',
         '../tools/sim_sysfs.c'),
-  configure_file(output: 'library_paths.h', configuration: sim_config),
   vgpu_chip_source, vgpu_machine_source,
 ]
