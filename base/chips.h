@@ -30,7 +30,7 @@ typedef struct krm_chip {
     uint32_t acquire_system; /* the same, with L2 written back and invalidated */
     uint32_t acquire_code;   /* what new code adds */
     uint32_t release_host;   /* RELEASE_MEM's event and cache actions before anyone else reads */
-    bool dma_bypasses_l2;
+    bool processor_bypasses_l2;
     bool avoids_processor_dma; /* SDMA takes every transfer */
     bool overrides_mtype;      /* the kernel picks a GEM mapping's memory type itself */
     uint32_t max_dma_bytes, max_sdma_bytes; /* in one packet */

@@ -73,10 +73,12 @@ enum pm4_opcode {
 
 /* WAIT_REG_MEM's first dword. */
 #define PM4_WAIT_EQUAL 3u
+#define PM4_WAIT_NOT_EQUAL 4u
 #define PM4_WAIT_AT_LEAST 5u
 #define PM4_WAIT_ON_MEMORY (1u << 4)
 
 /* INDIRECT_BUFFER's control dword, above the size in dwords. */
+#define PM4_IB_MAX_DWORDS 0xFFFFFu
 #define PM4_IB_CHAIN (1u << 20)
 #define PM4_IB_VALID (1u << 23)
 #define PM4_IB_INHERIT_VMID (1u << 30)
@@ -92,6 +94,9 @@ enum pm4_opcode {
 #define PM4_DMA_NO_CONFIRM (1u << 31)
 
 /* The control dword of WRITE_DATA and COPY_DATA. */
+#define PM4_DATA_FROM_MEMORY 1u
+#define PM4_DATA_FROM_CLOCK 9u
+#define PM4_DATA_WIDE (1u << 16)
 #define PM4_DATA_TO_L2 (2u << 8)
 #define PM4_DATA_TO_MEMORY (5u << 8)
 #define PM4_DATA_CONFIRM (1u << 20)

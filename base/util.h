@@ -7,6 +7,11 @@
 #define KRM_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define KRM_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* For data that the launch path reads, which then needs no global offset table. */
+#define KRM_INTERNAL __attribute__((visibility("hidden")))
+#define KRM_INLINE static inline __attribute__((always_inline))
+#define KRM_RARELY(condition) __builtin_expect(!!(condition), 0)
+
 #define KRM_KIB(n) ((uint64_t)(n) << 10)
 #define KRM_MIB(n) ((uint64_t)(n) << 20)
 #define KRM_GIB(n) ((uint64_t)(n) << 30)

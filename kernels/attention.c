@@ -1,6 +1,5 @@
 /* Checks an attention and picks its kernel. */
 #include <inttypes.h>
-#include <kermes/launch.h>
 #include <math.h>
 
 #include "base/options.h"
@@ -91,7 +90,18 @@ static krm_status launch(krm_stream *stream, const krm_view views[TENSORS],
     KRM_TRY(krm_kernel_query(kernel, &info));
     uint32_t blocks = (uint32_t)krm_div_up(arguments.queries, ATTENTION_QUERIES(info.wave_size));
     krm_dim3 grid = {blocks, (uint32_t)q[HEADS], (uint32_t)q[BATCH]};
-    return KRM_LAUNCH(stream, kernel, grid, ATTENTION_THREADS, 0, arguments);
+    krm_span spans[TENSORS];
+    for (int i = 0; i < TENSORS; i++)
+        spans[i] = krm_span_of(&views[i], i == O ? KRM_WRITE : KRM_READ);
+    krm_launch_desc desc = {sizeof desc,
+                            kernel,
+                            grid,
+                            {ATTENTION_THREADS, 1, 1},
+                            .packed_args = &arguments,
+                            .packed_size = sizeof arguments,
+                            .spans = spans,
+                            .span_count = TENSORS};
+    return krm_launch_ex(stream, &desc, NULL);
 }
 
 krm_status krm_attention(krm_stream *stream, const krm_tensor *q, const krm_tensor *k,

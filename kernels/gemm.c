@@ -1,6 +1,4 @@
 /* Checks a GEMM and picks its kernel. */
-#include <kermes/launch.h>
-
 #include "base/options.h"
 #include "base/util.h"
 #include "kernels/embedded.h"
@@ -97,7 +95,17 @@ static krm_status launch(krm_stream *stream, const krm_view *a, const krm_view *
     krm_dim3 grid = {(uint32_t)tiles, (uint32_t)c->shape[1], (uint32_t)c->shape[0]};
     krm_kernel *kernel;
     KRM_TRY(krm_kernel_get(krm_stream_device(stream), variants[variant], &kernel));
-    return KRM_LAUNCH(stream, kernel, grid, GEMM_THREADS, 0, arguments);
+    krm_span spans[] = {krm_span_of(a, KRM_READ), krm_span_of(b, KRM_READ),
+                        krm_span_of(c, KRM_WRITE)};
+    krm_launch_desc desc = {sizeof desc,
+                            kernel,
+                            grid,
+                            {GEMM_THREADS, 1, 1},
+                            .packed_args = &arguments,
+                            .packed_size = sizeof arguments,
+                            .spans = spans,
+                            .span_count = KRM_COUNT(spans)};
+    return krm_launch_ex(stream, &desc, NULL);
 }
 
 krm_status krm_gemm(krm_stream *stream, const krm_tensor *a, const krm_tensor *b,

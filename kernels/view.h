@@ -37,3 +37,9 @@ typedef struct krm_shape_text {
     char text[64];
 } krm_shape_text;
 krm_shape_text krm_shape_of(const krm_view *view);
+
+/* The bytes from its first element to its last. */
+static inline krm_span krm_span_of(const krm_view *view, uint32_t access)
+{
+    return (krm_span){(const void *)view->first, view->end - view->first, access};
+}

@@ -21,21 +21,23 @@ static krm_status reserve_at(const krm_buffer *buffer)
                     buffer->size, buffer->address, strerror(errno));
 }
 
+/* A page on either side stays reserved, so the end of one buffer is never the start of another. */
 static krm_status reserve_anywhere(krm_buffer *buffer)
 {
-    uint64_t slack = KRM_FRAGMENT_BYTES - KRM_PAGE_BYTES;
-    char *start = mmap(NULL, buffer->size + slack, PROT_NONE, RESERVATION, -1, 0);
+    uint64_t kept = buffer->size + 2 * KRM_PAGE_BYTES, slack = KRM_FRAGMENT_BYTES - KRM_PAGE_BYTES;
+    char *start = mmap(NULL, kept + slack, PROT_NONE, RESERVATION, -1, 0);
     if (start == MAP_FAILED)
         return krm_fail(KRM_ERR_NO_MEMORY,
                         "could not reserve %" PRIu64 " bytes of addresses: %s; ask for less, or "
                         "raise `ulimit -v`",
                         buffer->size, strerror(errno));
-    buffer->address = krm_align_up((uintptr_t)start, KRM_FRAGMENT_BYTES);
-    uint64_t before = buffer->address - (uintptr_t)start;
+    buffer->margin = KRM_PAGE_BYTES;
+    buffer->address = krm_align_up((uintptr_t)start + buffer->margin, KRM_FRAGMENT_BYTES);
+    uint64_t before = buffer->address - buffer->margin - (uintptr_t)start;
     if (before)
         munmap(start, before);
     if (before < slack)
-        munmap(start + before + buffer->size, slack - before);
+        munmap(start + before + kept, slack - before);
     return KRM_OK;
 }
 
@@ -128,6 +130,6 @@ void krm_buffer_destroy(krm_gpu *gpu, krm_buffer *buffer)
         gpu->foreign_buffers--;
     }
     if (buffer->reserved)
-        munmap((void *)buffer->address, buffer->size);
+        munmap((void *)(buffer->address - buffer->margin), buffer->size + 2 * buffer->margin);
     *buffer = (krm_buffer){0};
 }

@@ -81,7 +81,13 @@ krm_status krm_gpu_open(int index, krm_path path, krm_gpu *gpu)
 {
     krm_watch_for_fork();
     reset(gpu);
+    const char *sync = getenv("KRM_SYNC");
+    if (sync && *sync && strcmp(sync, "full") != 0)
+        return krm_fail(KRM_ERR_INVALID, "KRM_SYNC is \"%.40s\"; set it to full, or unset it",
+                        sync);
     krm_status status = choose_path(index, path, gpu);
+    gpu->full_sync = sync && *sync;
+    gpu->number = (unsigned)index;
     if (status)
         krm_gpu_close(gpu);
     return status;
@@ -106,6 +112,12 @@ krm_status krm_gpu_check(krm_gpu *gpu)
 krm_status krm_gpu_check_finished(krm_gpu *gpu)
 {
     return gpu->path->check_finished ? gpu->path->check_finished(gpu) : KRM_OK;
+}
+
+uint64_t krm_gpu_clock(const krm_gpu *gpu)
+{
+    uint64_t ticks;
+    return krm_query_info(gpu->render_fd, AMDGPU_INFO_TIMESTAMP, &ticks, sizeof ticks) ? 0 : ticks;
 }
 
 /* The first thread to notice a failure publishes it. */

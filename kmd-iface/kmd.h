@@ -28,9 +28,13 @@ typedef struct krm_gpu {
     uint32_t shader_engines; /* of one die */
     uint32_t clock_khz;      /* of timestamps */
     bool has_sdma;
+    uint64_t timelines; /* the address of the first */
     /* Buffers that L2 caches and someone else may write. While there are any, it is not trusted. */
     _Atomic uint32_t foreign_buffers;
+    bool full_sync;        /* $KRM_SYNC */
+    _Atomic uint64_t news; /* the queues' own: see queues/news.c */
 
+    unsigned number; /* as it was opened */
     unsigned generation;
     _Atomic krm_status failure; /* a fault or reset, which persists */
     /* Adds to the text of a fault. Called with no lock held. */
@@ -42,7 +46,6 @@ typedef struct krm_gpu {
     int render_fd;
     uint32_t render_minor, user_queue_engines, max_cus_per_die;
     bool integrated;
-    uint64_t timelines; /* the address of the first */
     char pci_address[16], path_reason[320];
     _Atomic bool failing;
     char failure_text[KRM_ERROR_BYTES];
@@ -79,6 +82,9 @@ krm_status krm_gpu_check(krm_gpu *gpu);
 
 /* The same for work that did finish, which on some paths may have gone wrong all the same. */
 krm_status krm_gpu_check_finished(krm_gpu *gpu);
+
+/* The clock of timestamps; zero if the kernel does not tell. */
+uint64_t krm_gpu_clock(const krm_gpu *gpu);
 
 /* DRM tells no one of a fault, so even a thread that will be woken looks this often. */
 #define KRM_CHECK_NS KRM_MILLISECONDS(100)
@@ -120,6 +126,7 @@ typedef struct krm_buffer {
 
     /* This layer's own. */
     uint64_t handle;
+    uint64_t margin; /* reserved on either side */
     bool reserved, has_dma_buf, in_vram, exportable, mapped, listed;
 } krm_buffer;
 
@@ -190,6 +197,7 @@ typedef struct krm_hardware_queue {
     _Atomic uint64_t *write_pointer, *doorbell;
     amdhsa_queue *descriptor; /* for AQL's firmware, and for kernels that ask */
     uint32_t rsrc1_bits;      /* set in every PM4 dispatch */
+    uint32_t jump_bits;       /* and in every indirect buffer that the ring calls */
     uint32_t enabled_engines; /* shader engines whose CU masks the kernel has set */
     krm_wake_kind wake;
     uint64_t wake_address;

@@ -3,6 +3,7 @@
 #include <xf86drm.h>
 
 #include "base/host.h"
+#include "base/pm4.h"
 #include "kmd-iface/gem.h"
 
 static krm_status userq_open(krm_gpu *gpu)
@@ -54,7 +55,8 @@ static krm_status userq_queue_create(krm_gpu *gpu, int priority, krm_hardware_qu
     queue->id = request.out.queue_id;
     queue->doorbell = (_Atomic uint64_t *)queue->doorbell_page.address + doorbell;
     queue->wake = KRM_WAKE_FENCE;
-    queue->enabled_engines = 4; /* Linux gfx_v11_0_compute_mqd_init */
+    queue->jump_bits = PM4_IB_INHERIT_VMID; /* Mesa amdgpu_cs_add_userq_packets */
+    queue->enabled_engines = 4;             /* Linux gfx_v11_0_compute_mqd_init */
     return KRM_OK;
 }
 

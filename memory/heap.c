@@ -1,10 +1,11 @@
 #include "memory/heap.h"
 
 #include <inttypes.h>
+#include <search.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
-#include "base/util.h"
-#include "memory/address_map.h"
+#include "memory/footprint.h"
 
 #define MAX_SPARE_BYTES KRM_MIB(256)
 #define LARGE_GRANULE KRM_KIB(64)
@@ -46,6 +47,8 @@ static void file_block(krm_block *block)
     krm_block_list *list = &heap->full;
     if (block->buffer.kind == KRM_MEMORY_REGISTERED)
         list = &heap->registered;
+    else if (krm_memory_is_dma_buf(block->buffer.kind))
+        list = &heap->dma_bufs;
     else if (!block->slots_in_use)
         list = &heap->spare;
     else if (block->slots_in_use < block->slot_count)
@@ -69,14 +72,42 @@ static void set_pieces(const krm_block *piece, krm_block *value)
 static void destroy_block(krm_block *block)
 {
     krm_heap *heap = block->heap;
-    move_block(block, NULL);
+    move_block(block, &heap->retired[block->slot_count > 1]);
+    block->plain_for = NULL;
+    heap->layout++;
     if (owns_fragments(&block->buffer))
         krm_address_map_remove(&block->buffer);
     if (krm_memory_is_own(block->buffer.kind))
         heap->device_bytes -= block->buffer.size;
     krm_buffer_destroy(heap->gpu, &block->buffer);
     free(block->pieces);
-    free(block);
+}
+
+static krm_block *take_block(krm_heap *heap, uint32_t slot_count)
+{
+    krm_block *block = TAILQ_FIRST(&heap->retired[slot_count > 1]);
+    while (block && block->slot_count != slot_count)
+        block = TAILQ_NEXT(block, link);
+    if (!block)
+        return calloc(1, sizeof *block + (slot_count + (slot_count > 1)) * sizeof *block->slots);
+    move_block(block, NULL);
+    return block;
+}
+
+/* Two mappings of one dma-buf are one buffer. */
+static void find_original(krm_block *block)
+{
+    struct stat status = {0};
+    fstat(block->buffer.dma_buf, &status);
+    block->inode = status.st_ino;
+    krm_block *other = TAILQ_FIRST(&block->heap->dma_bufs);
+    while (other && other->inode != block->inode)
+        other = TAILQ_NEXT(other, link);
+    if (other) {
+        block->original = other->original ? other->original : other->slots;
+        block->original_offset =
+            other->buffer.address + other->original_offset - block->buffer.address;
+    }
 }
 
 static krm_status create_block(krm_heap *heap, krm_buffer wanted, uint64_t slot_bytes,
@@ -89,11 +120,23 @@ static krm_status create_block(krm_heap *heap, krm_buffer wanted, uint64_t slot_
                         " MiB are in use; free some, or ask for less",
                         heap->gpu->info.pci_address, slot_bytes, heap->device_bytes >> 20,
                         heap->device_limit >> 20);
-    uint32_t slot_count = (uint32_t)(wanted.size / slot_bytes);
-    krm_block *block = malloc(sizeof *block + slot_count * sizeof *block->slots);
+    /* A gap after each slot keeps the pointer past its end from being the next one's start. Code
+     * needs its alignment more. */
+    bool code = wanted.kind == KRM_MEMORY_CODE, dma_buf = krm_memory_is_dma_buf(wanted.kind);
+    uint64_t stride = slot_bytes + (code || slot_bytes == wanted.size ? 0 : KRM_MIN_ALIGNMENT);
+    uint32_t slot_count = (uint32_t)(wanted.size / stride);
+    krm_block *block = take_block(heap, slot_count);
     if (!block)
         return krm_out_of_host_memory();
-    *block = (krm_block){.heap = heap, .slot_bytes = slot_bytes, .slot_count = slot_count};
+    *block = (krm_block){
+        .plain_for = code || dma_buf || wanted.address ? NULL : heap,
+        .slot_reciprocal = slot_count > 1 ? (1ull << KRM_RECIPROCAL_BITS) / stride + 1 : 0,
+        .traits = dma_buf || krm_memory_is_host(wanted.kind) ? KRM_SHARED_MEMORY : 0,
+        .heap = heap,
+        .slot_bytes = slot_bytes,
+        .stride = stride,
+        .slot_count = slot_count,
+    };
     krm_status status = krm_buffer_create(heap->gpu, wanted, &block->buffer);
     heap->device_bytes += status ? 0 : device_bytes;
     if (!status && wanted.kind == KRM_MEMORY_RESERVED &&
@@ -101,6 +144,8 @@ static krm_status create_block(krm_heap *heap, krm_buffer wanted, uint64_t slot_
         status = krm_out_of_host_memory();
     if (!status && owns_fragments(&block->buffer))
         status = krm_address_map_insert(&block->buffer, block);
+    if (!status && dma_buf)
+        find_original(block);
     if (status)
         destroy_block(block);
     else
@@ -116,7 +161,7 @@ static krm_allocation *take_slot(krm_block *block, uint64_t size)
     } else {
         allocation = &block->slots[block->slots_made];
         allocation->block = block;
-        allocation->address = block->buffer.address + block->slots_made++ * block->slot_bytes;
+        allocation->address = block->buffer.address + block->slots_made++ * block->stride;
     }
     allocation->size = size;
     block->slots_in_use++;
@@ -135,7 +180,10 @@ void krm_heap_init(krm_heap *heap, krm_gpu *gpu, uint64_t device_limit)
             TAILQ_INIT(&heap->partial[kind][size_class]);
     TAILQ_INIT(&heap->full);
     TAILQ_INIT(&heap->registered);
+    TAILQ_INIT(&heap->dma_bufs);
     TAILQ_INIT(&heap->spare);
+    TAILQ_INIT(&heap->retired[0]);
+    TAILQ_INIT(&heap->retired[1]);
 }
 
 static void destroy_blocks(krm_block_list *list)
@@ -154,7 +202,14 @@ void krm_heap_finish(krm_heap *heap)
     /* Newest first, so pieces go before their reservation. */
     destroy_blocks(&heap->full);
     destroy_blocks(&heap->registered);
+    destroy_blocks(&heap->dma_bufs);
     destroy_blocks(&heap->spare);
+    for (size_t i = 0; i < KRM_COUNT(heap->retired); i++)
+        for (krm_block *block = TAILQ_FIRST(&heap->retired[i]), *next; block; block = next) {
+            next = TAILQ_NEXT(block, link);
+            free(block);
+        }
+    tdestroy(heap->parts, free);
 }
 
 krm_allocation *krm_heap_reuse(krm_heap *heap, krm_memory_kind kind, uint64_t size)
@@ -211,10 +266,17 @@ static void release_single_use(krm_block *block)
         release_single_use(reservation);
 }
 
+void krm_heap_hide(krm_heap *heap, krm_allocation *allocation)
+{
+    if (heap->parts && allocation->size && !allocation->block->reservation)
+        krm_heap_undeclare(heap, allocation->address, allocation->address + allocation->size);
+    allocation->size = 0;
+}
+
 void krm_heap_release(krm_heap *heap, krm_allocation *allocation)
 {
     krm_block *block = allocation->block;
-    allocation->size = 0;
+    krm_heap_hide(heap, allocation);
     if (block->single_use) {
         release_single_use(block);
         return;

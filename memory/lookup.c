@@ -11,10 +11,8 @@ krm_allocation *krm_heap_find(krm_heap *heap, uint64_t address)
 {
     krm_block *block = krm_address_map_find(address);
     if (block && block->heap == heap) {
-        uint64_t index = (address - block->buffer.address) / block->slot_bytes;
-        return index < block->slots_made && holds(&block->slots[index], address)
-                   ? &block->slots[index]
-                   : NULL;
+        krm_allocation *slot = krm_slot_at(block, address);
+        return holds(slot, address) ? slot : NULL;
     }
     TAILQ_FOREACH (block, &heap->registered, link)
         if (holds(block->slots, address))
@@ -54,6 +52,7 @@ const krm_allocation *krm_heap_nearest(krm_heap *heap, uint64_t address)
         for (int size_class = 0; size_class < KRM_SIZE_CLASSES; size_class++)
             find_nearer(&heap->partial[kind][size_class], address, &nearest);
     find_nearer(&heap->full, address, &nearest);
+    find_nearer(&heap->dma_bufs, address, &nearest);
     find_nearer(&heap->registered, address, &nearest);
     return nearest;
 }

@@ -1,1 +1,1 @@
-core_sources += files('address_map.c', 'heap.c', 'lookup.c')
+core_sources += files('address_map.c', 'footprint.c', 'heap.c', 'lookup.c')

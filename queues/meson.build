@@ -1,3 +1,5 @@
 core_sources += files(
-  'dispatch.c', 'queue.c', 'ring.c', 'scratch.c', 'timeline.c', 'transfer.c', 'transport.c',
+  'dispatch.c', 'emitter.c', 'hazards.c', 'news.c', 'ordering.c', 'queue.c', 'recorder.c',
+  'replay.c', 'ring.c', 'scratch.c', 'steering.c', 'timeline.c', 'tracing.c', 'transfer.c',
+  'transport.c',
 )

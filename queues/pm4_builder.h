@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/chips.h"
 #include "base/pm4.h"
@@ -12,9 +13,8 @@
 
 static inline uint32_t *krm_pm4_u64(uint32_t *p, uint64_t value)
 {
-    *p++ = (uint32_t)value;
-    *p++ = (uint32_t)(value >> 32);
-    return p;
+    memcpy(p, &value, sizeof value);
+    return p + 2;
 }
 
 /* The caller writes the `count` values. */
@@ -68,6 +68,13 @@ static inline uint32_t *krm_pm4_release(uint32_t *p, uint32_t event, uint32_t se
     return p;
 }
 
+/* Writes the GPU's clock then. */
+static inline uint32_t *krm_pm4_timestamp(uint32_t *p, uint64_t address)
+{
+    return krm_pm4_release(p, PM4_EVENT(PM4_EVENT_BOTTOM_OF_PIPE_TS, PM4_EVENT_INDEX_END_OF_PIPE),
+                           PM4_RELEASE_DATA_CLOCK | PM4_RELEASE_CONFIRM_WRITE, address, 0, 0);
+}
+
 /* The same for the kernel's own fence of a DRM user queue (Mesa amdgpu_cs_add_userq_packets). */
 static inline uint32_t *krm_pm4_protected_fence(uint32_t *p)
 {
@@ -85,6 +92,79 @@ static inline uint32_t *krm_pm4_dispatch(uint32_t *p, uint32_t x, uint32_t y, ui
     *p++ = z;
     *p++ = initiator;
     return p;
+}
+
+/* The form for compute queues (Mesa radv_emit_dispatch_packets). */
+static inline uint32_t *krm_pm4_dispatch_indirect(uint32_t *p, uint64_t grid, uint32_t initiator)
+{
+    *p++ = PM4_HEADER(PM4_DISPATCH_INDIRECT, 3) | PM4_HEADER_COMPUTE;
+    p = krm_pm4_u64(p, grid);
+    *p++ = initiator;
+    return p;
+}
+
+/* The next three hold later packets until they have written. */
+static inline uint32_t *krm_pm4_write(uint32_t *p, uint64_t to, uint32_t value)
+{
+    *p++ = PM4_HEADER(PM4_WRITE_DATA, 4);
+    *p++ = PM4_DATA_TO_MEMORY | PM4_DATA_CONFIRM;
+    p = krm_pm4_u64(p, to);
+    *p++ = value;
+    return p;
+}
+
+/* One dword, or two if `source` has PM4_DATA_WIDE. */
+static inline uint32_t *krm_pm4_copy(uint32_t *p, uint64_t to, uint64_t from, uint32_t source)
+{
+    *p++ = PM4_HEADER(PM4_COPY_DATA, 5);
+    *p++ = source | PM4_DATA_TO_MEMORY | PM4_DATA_CONFIRM;
+    return krm_pm4_u64(krm_pm4_u64(p, from), to);
+}
+
+/* Source: Mesa ac_emit_cp_atomic_mem. */
+static inline uint32_t *krm_pm4_decrement(uint32_t *p, uint64_t address)
+{
+    const uint32_t add_32 = 0x4F, await_confirmation = 2 << 8;
+    *p++ = PM4_HEADER(PM4_ATOMIC_MEM, 8);
+    *p++ = add_32 | await_confirmation;
+    p = krm_pm4_u64(krm_pm4_u64(krm_pm4_u64(p, address), UINT32_MAX), 0);
+    *p++ = 10; /* poll interval */
+    return p;
+}
+
+/* Skips the packets up to krm_pm4_end_test if the dword at `address` is zero. */
+static inline uint32_t *krm_pm4_test(uint32_t *p, uint64_t address)
+{
+    *p++ = PM4_HEADER(PM4_COND_EXEC, 4);
+    return krm_pm4_u64(krm_pm4_u64(p, address), 0);
+}
+
+static inline void krm_pm4_end_test(uint32_t *tested, const uint32_t *end)
+{
+    tested[-1] = (uint32_t)(end - tested);
+}
+
+#define KRM_PM4_JUMP_DWORDS 4
+#define KRM_PM4_BRANCH_DWORDS 14
+#define KRM_PM4_TARGET_DWORDS 3 /* an address and a length, with which both end */
+
+static inline uint32_t *krm_pm4_jump(uint32_t *p, uint64_t address, uint32_t dwords, uint32_t flags)
+{
+    *p++ = PM4_HEADER(PM4_INDIRECT_BUFFER, 3);
+    p = krm_pm4_u64(p, address);
+    *p++ = dwords | PM4_IB_VALID | flags;
+    return p;
+}
+
+/* Ends a buffer, and chains to one of two by a dword that is aligned to 8 bytes. The caller fills
+ * in the target for other than zero, and then that for zero (PAL BuildCondIndirectBuffer). */
+static inline uint32_t *krm_pm4_branch(uint32_t *p, uint64_t address)
+{
+    const uint32_t if_then_else = 2;
+    *p++ = PM4_HEADER(PM4_INDIRECT_BUFFER, KRM_PM4_BRANCH_DWORDS - 1);
+    *p++ = if_then_else | PM4_WAIT_NOT_EQUAL << 8;
+    p = krm_pm4_u64(krm_pm4_u64(krm_pm4_u64(p, address), UINT32_MAX), 0);
+    return krm_pm4_u64(krm_pm4_u64(krm_pm4_u64(p, 0), 0), 0);
 }
 
 /* Holds later packets until 64 bits of memory reach `value`. AMD's drivers use the 64-bit packet on

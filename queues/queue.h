@@ -2,8 +2,11 @@
  * share one. Calls take its lock, which no one holds while waiting for the GPU. */
 #pragma once
 
+#include <string.h>
+
 #include "base/program.h"
 #include "kmd-iface/kmd.h"
+#include "memory/footprint.h"
 
 typedef struct krm_queue krm_queue;
 
@@ -29,11 +32,33 @@ krm_status krm_queue_start(krm_queue *queue, bool copy_engine);
 /* Gives the hardware back, if all work has been seen to finish. */
 void krm_queue_stop_if_idle(krm_queue *queue);
 
-/* Commands. Each runs after the one before, and waits on the host only for room in a ring. */
+/* Commands. Each acts as if after the one before, and waits on the host only for room in a ring. */
+
+/* Lays out the caller's arguments as the kernel takes them. */
+KRM_INLINE void krm_pack_arguments(char *to, const krm_program *program,
+                                   const krm_launch_desc *launch)
+{
+    void *const *values = launch->args;
+    if (!values) {
+        if (program->explicit_bytes)
+            memcpy(to, launch->packed_args, program->explicit_bytes);
+        return;
+    }
+    const krm_argument *argument = program->explicit_arguments;
+    for (void *const *end = values + program->explicit_count; values < end; values++, argument++) {
+        /* Constant sizes compile to one move. */
+        if (argument->size == 8)
+            memcpy(to + argument->offset, *values, 8);
+        else if (argument->size == 4)
+            memcpy(to + argument->offset, *values, 4);
+        else
+            memcpy(to + argument->offset, *values, argument->size);
+    }
+}
 
 /* Everything in `launch` has been checked, and scratch is large enough. */
 krm_status krm_queue_launch(krm_client *client, const krm_program *program,
-                            const krm_launch_desc *launch);
+                            const krm_launch_desc *launch, const krm_footprint *footprint);
 
 /* `rows` rows of `width` bytes, neither zero. */
 typedef struct krm_transfer {
@@ -41,13 +66,16 @@ typedef struct krm_transfer {
     uint64_t from, from_pitch;
     uint64_t width, rows;
     bool fill; /* `from` is then four bytes to repeat */
+    uint64_t guard;
 } krm_transfer;
 
-krm_status krm_queue_transfer(krm_client *client, const krm_transfer *transfer);
+krm_status krm_queue_transfer(krm_client *client, const krm_transfer *transfer,
+                              const krm_footprint *footprint);
 
 /* Copies from any host memory, through the argument ring. It holds all the rows together. */
 #define KRM_MAX_INLINE_BYTES KRM_MAX_ARGUMENT_BYTES
-krm_status krm_queue_write(krm_client *client, const krm_transfer *transfer);
+krm_status krm_queue_write(krm_client *client, const krm_transfer *transfer,
+                           const krm_footprint *footprint);
 
 /* The same transfer on the host. */
 void krm_transfer_on_host(const krm_transfer *transfer);
@@ -57,6 +85,22 @@ krm_status krm_queue_await(krm_client *client, const krm_condition *condition);
 
 /* Writes the GPU's clock once earlier commands have finished. */
 krm_status krm_queue_timestamp(krm_client *client, uint64_t address);
+
+/* Puts the client's later commands after those of its own queue that a signalled value covers. */
+void krm_queue_follow(krm_client *client, uint64_t value);
+
+/* Sections, on several dies. A command there runs unless it has a guard, which is the address of a
+ * dword, and that is zero. */
+
+/* Sets `guard` from `condition`, or to zero if `only_if` is a guard that is zero. */
+krm_status krm_queue_latch(krm_client *client, uint64_t guard, uint64_t condition,
+                           uint64_t only_if);
+krm_status krm_queue_launch_guarded(krm_client *client, const krm_program *program,
+                                    const krm_launch_desc *launch, uint64_t guard);
+
+/* While tracing: this thread's commands are a replay's, until it zeroes the number. */
+void krm_queue_trace_replay(krm_client *client);
+extern _Thread_local uint64_t krm_traced_replay;
 
 /* Scratch */
 
@@ -83,6 +127,11 @@ uint64_t krm_queue_horizon(const krm_queue *queue);
 
 /* Makes sure that the timeline will reach a horizon, and returns that. */
 uint64_t krm_queue_signal(krm_queue *queue, uint64_t horizon);
+
+/* Whether the timeline has reached a value. The host must learn that in no other way, unless the
+ * queue is exposed until then: other queues must be told. */
+bool krm_queue_reached(krm_queue *queue, uint64_t value);
+void krm_queue_expose(krm_queue *queue, uint64_t value);
 
 /* Waits for a value that a signal returned. The deadline is from krm_deadline. */
 krm_status krm_queue_wait(krm_queue *queue, uint64_t value, uint64_t deadline_ns);

@@ -1,9 +1,8 @@
-/* The reuse of a queue's rings. */
+/* Room for a command, and the reuse of a queue's rings. */
 #include "queues/internal.h"
 
 #define SEGMENT_BYTES (KRM_RING_BYTES / KRM_RING_SEGMENTS)
-_Static_assert(KRM_MAX_ARGUMENT_BYTES + sizeof(amdhsa_dispatch_packet) <= SEGMENT_BYTES,
-               "a launch's arguments must fit one segment");
+_Static_assert(KRM_MAX_ARGUMENT_BYTES < SEGMENT_BYTES, "a launch's arguments must fit one segment");
 
 static void enter_segment(krm_ring *ring, uint32_t segment)
 {
@@ -14,8 +13,10 @@ static void enter_segment(krm_ring *ring, uint32_t segment)
 
 void krm_ring_init(krm_ring *ring, const krm_buffer *buffer, uint32_t tail_bytes, uint32_t padding)
 {
-    *ring =
-        (krm_ring){.base = (char *)buffer->address, .tail_bytes = tail_bytes, .padding = padding};
+    *ring = (krm_ring){.base = (char *)buffer->address,
+                       .origin = buffer->address,
+                       .tail_bytes = tail_bytes,
+                       .padding = padding};
     enter_segment(ring, 0);
 }
 
@@ -29,10 +30,13 @@ static uint64_t advance(krm_queue *queue, krm_ring *ring)
     uint64_t needed = ring->finished_at[(next + 1) % KRM_RING_SEGMENTS];
     if (!krm_timeline_reached(&queue->timeline, needed))
         return needed;
-    if (ring != &queue->arguments)
+    /* Caches may still hold the arguments of the last lap. */
+    if (ring == &queue->arguments)
+        queue->hazards.owed |= KRM_INVALIDATE;
+    else if (ring == &queue->sdma_packets || queue->transport == KRM_TRANSPORT_PM4)
         for (uint32_t *p = (uint32_t *)ring->cursor; (char *)p < ring->limit + ring->tail_bytes;)
             *p++ = ring->padding;
-    ring->laps += next == 0;
+    ring->origin -= next ? 0 : KRM_RING_BYTES;
     enter_segment(ring, next);
     return 0;
 }
@@ -42,24 +46,55 @@ static uint64_t find_room(krm_queue *queue, krm_ring *ring, uint32_t bytes)
     return !ring->base || krm_ring_has_room(ring, bytes) ? 0 : advance(queue, ring);
 }
 
-krm_status krm_queue_make_room(krm_client *client, uint32_t argument_bytes, bool sdma)
+/* Under KRM_SYNC=full, in case a wait for dispatches should ever return early. */
+static void await_end_of_pipe(krm_queue *queue)
+{
+    uint64_t value = krm_queue_signal_locked(queue);
+    if (queue->transport != KRM_TRANSPORT_JOBS)
+        krm_queue_submit(queue,
+                         krm_pm4_wait(krm_queue_cursor(queue), queue->gpu->chip,
+                                      (uintptr_t)queue->timeline.value, value),
+                         &(krm_submission){.every_die = true});
+}
+
+static void note_command(krm_client *client, krm_queue *queue)
+{
+    if (queue->gpu->full_sync)
+        await_end_of_pipe(queue);
+    atomic_store_explicit(&queue->horizon, queue->signalled + 1, memory_order_relaxed);
+    atomic_store_explicit(&client->horizon, queue->signalled + 1, memory_order_relaxed);
+    bool needs_care = queue->transport == KRM_TRANSPORT_JOBS || queue->copies_done ||
+                      queue->gpu->full_sync || KRM_TRACING;
+    queue->ready_client = needs_care ? NULL : client;
+}
+
+krm_status krm_queue_make_room(krm_client *client, krm_needs needs)
 {
     krm_queue *queue = client->queue;
     for (;;) {
-        krm_status status = krm_queue_start_locked(queue, sdma);
+        krm_status status =
+            queue->packets.base && !needs.sdma ? KRM_OK : krm_queue_start_locked(queue, needs.sdma);
         /* A signal between two streams lets the first be waited for without the second. */
         if (queue->client != client)
             krm_queue_signal_locked(queue);
         queue->client = client;
-        uint64_t needed = find_room(queue, &queue->arguments, argument_bytes);
-        if (!needed && sdma)
+        uint64_t needed = find_room(queue, &queue->arguments, needs.argument_bytes);
+        if (!needed && needs.sdma)
             needed = find_room(queue, &queue->sdma_packets, KRM_SDMA_BATCH_BYTES);
         if (!needed)
-            needed = find_room(queue, &queue->packets, KRM_COMMAND_BYTES);
+            needed = find_room(queue, &queue->packets, KRM_COMMAND_BYTES + needs.packet_bytes);
         if (!status && !needed)
-            return KRM_OK;
-        pthread_mutex_unlock(&queue->lock);
+            break;
+        krm_lock_release(&queue->lock);
         KRM_TRY(status ? status : krm_queue_wait(queue, needed, KRM_FOREVER));
-        pthread_mutex_lock(&queue->lock);
+        krm_lock_take(&queue->lock);
     }
+    note_command(client, queue);
+    return KRM_OK;
+}
+
+krm_status krm_queue_begin(krm_client *client, krm_needs needs)
+{
+    krm_lock_take(&client->queue->lock);
+    return krm_queue_make_room(client, needs);
 }

@@ -32,40 +32,40 @@ krm_scratch krm_scratch_plan(const krm_gpu *gpu, uint64_t wave_bytes)
     };
 }
 
-void krm_scratch_descriptor(const krm_queue *queue, uint32_t out[4])
+void krm_scratch_descriptor(const krm_emitter *emitter, uint32_t out[4])
 {
-    const krm_chip *chip = queue->gpu->chip;
-    out[0] = (uint32_t)queue->scratch.address;
-    out[1] = (uint32_t)(queue->scratch.address >> 32) | chip->scratch_word1;
-    out[2] = (uint32_t)queue->scratch.die_bytes;
-    out[3] = chip->scratch_word3;
+    out[0] = (uint32_t)emitter->scratch.address;
+    out[1] = (uint32_t)(emitter->scratch.address >> 32) | emitter->chip->scratch_word1;
+    out[2] = (uint32_t)emitter->scratch.die_bytes;
+    out[3] = emitter->chip->scratch_word3;
 }
 
 void krm_describe_scratch(const krm_queue *queue, amdhsa_queue *descriptor)
 {
-    krm_scratch_descriptor(queue, descriptor->scratch_descriptor);
-    descriptor->tmpring_size = queue->scratch.tmpring_size;
-    descriptor->scratch_base = queue->scratch.address;
-    descriptor->scratch_bytes = queue->scratch.die_bytes;
-    descriptor->scratch_wave64_lane_bytes = (uint32_t)(queue->scratch.wave_bytes / 64);
+    const krm_scratch *scratch = &queue->emitter.scratch;
+    krm_scratch_descriptor(&queue->emitter, descriptor->scratch_descriptor);
+    descriptor->tmpring_size = scratch->tmpring_size;
+    descriptor->scratch_base = scratch->address;
+    descriptor->scratch_bytes = scratch->die_bytes;
+    descriptor->scratch_wave64_lane_bytes = (uint32_t)(scratch->wave_bytes / 64);
 }
 
 /* AQL's firmware keeps its own copy of the descriptor while the queue is on the hardware (ROCr
  * AqlQueue::AsyncReclaimMainScratch). Queued launches may get either buffer, and both suit them. */
 krm_status krm_queue_set_scratch(krm_queue *queue, const krm_scratch *scratch)
 {
-    pthread_mutex_lock(&queue->lock);
+    krm_lock_take(&queue->lock);
     bool described = queue->transport == KRM_TRANSPORT_AQL && queue->hardware.descriptor;
     krm_status status =
         described ? krm_hardware_queue_pause(queue->gpu, &queue->hardware, true) : KRM_OK;
     if (!status) {
-        queue->scratch = *scratch;
-        queue->program = NULL; /* under PM4, the registers go with the next one */
+        queue->emitter.scratch = *scratch;
+        krm_forget_registers(&queue->emitter);
     }
     if (!status && described) {
         krm_describe_scratch(queue, queue->hardware.descriptor);
         status = krm_hardware_queue_pause(queue->gpu, &queue->hardware, false);
     }
-    pthread_mutex_unlock(&queue->lock);
+    krm_lock_release(&queue->lock);
     return status;
 }

@@ -35,7 +35,14 @@ static inline uint32_t *krm_sdma_await_flag(uint32_t *p, uint64_t address)
     return p;
 }
 
-/* Sets it to 1 once earlier packets have finished. */
+/* Writes the GPU's clock, to an address that is aligned to 32 bytes. */
+static inline uint32_t *krm_sdma_timestamp(uint32_t *p, uint64_t address)
+{
+    *p++ = SDMA_HEADER(SDMA_TIMESTAMP, SDMA_TIMESTAMP_GLOBAL);
+    return krm_pm4_u64(p, address);
+}
+
+/* Sets the flag to 1 once earlier packets have finished. */
 static inline uint32_t *krm_sdma_raise_flag(uint32_t *p, const krm_chip *chip, uint64_t address)
 {
     *p++ = SDMA_HEADER(SDMA_FENCE, 0) | chip->sdma_fence_bits;

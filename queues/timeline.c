@@ -13,36 +13,48 @@ uint64_t krm_queue_horizon(const krm_queue *queue)
     return atomic_load_explicit(&queue->horizon, memory_order_relaxed);
 }
 
+/* Behind AQL that takes the barrier bit, which holds later packets too. */
+static void submit_at_end_of_pipe(krm_queue *queue, uint32_t *end, uint64_t signal)
+{
+    krm_queue_submit(queue, end, &(krm_submission){.waits = true, .signal = signal});
+    if (queue->transport == KRM_TRANSPORT_AQL)
+        krm_hazards_finish(&queue->hazards);
+}
+
 uint64_t krm_queue_signal_locked(krm_queue *queue)
 {
     if (krm_queue_horizon(queue) == queue->signalled)
         return queue->signalled;
+    krm_queue_join_copies(queue);
     uint64_t value = ++queue->signalled;
+    queue->ready_client = NULL;
+    queue->ready_program = NULL;
+    if (KRM_TRACING)
+        krm_trace_mark(queue, KRM_TRACE_SIGNAL, value, 0);
     uint32_t *p = krm_pm4_release(krm_queue_cursor(queue), queue->gpu->chip->release_host,
                                   PM4_RELEASE_DATA_64 | PM4_RELEASE_CONFIRM_WRITE,
                                   (uintptr_t)queue->timeline.value, value, 0);
-    krm_queue_submit(queue, p, &(krm_submission){.signal = value});
+    submit_at_end_of_pipe(queue, p, value);
+    queue->signalled_at = krm_hazards_mark(&queue->hazards);
     return value;
 }
 
 uint64_t krm_queue_signal(krm_queue *queue, uint64_t horizon)
 {
-    pthread_mutex_lock(&queue->lock);
+    krm_lock_take(&queue->lock);
     if (horizon > queue->signalled)
         krm_queue_signal_locked(queue);
-    pthread_mutex_unlock(&queue->lock);
+    krm_lock_release(&queue->lock);
     return horizon;
 }
 
 krm_status krm_queue_timestamp(krm_client *client, uint64_t address)
 {
     krm_queue *queue = client->queue;
-    KRM_TRY(krm_queue_begin(client, queue, 0));
-    uint32_t *p =
-        krm_pm4_release(krm_queue_cursor(queue),
-                        PM4_EVENT(PM4_EVENT_BOTTOM_OF_PIPE_TS, PM4_EVENT_INDEX_END_OF_PIPE),
-                        PM4_RELEASE_DATA_CLOCK | PM4_RELEASE_CONFIRM_WRITE, address, 0, 0);
-    krm_queue_end(client, queue, p, &(krm_submission){0});
+    KRM_TRY(krm_queue_begin(client, (krm_needs){0}));
+    krm_queue_join_copies(queue);
+    submit_at_end_of_pipe(queue, krm_pm4_timestamp(krm_queue_cursor(queue), address), 0);
+    krm_lock_release(&queue->lock);
     return KRM_OK;
 }
 
@@ -50,7 +62,7 @@ krm_status krm_queue_timestamp(krm_client *client, uint64_t address)
 krm_status krm_queue_await(krm_client *client, const krm_condition *condition)
 {
     krm_queue *queue = client->queue;
-    krm_status status = krm_queue_begin(client, queue, 0);
+    krm_status status = krm_queue_begin(client, (krm_needs){0});
     if (status) {
         krm_condition_release(queue->gpu, condition);
         return status;
@@ -59,8 +71,20 @@ krm_status krm_queue_await(krm_client *client, const krm_condition *condition)
     uint32_t *p = krm_queue_cursor(queue);
     if (queue->transport != KRM_TRANSPORT_JOBS)
         p = krm_pm4_wait(p, queue->gpu->chip, condition->address, condition->value);
-    krm_queue_end(client, queue, p, &(krm_submission){.after = condition, .every_die = true});
+    if (KRM_TRACING)
+        krm_trace_mark(queue, KRM_TRACE_AWAIT, condition->value, condition->address);
+    krm_queue_submit(queue, p, &(krm_submission){.after = condition, .every_die = true});
+    queue->hazards.owed |= KRM_INVALIDATE;
+    krm_lock_release(&queue->lock);
     return KRM_OK;
+}
+
+/* The queue keeps the order of all its commands already. */
+void krm_queue_follow(krm_client *client, uint64_t value)
+{
+    krm_lock_take(&client->queue->lock);
+    atomic_store_explicit(&client->horizon, KRM_MAX(client->horizon, value), memory_order_relaxed);
+    krm_lock_release(&client->queue->lock);
 }
 
 /* An interrupt costs the host, so one is asked for only when a thread is about to sleep. */
@@ -74,7 +98,7 @@ static krm_status send_wake(krm_queue *queue)
         p = krm_pm4_release(p, queue->gpu->chip->release_host,
                             PM4_RELEASE_DATA_64 | PM4_RELEASE_INTERRUPT_AFTER_WRITE,
                             hardware->wake_address, hardware->wake_id, hardware->wake_id);
-    krm_queue_submit(queue, p, &(krm_submission){0});
+    submit_at_end_of_pipe(queue, p, 0);
     queue->wake_sent = queue->signalled;
     KRM_TRY(krm_hardware_queue_arm(queue->gpu, hardware));
     queue->wake_armed = queue->signalled;
@@ -86,13 +110,13 @@ static krm_status send_wake(krm_queue *queue)
 static krm_status become_sleeper(krm_queue *queue, uint64_t value, bool *sleeper)
 {
     krm_status status = KRM_OK;
-    pthread_mutex_lock(&queue->lock);
+    krm_lock_take(&queue->lock);
     *sleeper = !queue->has_sleeper && !krm_timeline_reached(&queue->timeline, value);
     if (*sleeper && krm_queue_horizon(queue) == value && queue->wake_sent != value)
         status = send_wake(queue);
     if ((*sleeper &= queue->wake_armed == value))
         queue->has_sleeper = true;
-    pthread_mutex_unlock(&queue->lock);
+    krm_lock_release(&queue->lock);
     return status;
 }
 
@@ -153,9 +177,15 @@ krm_status krm_queue_wait(krm_queue *queue, uint64_t value, uint64_t deadline_ns
     KRM_TRY(krm_gpu_status(queue->gpu));
     if (value <= queue->checked)
         return KRM_OK;
-    if (!krm_timeline_reached(&queue->timeline, value))
-        KRM_TRY(await_value(queue, value, deadline_ns));
+    if (!krm_timeline_reached(&queue->timeline, value)) {
+        uint64_t begin_ns = KRM_TRACING ? krm_now_ns() : 0;
+        krm_status status = await_value(queue, value, deadline_ns);
+        if (begin_ns)
+            krm_tracer->blocked(begin_ns);
+        KRM_TRY(status);
+    }
     uint64_t reached = *queue->timeline.value;
+    krm_queue_reached(queue, reached);
     KRM_TRY(krm_gpu_check_finished(queue->gpu));
     queue->checked = reached;
     return KRM_OK;

@@ -1,6 +1,6 @@
 /* Copies and fills. Small ones run on the command processor's own DMA engine, and large ones on
  * SDMA, which leaves the CUs and the processor to other streams. Neither needs a shader. */
-#include <string.h>
+#include "queues/transfer.h"
 
 #include "queues/internal.h"
 #include "queues/sdma_builder.h"
@@ -8,28 +8,17 @@
 /* Below these, the handshake with SDMA or its cost for each packet outweighs its speed. */
 #define MIN_SDMA_BYTES KRM_KIB(256)
 #define MIN_SDMA_WIDTH 4096
-#define DMA_PACKETS 16 /* in one command */
 #define SDMA_PACKETS 512
 #define BATCH_BYTES KRM_MIB(128) /* far inside a job's timeout */
 #define LENGTHY_BYTES KRM_MIB(1)
 _Static_assert(SDMA_PACKETS *KRM_SDMA_MAX_PACKET_BYTES + 512 <= KRM_SDMA_BATCH_BYTES, "SDMA batch");
-
-typedef struct progress {
-    const krm_transfer *transfer;
-    uint64_t row, column;
-} progress;
 
 typedef struct piece {
     uint64_t to, from;
     uint32_t bytes;
 } piece;
 
-static bool finished(const progress *at)
-{
-    return at->row == at->transfer->rows;
-}
-
-static piece next_piece(progress *at, uint32_t max_bytes)
+static piece next_piece(krm_progress *at, uint32_t max_bytes)
 {
     const krm_transfer *transfer = at->transfer;
     piece next = {
@@ -47,92 +36,133 @@ static piece next_piece(progress *at, uint32_t max_bytes)
 
 /* The engine reads and writes through L2, which finished dispatches have reached: their nearer
  * caches write through. So waiting for them is enough, unless it bypasses L2 or cannot trust it. */
-static void submit_on_processor(krm_client *client, krm_queue *queue, progress *at)
+uint32_t *krm_emit_transfer(const krm_emitter *emitter, uint32_t *p, krm_progress *at,
+                            uint32_t barrier)
 {
-    const krm_chip *chip = queue->gpu->chip;
-    uint32_t *p = krm_pm4_wait_for_dispatches(krm_queue_cursor(queue));
-    if (chip->dma_bypasses_l2 || krm_l2_may_be_stale(queue))
-        p = krm_pm4_acquire(p, chip, chip->acquire_system);
+    const krm_transfer *transfer = at->transfer;
+    p = krm_emit_barrier(emitter, p, barrier | krm_processor_barrier(emitter->chip));
+    uint32_t *tested = p = transfer->guard ? krm_pm4_test(p, transfer->guard) : p;
     uint64_t bytes = 0;
     for (int count = 1, last = false; !last; count++) {
-        piece next = next_piece(at, chip->max_dma_bytes);
+        piece next = next_piece(at, emitter->chip->max_dma_bytes);
         bytes += next.bytes;
-        last = finished(at) || count == DMA_PACKETS || bytes >= BATCH_BYTES;
-        p = krm_pm4_dma(p, next.to, next.from, next.bytes, at->transfer->fill, last);
+        last = krm_transfer_finished(at) || count == KRM_DMA_PACKETS || bytes >= BATCH_BYTES;
+        p = krm_pm4_dma(p, next.to, next.from, next.bytes, transfer->fill, last);
     }
-    if (chip->dma_bypasses_l2)
-        p = krm_pm4_acquire(p, chip, chip->acquire_system);
-    krm_queue_note_command(client, queue);
-    krm_queue_submit(queue, p, &(krm_submission){.lengthy = bytes >= LENGTHY_BYTES});
+    if (transfer->guard)
+        krm_pm4_end_test(tested, p);
+    return krm_emit_barrier(emitter, p, krm_processor_barrier(emitter->chip));
 }
 
-/* The compute queue starts SDMA and waits for it, so its own timeline covers the transfer. On
- * user-mode queues they meet through two flags; jobs are ordered by the kernel. */
-static void submit_on_sdma(krm_client *client, krm_queue *queue, progress *at)
+static uint64_t trace(krm_queue *queue, const krm_progress *at, const krm_footprint *footprint,
+                      uint32_t barrier, bool on_sdma)
 {
-    const krm_chip *chip = queue->gpu->chip;
-    bool flagged = queue->transport != KRM_TRANSPORT_JOBS;
-    char *flags =
-        memset(krm_queue_take_arguments(queue, KRM_ARGUMENT_ALIGNMENT), 0, KRM_ARGUMENT_ALIGNMENT);
-    uint64_t started = (uintptr_t)flags, done = started + sizeof(uint64_t);
+    if (!KRM_TRACING)
+        return 0;
+    queue->traced.copy_engine = on_sdma;
+    return krm_trace_command_times(queue, at->transfer->fill ? KRM_TRACE_FILL : KRM_TRACE_COPY,
+                                   footprint, barrier);
+}
 
-    uint32_t *s = (uint32_t *)queue->sdma_packets.cursor;
-    if (flagged)
-        s = krm_sdma_await_flag(s, started);
+static void submit_on_processor(krm_queue *queue, krm_progress *at, const krm_footprint *footprint)
+{
+    uint32_t barrier = krm_queue_track_transfer(queue, footprint, false);
+    uint64_t times = trace(queue, at, footprint, barrier, false);
+    uint32_t *p = krm_queue_cursor(queue);
+    if (times)
+        p = krm_emit_begin_time(krm_emit_barrier(&queue->emitter, p, barrier), times);
+    p = krm_emit_transfer(&queue->emitter, p, at, times ? 0 : barrier);
+    if (times)
+        p = krm_pm4_copy(p, times + KRM_END_TIME, 0, PM4_DATA_FROM_CLOCK | PM4_DATA_WIDE);
+    bool lengthy = at->transfer->width * at->transfer->rows >= LENGTHY_BYTES;
+    krm_queue_submit(queue, p, &(krm_submission){.waits = barrier & KRM_WAIT, .lengthy = lengthy});
+    /* One die does this, and only a barrier bit makes the others wait for it. */
+    if (queue->gpu->dies > 1)
+        queue->hazards.last_ordered = queue->hazards.last_dispatch = queue->hazards.now + 1;
+}
+
+static uint32_t *emit_sdma_batch(const krm_chip *chip, uint32_t *s, krm_progress *at,
+                                 uint64_t times)
+{
+    if (times)
+        s = krm_sdma_timestamp(s, times + KRM_BEGIN_TIME);
     for (uint64_t count = 0, bytes = 0;
-         !finished(at) && count < SDMA_PACKETS && bytes < BATCH_BYTES; count++) {
+         !krm_transfer_finished(at) && count < SDMA_PACKETS && bytes < BATCH_BYTES; count++) {
         piece next = next_piece(at, chip->max_sdma_bytes);
         bytes += next.bytes;
         s = krm_sdma_transfer(s, next.to, next.from, next.bytes, at->transfer->fill);
     }
-    if (flagged)
-        s = krm_sdma_raise_flag(s, chip, done);
-    krm_queue_note_command(client, queue);
-    krm_submit_sdma(queue, s);
-
-    /* SDMA does not share L2, so that is written back before and invalidated after. */
-    if (flagged)
-        krm_queue_submit(queue,
-                         krm_pm4_release(krm_queue_cursor(queue), chip->release_host,
-                                         PM4_RELEASE_DATA_32 | PM4_RELEASE_CONFIRM_WRITE, started,
-                                         1, 0),
-                         &(krm_submission){0});
-    uint32_t *p = krm_queue_cursor(queue);
-    if (flagged)
-        p = krm_pm4_wait(p, chip, done, 1);
-    krm_queue_submit(queue, krm_pm4_acquire(p, chip, chip->acquire_system),
-                     &(krm_submission){.every_die = true});
+    return times ? krm_sdma_timestamp(s, times + KRM_END_TIME) : s;
 }
+
+/* The kernel puts it after the whole job before, whose end writes L2 back, and before the next. */
+static void submit_sdma_job(krm_queue *queue, krm_progress *at, uint64_t times)
+{
+    krm_submit_sdma(queue, emit_sdma_batch(queue->gpu->chip, (uint32_t *)queue->sdma_packets.cursor,
+                                           at, times));
+    krm_hazards_finish(&queue->hazards);
+    krm_queue_submit(queue,
+                     krm_emit_barrier(&queue->emitter, krm_queue_cursor(queue), KRM_FLUSH_L2),
+                     &(krm_submission){0});
+}
+
+/* The compute queue starts SDMA with one flag, and goes on. It waits for another once a command or
+ * a signal depends on the transfer, so its own timeline covers that. */
+static void submit_on_sdma(krm_queue *queue, krm_progress *at, const krm_footprint *footprint)
+{
+    /* SDMA does not share L2, so that is written back first. */
+    uint32_t barrier = krm_queue_track_transfer(queue, footprint, true) | KRM_FLUSH_L2;
+    uint64_t times = trace(queue, at, footprint, barrier, true);
+    if (queue->transport == KRM_TRANSPORT_JOBS) {
+        submit_sdma_job(queue, at, times);
+        return;
+    }
+    const krm_chip *chip = queue->gpu->chip;
+    char *flags =
+        memset(krm_queue_take_arguments(queue, KRM_ARGUMENT_ALIGNMENT), 0, KRM_ARGUMENT_ALIGNMENT);
+    uint64_t started = (uintptr_t)flags, done = started + sizeof(uint64_t);
+    uint32_t *s = krm_sdma_await_flag((uint32_t *)queue->sdma_packets.cursor, started);
+    krm_submit_sdma(queue, krm_sdma_raise_flag(emit_sdma_batch(chip, s, at, times), chip, done));
+    uint32_t *p = krm_emit_barrier(&queue->emitter, krm_queue_cursor(queue), barrier);
+    krm_queue_submit(queue, krm_pm4_write(p, started, 1),
+                     &(krm_submission){.waits = barrier & KRM_WAIT});
+
+    /* Whoever watches a copy land cannot tell whether later kernels have started. */
+    krm_footprint copy = *footprint;
+    copy.traits &= ~KRM_WRITES_SHARED;
+    krm_footprint_merge(&queue->copies, &copy);
+    queue->copies_done = done;
+    queue->ready_client = NULL;
+}
+
+bool krm_prefers_sdma(const krm_chip *chip, const krm_transfer *transfer)
+{
+    return chip->avoids_processor_dma || (transfer->width >= MIN_SDMA_WIDTH &&
+                                          transfer->width * transfer->rows >= MIN_SDMA_BYTES);
+}
+
+typedef struct request {
+    krm_client *client;
+    const krm_footprint *footprint;
+    bool on_sdma;
+} request;
 
 /* Takes the lock, unless it fails, and makes room for one batch with `data_bytes` of its own. */
-static krm_status begin_batch(krm_client *client, uint32_t data_bytes, bool *on_sdma)
+static krm_status begin_batch(request *asked, const krm_transfer *transfer, uint32_t data_bytes)
 {
-    krm_queue *queue = client->queue;
-    *on_sdma |= queue->gpu->chip->avoids_processor_dma;
-    pthread_mutex_lock(&queue->lock);
-    KRM_TRY(krm_queue_make_room(client, data_bytes + (*on_sdma ? KRM_ARGUMENT_ALIGNMENT : 0),
-                                *on_sdma));
-    *on_sdma &= queue->sdma_packets.base != NULL;
+    krm_queue *queue = asked->client->queue;
+    bool sdma = !transfer->guard && krm_prefers_sdma(queue->gpu->chip, transfer);
+    KRM_TRY(krm_queue_begin(asked->client,
+                            (krm_needs){data_bytes + KRM_ARGUMENT_ALIGNMENT, .sdma = sdma}));
+    asked->on_sdma = sdma && queue->sdma_packets.base;
     return KRM_OK;
 }
 
-static void end_batch(krm_client *client, progress *at, bool on_sdma)
+static void end_batch(const request *asked, krm_progress *at)
 {
-    krm_queue *queue = client->queue;
-    (on_sdma ? submit_on_sdma : submit_on_processor)(client, queue, at);
-    pthread_mutex_unlock(&queue->lock);
-}
-
-static krm_status transfer_aligned(krm_client *client, const krm_transfer *transfer)
-{
-    bool large =
-        transfer->width >= MIN_SDMA_WIDTH && transfer->width * transfer->rows >= MIN_SDMA_BYTES;
-    for (progress at = {transfer, 0, 0}; !finished(&at);) {
-        bool on_sdma = large;
-        KRM_TRY(begin_batch(client, 0, &on_sdma));
-        end_batch(client, &at, on_sdma);
-    }
-    return KRM_OK;
+    krm_queue *queue = asked->client->queue;
+    (asked->on_sdma ? submit_on_sdma : submit_on_processor)(queue, at, asked->footprint);
+    krm_lock_release(&queue->lock);
 }
 
 void krm_transfer_on_host(const krm_transfer *transfer)
@@ -151,21 +181,21 @@ void krm_transfer_on_host(const krm_transfer *transfer)
     }
 }
 
-krm_status krm_queue_write(krm_client *client, const krm_transfer *transfer)
+krm_status krm_queue_write(krm_client *client, const krm_transfer *transfer,
+                           const krm_footprint *footprint)
 {
-    krm_queue *queue = client->queue;
+    request asked = {client, footprint, false};
     /* A slot lasts only as long as the command that took it, so each command has its own. */
     for (krm_transfer rest = *transfer; rest.rows;) {
         krm_transfer packed = rest, sent = rest;
-        packed.rows = sent.rows = KRM_MIN(rest.rows, DMA_PACKETS / 4);
+        packed.rows = sent.rows = KRM_MIN(rest.rows, KRM_DMA_PACKETS / 4);
         uint32_t bytes = (uint32_t)krm_align_up(rest.width * sent.rows, KRM_ARGUMENT_ALIGNMENT);
-        bool on_sdma = false;
-        KRM_TRY(begin_batch(client, bytes, &on_sdma));
-        packed.to = sent.from = (uintptr_t)krm_queue_take_arguments(queue, bytes);
+        KRM_TRY(begin_batch(&asked, &sent, bytes));
+        packed.to = sent.from = (uintptr_t)krm_queue_take_arguments(client->queue, bytes);
         packed.to_pitch = sent.from_pitch = rest.width;
         sent.fill = false;
         krm_transfer_on_host(&packed);
-        end_batch(client, &(progress){&sent, 0, 0}, on_sdma);
+        end_batch(&asked, &(krm_progress){&sent, 0, 0});
         rest.rows -= sent.rows;
         rest.to += sent.rows * rest.to_pitch;
         rest.from += sent.rows * rest.from_pitch;
@@ -173,8 +203,7 @@ krm_status krm_queue_write(krm_client *client, const krm_transfer *transfer)
     return KRM_OK;
 }
 
-/* Both engines fill whole, aligned dwords. The ragged ends of rows are written from the host. */
-static krm_status fill_rows(krm_client *client, const krm_transfer *rows)
+static krm_status split_rows(const krm_transfer *rows, krm_part_taker *take, void *context)
 {
     uint64_t head = KRM_MIN(-rows->to % 4, rows->width), middle = (rows->width - head) / 4 * 4;
     uint64_t widths[] = {head, middle, rows->width - head - middle};
@@ -182,17 +211,17 @@ static krm_status fill_rows(krm_client *client, const krm_transfer *rows)
     for (int i = 0; i < 3; i++) {
         part.width = widths[i];
         if (part.width)
-            KRM_TRY(i == 1 ? transfer_aligned(client, &part) : krm_queue_write(client, &part));
+            KRM_TRY(take(context, &part, i != 1));
         part.to += part.width;
         part.from = (uint32_t)((part.from << 32 | part.from) >> part.width % 4 * 8);
     }
     return KRM_OK;
 }
 
-krm_status krm_queue_transfer(krm_client *client, const krm_transfer *transfer)
+krm_status krm_split_transfer(const krm_transfer *transfer, krm_part_taker *take, void *context)
 {
     if (!transfer->fill)
-        return transfer_aligned(client, transfer);
+        return take(context, transfer, false);
     /* Every fourth row is aligned alike, whatever the pitch. */
     uint64_t step = transfer->to_pitch % 4 ? 4 : 1;
     for (uint64_t first = 0; first < KRM_MIN(step, transfer->rows); first++) {
@@ -200,7 +229,25 @@ krm_status krm_queue_transfer(krm_client *client, const krm_transfer *transfer)
         alike.to += first * transfer->to_pitch;
         alike.to_pitch *= step;
         alike.rows = krm_div_up(transfer->rows - first, step);
-        KRM_TRY(fill_rows(client, &alike));
+        KRM_TRY(split_rows(&alike, take, context));
     }
     return KRM_OK;
+}
+
+static krm_status submit_part(void *context, const krm_transfer *part, bool ragged)
+{
+    request *asked = context;
+    if (ragged)
+        return krm_queue_write(asked->client, part, asked->footprint);
+    for (krm_progress at = {part, 0, 0}; !krm_transfer_finished(&at);) {
+        KRM_TRY(begin_batch(asked, part, 0));
+        end_batch(asked, &at);
+    }
+    return KRM_OK;
+}
+
+krm_status krm_queue_transfer(krm_client *client, const krm_transfer *transfer,
+                              const krm_footprint *footprint)
+{
+    return krm_split_transfer(transfer, submit_part, &(request){client, footprint, false});
 }

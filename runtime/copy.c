@@ -1,9 +1,7 @@
 /* Copies and fills of any kind of memory. Ordinary host memory passes through a staging buffer,
  * whose chunks let the host's copying overlap the GPU's. Pinning it instead would pause every queue
  * of the process whenever Linux moved a page (amdgpu_amdkfd_evict_userptr). */
-#include "base/util.h"
-#include "memory/address_map.h"
-#include "runtime/runtime.h"
+#include "runtime/effects.h"
 
 #define CHUNK_BYTES KRM_MIB(1)
 
@@ -40,9 +38,9 @@ static legs route_chunk(const krm_stream *stream, const krm_transfer *whole, uin
     rows = KRM_MIN(rows, whole->rows - row);
     return (legs){
         simplified((krm_transfer){staged, width, whole->from + row * whole->from_pitch + column,
-                                  whole->from_pitch, width, rows, false}),
+                                  whole->from_pitch, width, rows, .fill = false}),
         simplified((krm_transfer){whole->to + row * whole->to_pitch + column, whole->to_pitch,
-                                  staged, width, width, rows, false}),
+                                  staged, width, width, rows, .fill = false}),
     };
 }
 
@@ -52,9 +50,12 @@ static krm_status wait_for_slot(krm_stream *stream, uint64_t slot)
                     stream->staging_free_at[slot % KRM_STAGING_CHUNKS], KRM_FOREVER);
 }
 
-static krm_status queue_leg(krm_stream *stream, uint64_t slot, krm_transfer leg)
+/* `use` is of the side that is not the staging buffer, whose slots the timeline guards. */
+static krm_status queue_leg(krm_stream *stream, uint64_t slot, krm_transfer leg, uint32_t use)
 {
-    krm_status status = krm_queue_transfer(&stream->client, &leg);
+    KRM_FOOTPRINT(footprint);
+    krm_add_side(stream->device, &footprint, &leg, use);
+    krm_status status = krm_queue_transfer(&stream->client, &leg, &footprint);
     stream->staging_free_at[slot % KRM_STAGING_CHUNKS] = krm_stream_signal(stream);
     return status;
 }
@@ -67,7 +68,7 @@ static krm_status upload_chunks(krm_stream *stream, const krm_transfer *whole)
         legs chunk = route_chunk(stream, whole, i, slot);
         KRM_TRY(wait_for_slot(stream, slot));
         krm_transfer_on_host(&chunk.in);
-        KRM_TRY(queue_leg(stream, slot, chunk.out));
+        KRM_TRY(queue_leg(stream, slot, chunk.out, KRM_WRITE));
     }
     return KRM_OK;
 }
@@ -76,7 +77,8 @@ static krm_status download_chunks(krm_stream *stream, const krm_transfer *whole)
 {
     for (uint64_t i = 0, queued = 0, count = chunk_count(whole); i < count; i++) {
         for (; queued < KRM_MIN(count, i + KRM_STAGING_CHUNKS); queued++)
-            KRM_TRY(queue_leg(stream, queued, route_chunk(stream, whole, queued, queued).in));
+            KRM_TRY(
+                queue_leg(stream, queued, route_chunk(stream, whole, queued, queued).in, KRM_READ));
         KRM_TRY(wait_for_slot(stream, i));
         legs chunk = route_chunk(stream, whole, i, i);
         krm_transfer_on_host(&chunk.out);
@@ -105,9 +107,11 @@ krm_status krm_stream_reserve_staging(krm_stream *stream)
 
 static krm_status upload(krm_stream *stream, const krm_transfer *transfer)
 {
-    if (transfer->width * transfer->rows <= KRM_MAX_INLINE_BYTES)
-        return krm_queue_write(&stream->client, transfer);
-    return stage(stream, true, transfer);
+    if (transfer->width * transfer->rows > KRM_MAX_INLINE_BYTES)
+        return stage(stream, true, transfer);
+    KRM_FOOTPRINT(footprint);
+    krm_add_side(stream->device, &footprint, transfer, KRM_WRITE);
+    return krm_queue_write(&stream->client, transfer, &footprint);
 }
 
 krm_status krm_stream_upload(krm_stream *stream, uint64_t to, const void *from, uint64_t size)
@@ -164,66 +168,85 @@ static bool overlap(const side *a, const side *b, const krm_transfer *transfer)
     return apart % a->pitch < transfer->width || a->pitch - apart % a->pitch < transfer->width;
 }
 
-static krm_status run(const char *call, krm_stream *stream, krm_transfer transfer)
+krm_status krm_check_transfer(krm_device *device, krm_transfer *transfer, unsigned *out_reach)
 {
-    krm_device *device = krm_stream_device(stream);
-    KRM_TRY(krm_check_call(call, device, true));
-    if (!transfer.width || !transfer.rows)
+    *out_reach = 0;
+    if (!transfer->width || !transfer->rows) {
+        transfer->rows = 0;
         return KRM_OK;
-    side to = {.address = transfer.to, .pitch = transfer.to_pitch};
-    side from = {.address = transfer.from, .pitch = transfer.from_pitch};
-    KRM_TRY(examine(device, "destination", &transfer, &to));
-    if (transfer.fill) {
+    }
+    side to = {.address = transfer->to, .pitch = transfer->to_pitch};
+    side from = {.address = transfer->from, .pitch = transfer->from_pitch};
+    KRM_TRY(examine(device, "destination", transfer, &to));
+    if (transfer->fill) {
         from.on_gpu = to.on_gpu;
     } else {
-        KRM_TRY(examine(device, "source", &transfer, &from));
-        if (to.address == from.address && to.span == from.span)
+        KRM_TRY(examine(device, "source", transfer, &from));
+        if (to.address == from.address && to.span == from.span) {
+            transfer->rows = 0;
             return KRM_OK;
-        if (overlap(&to, &from, &transfer))
+        }
+        if (overlap(&to, &from, transfer))
             return krm_fail(
                 KRM_ERR_INVALID,
                 "the copy's source and destination overlap; copy through a third buffer");
     }
-    transfer = simplified(transfer);
+    *transfer = simplified(*transfer);
+    *out_reach = (to.on_gpu ? KRM_WRITE : 0) | (from.on_gpu ? KRM_READ : 0);
+    return KRM_OK;
+}
+
+static krm_status run(const char *call, krm_stream *stream, krm_transfer transfer)
+{
+    krm_device *device = krm_stream_device(stream);
+    KRM_TRY(krm_check_call(call, device, true));
+    unsigned reach;
+    KRM_TRY(krm_check_transfer(device, &transfer, &reach));
+    if (stream->capture)
+        return krm_capture_transfer(stream, &transfer, reach);
+    if (!transfer.rows)
+        return KRM_OK;
     /* The host is about to touch memory that another device, which the stream waits for, may have
      * pinned and still be using. */
     uint64_t outside = stream->outside_wait_at;
-    if (!from.on_gpu && outside)
+    if (!(reach & KRM_READ) && outside)
         KRM_TRY(krm_wait(device, stream->client.queue,
                          krm_queue_signal(stream->client.queue, outside), KRM_FOREVER));
-    if (!to.on_gpu && !from.on_gpu) {
+    if (!reach) {
         krm_transfer_on_host(&transfer);
         return KRM_OK;
     }
     KRM_TRY(krm_stream_ready(stream));
-    if (!from.on_gpu)
+    if (!(reach & KRM_READ))
         return upload(stream, &transfer);
-    return to.on_gpu ? krm_queue_transfer(&stream->client, &transfer)
-                     : stage(stream, false, &transfer);
+    if (!(reach & KRM_WRITE))
+        return stage(stream, false, &transfer);
+    KRM_FOOTPRINT(footprint);
+    krm_add_side(device, &footprint, &transfer, KRM_WRITE);
+    if (!transfer.fill)
+        krm_add_side(device, &footprint, &transfer, KRM_READ);
+    return krm_queue_transfer(&stream->client, &transfer, &footprint);
 }
 
 krm_status krm_copy(krm_stream *stream, void *dst, const void *src, size_t size)
 {
-    return run(__func__, stream,
-               (krm_transfer){(uintptr_t)dst, 0, (uintptr_t)src, 0, size, 1, false});
+    return KRM_TRACED(run(__func__, stream, krm_copy_of(dst, 0, src, 0, size, 1)));
 }
 
 krm_status krm_copy_2d(krm_stream *stream, void *dst, size_t dst_pitch, const void *src,
                        size_t src_pitch, size_t width, size_t rows)
 {
-    return run(
-        __func__, stream,
-        (krm_transfer){(uintptr_t)dst, dst_pitch, (uintptr_t)src, src_pitch, width, rows, false});
+    return KRM_TRACED(
+        run(__func__, stream, krm_copy_of(dst, dst_pitch, src, src_pitch, width, rows)));
 }
 
 krm_status krm_fill(krm_stream *stream, void *dst, uint32_t pattern, size_t size)
 {
-    return run(__func__, stream, (krm_transfer){(uintptr_t)dst, 0, pattern, 0, size, 1, true});
+    return KRM_TRACED(run(__func__, stream, krm_fill_of(dst, 0, pattern, size, 1)));
 }
 
 krm_status krm_fill_2d(krm_stream *stream, void *dst, size_t pitch, uint32_t pattern, size_t width,
                        size_t rows)
 {
-    return run(__func__, stream,
-               (krm_transfer){(uintptr_t)dst, pitch, pattern, 0, width, rows, true});
+    return KRM_TRACED(run(__func__, stream, krm_fill_of(dst, pitch, pattern, width, rows)));
 }

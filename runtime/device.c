@@ -17,6 +17,7 @@ krm_status krm_device_count(int *out)
 
 krm_status krm_device_open(int index, const krm_device_options *options, krm_device **out)
 {
+    KRM_TRACE_CALL();
     if (!out)
         return krm_null_argument(__func__);
     *out = NULL;
@@ -40,6 +41,8 @@ krm_status krm_device_open(int index, const krm_device_options *options, krm_dev
 
     pthread_mutex_init(&device->lock, NULL);
     pthread_mutex_init(&device->cache_lock, NULL);
+    pthread_mutex_init(&device->recording_lock, NULL);
+    krm_hazards_init(&device->recording_hazards, KRM_TRACKERS - 1);
     krm_heap_init(&device->heap, &device->gpu, chosen.memory_limit);
     status = krm_stream_create(device, NULL, &device->uploads);
     if (status)
@@ -69,6 +72,7 @@ krm_status krm_device_wait(krm_device *device, uint64_t deadline_ns)
 
 krm_status krm_device_trim(krm_device *device)
 {
+    KRM_TRACE_CALL();
     KRM_TRY(krm_check_call(__func__, device, true));
     pthread_mutex_lock(&device->lock);
     krm_give_back_memory(device);
@@ -93,6 +97,7 @@ static void finish_work(krm_device *device)
 
 void krm_device_close(krm_device *device)
 {
+    KRM_TRACE_CALL();
     if (!device || krm_is_inherited(device))
         return;
     finish_work(device);
@@ -100,6 +105,8 @@ void krm_device_close(krm_device *device)
         krm_stream_destroy(LIST_FIRST(&device->streams));
     while (!LIST_EMPTY(&device->events))
         krm_event_destroy(LIST_FIRST(&device->events));
+    while (!LIST_EMPTY(&device->graphs))
+        krm_graph_destroy(LIST_FIRST(&device->graphs));
     krm_watcher_forget(device);
     for (uint32_t i = 0; i < device->lane_count; i++)
         krm_queue_abandon(device->lanes[i].queue);
@@ -114,6 +121,7 @@ void krm_device_close(krm_device *device)
         krm_module_close(LIST_FIRST(&device->modules));
     krm_heap_finish(&device->heap);
     krm_gpu_close(&device->gpu);
+    pthread_mutex_destroy(&device->recording_lock);
     pthread_mutex_destroy(&device->cache_lock);
     pthread_mutex_destroy(&device->lock);
     free(device);

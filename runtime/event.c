@@ -61,10 +61,17 @@ static krm_status queue_timestamp(krm_stream *stream, krm_allocation **out)
 
 krm_status krm_event_record(krm_event *event, krm_stream *stream)
 {
+    KRM_TRACE_CALL();
     KRM_TRY(check_event(__func__, event, stream));
     if (stream->device != event->device)
         return krm_fail(KRM_ERR_INVALID,
                         "the event and the stream are of different devices; record it on its own");
+    if (stream->capture && event->timed)
+        return krm_refuse_in_capture("a timed event cannot be recorded");
+    if (stream->capture || event->capture)
+        krm_capture_record(event, stream);
+    if (stream->capture)
+        return KRM_OK;
     KRM_TRY(krm_stream_ready(stream));
     krm_allocation *timestamp = NULL;
     if (event->timed)
@@ -95,13 +102,15 @@ static mark mark_of(krm_event *event)
 
 static bool is_pending(mark recorded)
 {
-    return recorded.queue &&
-           !krm_timeline_reached(krm_queue_timeline(recorded.queue), recorded.value);
+    return recorded.queue && !krm_queue_reached(recorded.queue, recorded.value);
 }
 
 krm_status krm_event_wait(krm_event *event, uint64_t timeout_ns)
 {
+    KRM_TRACE_CALL();
     KRM_TRY(check_event(__func__, event, true));
+    if (event->capture)
+        return krm_refuse_in_capture("the host cannot wait for an event");
     mark recorded = mark_of(event);
     return recorded.queue
                ? krm_wait(event->device, recorded.queue, recorded.value, krm_deadline(timeout_ns))
@@ -141,6 +150,8 @@ krm_status krm_event_fd(krm_event *event, int *out_fd)
     if (out_fd)
         *out_fd = -1;
     KRM_TRY(check_event(__func__, event, out_fd));
+    if (event->capture)
+        return krm_refuse_in_capture("the host cannot wait for an event");
     mark recorded = mark_of(event);
     bool pending = is_pending(recorded);
     int fd = eventfd(!pending, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -148,6 +159,7 @@ krm_status krm_event_fd(krm_event *event, int *out_fd)
         return krm_out_of_descriptors();
     krm_status status = KRM_OK;
     if (pending) {
+        krm_queue_expose(recorded.queue, recorded.value);
         krm_watch watch = {krm_queue_timeline(recorded.queue), recorded.value,
                            .device = event->device, .target_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
         status = watch.target_fd < 0 ? krm_out_of_descriptors() : krm_watcher_add(watch);
@@ -189,24 +201,41 @@ static krm_status relay(krm_stream *stream, krm_watch watch)
     return status;
 }
 
-krm_status krm_stream_wait_event(krm_stream *stream, krm_event *event)
+krm_status krm_stream_follow(krm_stream *stream, krm_device *source, krm_queue *queue,
+                             uint64_t value)
 {
-    KRM_TRY(check_event(__func__, event, stream));
-    KRM_TRY(krm_gpu_status(&event->device->gpu));
-    mark recorded = mark_of(event);
-    if (!is_pending(recorded))
+    if (!is_pending((mark){queue, value}))
         return krm_gpu_status(&stream->device->gpu);
+    if (stream->capture)
+        return krm_refuse_in_capture("a stream cannot wait for work outside the graph");
     KRM_TRY(krm_stream_ready(stream));
-    const krm_timeline *timeline = krm_queue_timeline(recorded.queue);
+    if (queue == stream->client.queue) {
+        krm_queue_follow(&stream->client, value);
+        return KRM_OK;
+    }
+    if (source != stream->device)
+        krm_queue_expose(queue, value);
+    const krm_timeline *timeline = krm_queue_timeline(queue);
     krm_condition condition;
-    KRM_TRY(krm_timeline_condition(&stream->device->gpu, timeline, recorded.value, &condition));
-    krm_watch watch = {timeline, recorded.value, .device = stream->device, .target_fd = -1};
+    KRM_TRY(krm_timeline_condition(&stream->device->gpu, timeline, value, &condition));
+    krm_watch watch = {timeline, value, .device = stream->device, .target_fd = -1};
     if (!condition.value)
         return relay(stream, watch);
-    if (event->device == stream->device)
+    if (source == stream->device)
         return krm_queue_await(&stream->client, &condition);
     KRM_TRY(await_outside(stream, &condition));
     return krm_watcher_add(watch);
+}
+
+krm_status krm_stream_wait_event(krm_stream *stream, krm_event *event)
+{
+    KRM_TRACE_CALL();
+    KRM_TRY(check_event(__func__, event, stream));
+    KRM_TRY(krm_gpu_status(&event->device->gpu));
+    if (event->capture)
+        return krm_capture_join(stream, event);
+    mark recorded = mark_of(event);
+    return krm_stream_follow(stream, event->device, recorded.queue, recorded.value);
 }
 
 /* Polling a dma-buf itself would also wait for fences that are added later. */
@@ -227,8 +256,11 @@ static krm_status snapshot_fences(int fd, int *out)
 
 krm_status krm_stream_wait_fence(krm_stream *stream, int fd)
 {
+    KRM_TRACE_CALL();
     if (!stream)
         return krm_null_argument(__func__);
+    if (stream->capture)
+        return krm_refuse_in_capture("a stream cannot wait for a fence");
     KRM_TRY(krm_stream_ready(stream));
     krm_watch watch = {0};
     KRM_TRY(snapshot_fences(fd, &watch.source_fd));

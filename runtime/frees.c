@@ -5,7 +5,7 @@
 
 static bool has_passed_seal(const krm_lane *lane)
 {
-    return krm_timeline_reached(krm_queue_timeline(lane->queue), lane->sealed_frees_at);
+    return krm_queue_reached(lane->queue, lane->sealed_frees_at);
 }
 
 /* Releases what no work can use any more. True if that was everything. */
@@ -73,7 +73,7 @@ krm_status krm_with_memory(krm_device *device, krm_status (*attempt)(void *), vo
 
 void krm_release_later_locked(krm_device *device, krm_allocation *allocation)
 {
-    allocation->size = 0;
+    krm_heap_hide(&device->heap, allocation);
     SLIST_INSERT_HEAD(&device->open_frees, allocation, link);
     reclaim(device);
 }

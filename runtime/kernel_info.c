@@ -18,6 +18,7 @@ krm_status krm_kernel_query(const krm_kernel *kernel, krm_kernel_info *out)
         .scratch_bytes = program->descriptor.private_bytes,
         .arg_count = program->explicit_count,
         .packed_size = program->explicit_bytes,
+        .effects_known = !(kernel->traits & KRM_UNKNOWN),
     };
     return KRM_OK;
 }

@@ -3,6 +3,7 @@
 
 #define LANES_PER_PRIORITY 4 /* as many as HIP takes */
 _Static_assert(3 * LANES_PER_PRIORITY + 1 <= KRM_MAX_TIMELINES, "each lane needs a timeline");
+_Static_assert(3 * LANES_PER_PRIORITY + 1 < KRM_TRACKERS, "and stamps, as do recordings");
 
 static bool is_busy(const krm_lane *lane)
 {

@@ -78,12 +78,14 @@ static krm_status allocate_for_caller(const char *call, krm_device *device, krm_
 
 krm_status krm_malloc(krm_device *device, size_t size, void **out)
 {
+    KRM_TRACE_CALL();
     return allocate_for_caller(__func__, device,
                                (krm_buffer){.kind = KRM_MEMORY_DEVICE, .size = size}, out);
 }
 
 krm_status krm_malloc_host(krm_device *device, size_t size, void **out)
 {
+    KRM_TRACE_CALL();
     return allocate_for_caller(__func__, device,
                                (krm_buffer){.kind = KRM_MEMORY_HOST, .size = size}, out);
 }
@@ -91,6 +93,7 @@ krm_status krm_malloc_host(krm_device *device, size_t size, void **out)
 krm_status krm_malloc_ex(krm_device *device, size_t size, const krm_malloc_options *options,
                          void **out)
 {
+    KRM_TRACE_CALL();
     if (out)
         *out = NULL;
     krm_malloc_options chosen;
@@ -116,7 +119,7 @@ krm_status krm_malloc_ex(krm_device *device, size_t size, const krm_malloc_optio
 krm_status krm_find_to_free(krm_device *device, const void *ptr, krm_allocation **out)
 {
     *out = krm_heap_find_start(&device->heap, (uintptr_t)ptr);
-    if (!*out || (*out)->block->buffer.kind == KRM_MEMORY_CODE)
+    if (!*out || (*out)->is_kept || (*out)->block->buffer.kind == KRM_MEMORY_CODE)
         return krm_fail(KRM_ERR_INVALID,
                         "%p is not the start of a live allocation of this device; free each "
                         "pointer once, on the device that made it",
@@ -137,6 +140,7 @@ void krm_free_locked(krm_device *device, krm_allocation *allocation)
 
 krm_status krm_free(krm_device *device, void *ptr)
 {
+    KRM_TRACE_CALL();
     if (!ptr)
         return KRM_OK;
     KRM_TRY(krm_check_call(__func__, device, true));

@@ -1,7 +1,8 @@
 core_sources += files(
   'device.c', 'fault.c', 'lane.c', 'stream.c', 'event.c', 'watcher.c', 'launch.c', 'copy.c',
   'memory.c', 'frees.c', 'pool.c', 'reservation.c', 'sharing.c',
-  'module.c', 'kernel_cache.c', 'kernel_info.c',
+  'module.c', 'kernel_cache.c', 'kernel_info.c', 'effects.c',
+  'capture.c', 'nodes.c', 'schedule.c', 'instantiate.c', 'graph.c', 'graph_update.c',
 )
 
 core_dependencies = [libdrm, libdrm_amdgpu, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')]
@@ -16,6 +17,7 @@ libkermes = library('kermes', core_sources,
 kermes = declare_dependency(link_with: libkermes, include_directories: public_includes)
 install_headers(
   '../include/kermes/kermes.h', '../include/kermes/device.h', '../include/kermes/launch.h',
+  '../include/kermes/graph.h',
   subdir: 'kermes',
 )
 pkgconfig.generate(libkermes, description: 'A kernel-bypass compute runtime for AMD GPUs')

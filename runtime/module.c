@@ -40,14 +40,19 @@ static krm_status make_kernels(krm_module *module)
         if (descriptor->properties & AMDHSA_DYNAMIC_STACK)
             descriptor->private_bytes = (uint32_t)KRM_MIN(
                 (uint64_t)descriptor->private_bytes + device->stack_bytes, UINT32_MAX);
-        module->kernels[i] =
-            (krm_kernel){device, program, krm_scratch_wave_bytes(device->gpu.chip, program)};
+        module->kernels[i] = (krm_kernel){
+            device, program, krm_scratch_wave_bytes(device->gpu.chip, program), .module = module};
+        KRM_TRY(krm_kernel_take_effects(&module->kernels[i]));
     }
     return KRM_OK;
 }
 
-static void destroy(krm_module *module)
+void krm_module_release(krm_module *module)
 {
+    if (--module->holders)
+        return;
+    for (size_t i = 0; module->kernels && i < module->code.program_count; i++)
+        free(module->kernels[i].sites);
     krm_release_later(module->device, module->memory);
     krm_code_finish(&module->code);
     free(module->kernels);
@@ -64,12 +69,13 @@ static krm_status make_module(krm_device *device, krm_code *code, krm_status sta
         return status ? status : krm_out_of_host_memory();
     }
     module->device = device;
+    module->holders = 1;
     module->code = *code;
     status = upload(module);
     if (!status)
         status = make_kernels(module);
     if (status) {
-        destroy(module);
+        krm_module_release(module);
         return status;
     }
     pthread_mutex_lock(&device->lock);
@@ -96,6 +102,7 @@ static krm_status allocate_file(uint64_t size, char **out)
 
 krm_status krm_module_load(krm_device *device, const void *image, size_t size, krm_module **out)
 {
+    KRM_TRACE_CALL();
     if (out)
         *out = NULL;
     if (!device || !image || !out)
@@ -108,6 +115,7 @@ krm_status krm_module_load(krm_device *device, const void *image, size_t size, k
 krm_status krm_module_load_raw(krm_device *device, const char *name, const void *descriptor,
                                const void *code, size_t size, krm_module **out)
 {
+    KRM_TRACE_CALL();
     if (out)
         *out = NULL;
     if (!device || !name || !descriptor || !code || !out)
@@ -135,6 +143,7 @@ static krm_status load_file(krm_device *device, FILE *stream, krm_module **out)
 
 krm_status krm_module_open(krm_device *device, const char *path, krm_module **out)
 {
+    KRM_TRACE_CALL();
     if (out)
         *out = NULL;
     if (!device || !path || !out)
@@ -157,7 +166,7 @@ void krm_module_close(krm_module *module)
     pthread_mutex_lock(&device->lock);
     LIST_REMOVE(module, link);
     pthread_mutex_unlock(&device->lock);
-    destroy(module);
+    krm_module_release(module);
 }
 
 /* Checked here and not at load, so that one such kernel leaves the rest of its module usable. */

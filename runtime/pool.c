@@ -33,6 +33,7 @@ void krm_drain_pool(krm_stream *stream)
 
 krm_status krm_malloc_async(krm_stream *stream, size_t size, void **out)
 {
+    KRM_TRACE_CALL();
     if (out)
         *out = NULL;
     krm_device *device = krm_stream_device(stream);
@@ -42,7 +43,8 @@ krm_status krm_malloc_async(krm_stream *stream, size_t size, void **out)
         return KRM_OK;
     uint64_t slot_bytes = krm_slot_bytes(size);
     pthread_mutex_lock(&device->lock);
-    krm_allocation *found = SLIST_FIRST(&stream->pool);
+    /* A replay is not in this stream's order. */
+    krm_allocation *found = stream->capture ? NULL : SLIST_FIRST(&stream->pool);
     while (found && found->block->slot_bytes != slot_bytes)
         found = SLIST_NEXT(found, link);
     if (found) {
@@ -56,7 +58,7 @@ krm_status krm_malloc_async(krm_stream *stream, size_t size, void **out)
 
 static void add_to_pool(krm_stream *stream, krm_allocation *allocation)
 {
-    allocation->size = 0;
+    krm_heap_hide(&stream->device->heap, allocation);
     SLIST_INSERT_HEAD(&stream->pool, allocation, link);
     stream->pool_count++;
     stream->pool_bytes += allocation->block->slot_bytes;
@@ -65,6 +67,7 @@ static void add_to_pool(krm_stream *stream, krm_allocation *allocation)
 
 krm_status krm_free_async(krm_stream *stream, void *ptr)
 {
+    KRM_TRACE_CALL();
     if (!ptr)
         return KRM_OK;
     krm_device *device = krm_stream_device(stream);
@@ -72,7 +75,9 @@ krm_status krm_free_async(krm_stream *stream, void *ptr)
     krm_allocation *allocation;
     pthread_mutex_lock(&device->lock);
     krm_status status = krm_find_to_free(device, ptr, &allocation);
-    if (!status && allocation->block->buffer.kind == KRM_MEMORY_DEVICE)
+    if (!status && stream->capture)
+        krm_capture_free_locked(stream, allocation);
+    else if (!status && allocation->block->buffer.kind == KRM_MEMORY_DEVICE)
         add_to_pool(stream, allocation);
     else if (!status)
         krm_free_locked(device, allocation);

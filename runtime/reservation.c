@@ -83,6 +83,7 @@ static krm_status try_to_map(void *context)
 
 krm_status krm_map(krm_device *device, void *ptr, size_t size)
 {
+    KRM_TRACE_CALL();
     KRM_TRY(krm_check_call(__func__, device, true));
     return size ? krm_with_memory(device, try_to_map, &(range){device, (uintptr_t)ptr, size})
                 : KRM_OK;
@@ -109,6 +110,7 @@ static krm_status unmap_locked(const range *part)
 
 krm_status krm_unmap(krm_device *device, void *ptr, size_t size)
 {
+    KRM_TRACE_CALL();
     KRM_TRY(krm_check_call(__func__, device, true));
     pthread_mutex_lock(&device->lock);
     krm_status status = size ? unmap_locked(&(range){device, (uintptr_t)ptr, size}) : KRM_OK;

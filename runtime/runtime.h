@@ -1,10 +1,12 @@
-/* The objects behind the public handles. Locks nest in the order: a stream's, a lane's, the
- * process's, an event's, the device's, a queue's. Only the first two are held while waiting for the
- * GPU, and a launch takes the lane's only when it needs more scratch. */
+/* The objects behind the public handles. Locks nest in the order: a graph's, a stream's, a lane's,
+ * the process's, an event's, the device's, a queue's. Only the first three are held while waiting
+ * for the GPU, and a launch takes the lane's only when it needs more scratch. */
 #pragma once
 
+#include "base/trace.h"
 #include "loader/code.h"
 #include "memory/heap.h"
+#include "queues/hazards.h"
 #include "queues/queue.h"
 
 #define KRM_STAGING_CHUNKS 4
@@ -30,6 +32,7 @@ struct krm_stream {
     int priority;
     krm_client client; /* it gets a queue with its first command */
     krm_lane *lane;
+    krm_graph *_Atomic capture;       /* changed under the device's lock */
     _Atomic uint64_t outside_wait_at; /* covers its last wait for another device, or a fence */
 
     pthread_mutex_t staging_lock;
@@ -41,6 +44,7 @@ struct krm_stream {
     krm_allocation_list pool; /* freed in this stream's order, newest first */
     uint64_t pool_bytes;
     uint32_t pool_count;
+    uint32_t last_node, last_command; /* in its capture; the second is a launch, copy or fill */
     LIST_ENTRY(krm_stream) link;
 };
 
@@ -51,20 +55,36 @@ struct krm_event {
     krm_queue *queue; /* NULL until it is recorded */
     uint64_t value;
     krm_allocation *timestamp;
-    LIST_ENTRY(krm_event) link; /* under the device's lock */
+
+    /* Under the device's lock. */
+    krm_graph *_Atomic capture; /* in which it was last recorded, until that ends */
+    uint32_t node;
+    LIST_ENTRY(krm_event) link;
 };
 
+/* A pointer among a kernel's arguments, through which it reads or writes. */
+typedef struct krm_pointer_site {
+    uint32_t argument, within; /* for arguments that come one by one */
+    uint32_t offset;           /* for packed ones */
+    uint32_t use;
+} krm_pointer_site;
+
 struct krm_kernel {
-    const krm_device *device;
+    krm_device *device;
     const krm_program *program;
     uint64_t scratch_wave_bytes;
+    krm_module *module;
+    krm_pointer_site *sites;
+    uint32_t site_count, global_count;
+    uint32_t traits; /* of its launches' footprints */
 };
 
 struct krm_module {
     krm_device *device;
     krm_code code;
     krm_allocation *memory;
-    krm_kernel *kernels; /* one for each program */
+    krm_kernel *kernels;      /* one for each program */
+    _Atomic uint64_t holders; /* the caller, and the nodes of graphs */
     LIST_ENTRY(krm_module) link;
 };
 
@@ -99,6 +119,10 @@ struct krm_device {
     LIST_HEAD(, krm_stream) streams;
     LIST_HEAD(, krm_event) events;
     LIST_HEAD(, krm_module) modules;
+    LIST_HEAD(, krm_graph) graphs;
+
+    pthread_mutex_t recording_lock; /* no other is taken under it */
+    krm_hazards recording_hazards;
 };
 
 #define krm_refuse_kernel(program, text, ...) \
@@ -186,4 +210,51 @@ krm_status krm_stream_reserve_staging(krm_stream *stream);
 /* From ordinary host memory to a GPU address. */
 krm_status krm_stream_upload(krm_stream *stream, uint64_t to, const void *from, uint64_t size);
 
+/* Holds its later commands for a value that has been signalled on a queue of any device. */
+krm_status krm_stream_follow(krm_stream *stream, krm_device *source, krm_queue *queue,
+                             uint64_t value);
+
+/* Commands */
+
+krm_status krm_check_launch(const krm_device *device, const krm_launch_desc *launch);
+
+static inline bool krm_launch_is_empty(const krm_launch_desc *launch)
+{
+    return (!launch->grid.x || !launch->grid.y || !launch->grid.z) && !launch->indirect_grid;
+}
+
+static inline krm_transfer krm_copy_of(void *dst, size_t dst_pitch, const void *src,
+                                       size_t src_pitch, size_t width, size_t rows)
+{
+    return (krm_transfer){(uintptr_t)dst, dst_pitch, (uintptr_t)src, src_pitch,
+                          width,          rows,      .fill = false};
+}
+
+static inline krm_transfer krm_fill_of(void *dst, size_t pitch, uint32_t pattern, size_t width,
+                                       size_t rows)
+{
+    return (krm_transfer){(uintptr_t)dst, pitch, pattern, 0, width, rows, .fill = true};
+}
+
+/* Simplifies it, and leaves it no rows if there is nothing to do. The reach has KRM_WRITE if the
+ * GPU can get at the destination, and KRM_READ if it can at the source, or there is none. */
+krm_status krm_check_transfer(krm_device *device, krm_transfer *transfer, unsigned *out_reach);
+
+/* Kernels */
+
+krm_status krm_kernel_take_effects(krm_kernel *kernel);
+void krm_module_release(krm_module *module);
 void krm_forget_cached_kernels(krm_device *device);
+
+/* Captures */
+
+/* `what` completes "... while a graph is being captured". */
+krm_status krm_refuse_in_capture(const char *what);
+krm_status krm_capture_launch(krm_stream *stream, const krm_launch_desc *launch);
+krm_status krm_capture_transfer(krm_stream *stream, const krm_transfer *transfer, unsigned reach);
+void krm_capture_record(krm_event *event, const krm_stream *stream);
+krm_status krm_capture_join(krm_stream *stream, const krm_event *event);
+void krm_capture_free_locked(krm_stream *stream, krm_allocation *allocation);
+
+/* Drops the capture that the stream began, if there is one. */
+void krm_capture_abandon(krm_stream *stream);

@@ -39,6 +39,7 @@ static krm_status try_to_register(void *context)
 
 krm_status krm_host_register(krm_device *device, void *ptr, size_t size)
 {
+    KRM_TRACE_CALL();
     KRM_TRY(krm_check_call(__func__, device, ptr));
     KRM_TRY(krm_check_size(size));
     if (!size || krm_address_map_find((uintptr_t)ptr))
@@ -50,6 +51,7 @@ krm_status krm_host_register(krm_device *device, void *ptr, size_t size)
 
 krm_status krm_host_unregister(krm_device *device, void *ptr)
 {
+    KRM_TRACE_CALL();
     KRM_TRY(krm_check_call(__func__, device, ptr));
     /* The pages stay the GPU's while its work may still run, which after a failure it may. */
     KRM_TRY(krm_device_wait(device, KRM_FOREVER));
@@ -93,6 +95,7 @@ krm_status krm_export(krm_device *device, const void *ptr, int *out_fd)
 
 krm_status krm_import(krm_device *device, int fd, void **out, size_t *out_size)
 {
+    KRM_TRACE_CALL();
     if (out)
         *out = NULL;
     KRM_TRY(krm_check_call(__func__, device, out));

@@ -7,6 +7,7 @@
 krm_status krm_stream_create(krm_device *device, const krm_stream_options *options,
                              krm_stream **out)
 {
+    KRM_TRACE_CALL();
     if (out)
         *out = NULL;
     KRM_TRY(krm_check_call(__func__, device, out));
@@ -32,6 +33,7 @@ void krm_stream_destroy(krm_stream *stream)
     if (!stream || krm_is_inherited(stream->device))
         return;
     krm_device *device = stream->device;
+    krm_capture_abandon(stream);
     if (stream->client.queue)
         krm_stream_signal(stream);
     pthread_mutex_lock(&device->lock);
@@ -50,11 +52,13 @@ krm_device *krm_stream_device(const krm_stream *stream)
     return stream ? stream->device : NULL;
 }
 
-krm_status krm_stream_wait(krm_stream *stream, uint64_t timeout_ns)
+static krm_status wait_for(const char *call, krm_stream *stream, uint64_t timeout_ns)
 {
     if (!stream)
-        return krm_null_argument("krm_stream_sync or krm_stream_wait");
+        return krm_null_argument(call);
     KRM_TRY(krm_gpu_status(&stream->device->gpu));
+    if (stream->capture)
+        return krm_refuse_in_capture("the host cannot wait for a stream");
     krm_queue *queue = stream->client.queue;
     return queue ? krm_wait(stream->device, queue, krm_stream_signal(stream),
                             krm_deadline(timeout_ns))
@@ -63,7 +67,12 @@ krm_status krm_stream_wait(krm_stream *stream, uint64_t timeout_ns)
 
 krm_status krm_stream_sync(krm_stream *stream)
 {
-    return krm_stream_wait(stream, KRM_FOREVER);
+    return KRM_TRACED(wait_for(__func__, stream, KRM_FOREVER));
+}
+
+krm_status krm_stream_wait(krm_stream *stream, uint64_t timeout_ns)
+{
+    return KRM_TRACED(wait_for(__func__, stream, timeout_ns));
 }
 
 static uint64_t most_scratch(krm_device *device)
@@ -81,6 +90,7 @@ static uint64_t most_scratch(krm_device *device)
 
 krm_status krm_stream_prepare(krm_stream *stream)
 {
+    KRM_TRACE_CALL();
     if (!stream)
         return krm_null_argument(__func__);
     KRM_TRY(krm_stream_ready(stream));

@@ -20,6 +20,7 @@ typedef struct krm_stream krm_stream;
 typedef struct krm_event krm_event;
 typedef struct krm_module krm_module;
 typedef struct krm_kernel krm_kernel;
+typedef struct krm_graph krm_graph;
 
 /* Errors */
 
@@ -64,7 +65,6 @@ typedef struct krm_device_options {
     krm_wait_mode wait;
     uint64_t memory_limit; /* bytes of device memory for allocations, code and scratch */
     uint64_t stack_bytes;  /* per thread, where the compiler found no bound; 4 KiB by default */
-
 } krm_device_options;
 
 typedef struct krm_device_info {
@@ -117,6 +117,14 @@ KRM_API krm_status krm_free_async(krm_stream *stream, void *ptr);
 
 /* Finds the allocation that holds `ptr`, or the mapped stretch of a reservation. */
 KRM_API krm_status krm_pointer_query(krm_device *device, const void *ptr, krm_pointer_info *out);
+
+/* Makes part of an allocation, such as a tensor in an arena, count as one of its own for barriers.
+ * You promise that a pointer into the part is used within it; one at its end belongs to what
+ * follows. It replaces the parts that it overlaps, and goes with its allocation. */
+KRM_API krm_status krm_declare_part(krm_device *device, const void *ptr, size_t size);
+
+/* Forgets the parts that overlap a range. */
+KRM_API krm_status krm_forget_parts(krm_device *device, const void *ptr, size_t size);
 
 #define KRM_GRANULE ((size_t)2 << 20) /* what chosen addresses and mapped ranges are aligned to */
 
@@ -178,9 +186,23 @@ typedef struct krm_kernel_info {
     uint32_t shared_bytes;  /* static, for each block */
     uint32_t scratch_bytes; /* for each thread, with any stack */
     uint32_t arg_count, packed_size;
+    int effects_known; /* otherwise each launch is ordered against everything */
 } krm_kernel_info;
 
 KRM_API krm_status krm_kernel_query(const krm_kernel *kernel, krm_kernel_info *out);
+
+enum { KRM_READ = 1, KRM_WRITE = 2 }; /* or both, as for an atomic */
+
+typedef struct krm_argument_use {
+    uint32_t index;  /* of an argument */
+    uint32_t offset; /* of a pointer within it */
+    uint32_t access;
+} krm_argument_use;
+
+/* For a kernel whose effects the compiler did not prove: you promise that it touches nothing but
+ * the allocations behind these pointers. No thread may be launching it meanwhile. */
+KRM_API krm_status krm_kernel_declare(krm_kernel *kernel, const krm_argument_use *uses,
+                                      size_t count);
 
 typedef struct krm_occupancy {
     uint32_t blocks;         /* on the whole device */
@@ -202,7 +224,8 @@ typedef struct krm_kernel_source {
 KRM_API krm_status krm_kernel_get(krm_device *device, const krm_kernel_source *source,
                                   krm_kernel **out);
 
-/* Streams. Commands on one stream act in order, and start without any further call. */
+/* Streams. Commands on one stream act as if in order, and start without any further call. Those
+ * that touch different memory, or only read it, overlap on the GPU. */
 
 typedef struct krm_stream_options {
     size_t size;
@@ -278,6 +301,12 @@ typedef struct krm_dim3 {
 KRM_API krm_status krm_launch(krm_stream *stream, const krm_kernel *kernel, krm_dim3 grid,
                               krm_dim3 block, uint32_t shared_bytes, void **args);
 
+typedef struct krm_span {
+    const void *start;
+    size_t size;
+    uint32_t access; /* KRM_READ and KRM_WRITE */
+} krm_span;
+
 typedef struct krm_launch_desc {
     size_t size;
     const krm_kernel *kernel;
@@ -286,6 +315,9 @@ typedef struct krm_launch_desc {
     void **args;             /* as for krm_launch, or else: */
     const void *packed_args; /* the arguments laid out as the members of a C structure */
     size_t packed_size;
+    const krm_span *spans; /* if not NULL, you promise that the launch touches nothing else */
+    size_t span_count;
+    const krm_dim3 *indirect_grid; /* if not NULL, the GPU reads `grid` there, in stream order */
 } krm_launch_desc;
 
 /* Names a command recorded into a graph; 0 for one that went straight to the GPU. */
@@ -294,6 +326,18 @@ typedef uint64_t krm_node;
 /* `out_node` may be NULL. */
 KRM_API krm_status krm_launch_ex(krm_stream *stream, const krm_launch_desc *desc,
                                  krm_node *out_node);
+
+/* Graphs. <kermes/graph.h> has the rules of capture, updates, and control on the GPU. */
+
+/* Records the stream's commands in place of running them. The end ends it even if it fails. */
+KRM_API krm_status krm_graph_begin(krm_stream *stream);
+KRM_API krm_status krm_graph_end(krm_stream *stream, krm_graph **out);
+
+/* On any stream of its device. Each replay runs after the one before. */
+KRM_API krm_status krm_graph_launch(krm_stream *stream, krm_graph *graph);
+
+/* Never waits. Replays that are already queued still run. */
+KRM_API void krm_graph_destroy(krm_graph *graph);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,194 @@
+/* A launch's arguments and packets, for a ring or a recording. Under AQL the firmware turns a
+ * kernel descriptor into registers, and under PM4 this file does (LLVM AMDGPUUsage.rst, "Initial
+ * Kernel Execution State"). */
+#pragma once
+
+#include <string.h>
+
+#include "base/registers.h"
+#include "queues/hazards.h"
+#include "queues/pm4_builder.h"
+#include "queues/queue.h"
+
+#define KRM_ARGUMENT_ALIGNMENT 64 /* a scalar cache line */
+#define KRM_CACHE_LINE_BYTES 128  /* the longest */
+
+typedef struct krm_emitter {
+    const krm_gpu *gpu;
+    const krm_chip *chip;
+
+    /* What packets take from their queue. */
+    krm_scratch scratch;
+    uint64_t queue_descriptor;
+    uint32_t rsrc1_bits, enabled_engines;
+
+    /* What the registers hold. They persist between dispatches (Mesa radv_emit_compute_pipeline),
+     * and over preemption, which saves them in the queue's descriptor (Linux v11_compute_mqd). */
+    const krm_program *program;
+    uint32_t shared_bytes;
+    krm_dim3 block;
+    uint32_t resources[2];
+
+    uint64_t dispatch_count;
+} krm_emitter;
+
+static inline void krm_forget_registers(krm_emitter *emitter)
+{
+    emitter->program = NULL;
+    emitter->block.x = 0;
+}
+
+/* Where a launch's arguments lie, for the host and for the GPU. */
+typedef struct krm_slot {
+    char *bytes;
+    uint64_t address;
+} krm_slot;
+
+/* Under PM4 too a kernel may read the AQL packet that it believes launched it. That follows its
+ * arguments. */
+static inline uint32_t krm_packet_offset(const krm_program *program)
+{
+    return (uint32_t)krm_align_up(program->argument_bytes, KRM_ARGUMENT_ALIGNMENT);
+}
+
+static inline uint32_t krm_slot_size(const krm_program *program)
+{
+    bool has_packet = program->descriptor.properties & AMDHSA_DISPATCH_POINTER;
+    return krm_packet_offset(program) + has_packet * (uint32_t)sizeof(amdhsa_dispatch_packet);
+}
+
+static inline uint16_t krm_dimensions(const krm_launch_desc *launch)
+{
+    return (launch->grid.z | launch->block.z) > 1   ? 3
+           : (launch->grid.y | launch->block.y) > 1 ? 2
+                                                    : 1;
+}
+
+/* Its header holds only its type. */
+static inline amdhsa_dispatch_packet
+krm_dispatch_packet(const krm_program *program, const krm_launch_desc *launch, uint64_t arguments)
+{
+    const krm_dim3 *grid = &launch->grid, *block = &launch->block;
+    return (amdhsa_dispatch_packet){
+        .header = AMDHSA_PACKET_DISPATCH,
+        .dimensions = krm_dimensions(launch),
+        .block = {(uint16_t)block->x, (uint16_t)block->y, (uint16_t)block->z},
+        .grid = {grid->x * block->x, grid->y * block->y, grid->z * block->z},
+        .private_bytes = program->descriptor.private_bytes,
+        .lds_bytes = program->descriptor.lds_bytes + launch->shared_bytes,
+        .descriptor = program->descriptor_address,
+        .kernarg = arguments,
+    };
+}
+
+/* The hidden arguments, and the packet. */
+void krm_write_implied_arguments(const krm_emitter *emitter, krm_slot slot,
+                                 const krm_program *program, const krm_launch_desc *launch);
+
+KRM_INLINE void krm_write_arguments(const krm_emitter *emitter, krm_slot slot,
+                                    const krm_program *program, const krm_launch_desc *launch)
+{
+    krm_pack_arguments(slot.bytes, program, launch);
+    if (program->hidden_count | (program->descriptor.properties & AMDHSA_DISPATCH_POINTER))
+        krm_write_implied_arguments(emitter, slot, program, launch);
+}
+
+static inline bool krm_l2_may_be_stale(const krm_gpu *gpu)
+{
+    return atomic_load_explicit(&gpu->foreign_buffers, memory_order_relaxed);
+}
+
+static inline bool krm_flushes_l2(const krm_gpu *gpu, uint32_t barrier)
+{
+    return barrier & KRM_FLUSH_L2 || (barrier & KRM_SHARED && krm_l2_may_be_stale(gpu));
+}
+
+/* The barrier that the command processor needs around its own reads and writes of memory. */
+static inline uint32_t krm_processor_barrier(const krm_chip *chip)
+{
+    return chip->processor_bypasses_l2 ? KRM_FLUSH_L2 : 0;
+}
+
+uint32_t *krm_emit_barrier(const krm_emitter *emitter, uint32_t *p, uint32_t barrier);
+
+/* The same, and quicker for those between two kernels. */
+KRM_INLINE uint32_t *krm_emit_usual_barrier(const krm_emitter *emitter, uint32_t *p,
+                                            uint32_t barrier)
+{
+    if (KRM_RARELY(barrier > (KRM_WAIT | KRM_INVALIDATE)))
+        return krm_emit_barrier(emitter, p, barrier);
+    if (barrier & KRM_WAIT)
+        p = krm_pm4_wait_for_dispatches(p);
+    if (barrier & KRM_INVALIDATE)
+        p = krm_pm4_acquire(p, emitter->chip, emitter->chip->acquire_data);
+    return p;
+}
+
+/* Each die has an L2 of its own, which agent scope writes back and invalidates. No scope covers the
+ * instruction cache (ROCr GpuAgent::InvalidateCodeCaches). */
+static inline uint16_t krm_aql_barrier(const krm_gpu *gpu, uint32_t barrier)
+{
+    enum amdhsa_scope acquire = krm_flushes_l2(gpu, barrier) ? AMDHSA_SCOPE_SYSTEM
+                                : barrier & KRM_INVALIDATE   ? AMDHSA_SCOPE_AGENT
+                                                             : AMDHSA_SCOPE_NONE;
+    return (uint16_t)((barrier & KRM_WAIT ? AMDHSA_HEADER_BARRIER : 0) |
+                      acquire << AMDHSA_HEADER_ACQUIRE_SHIFT |
+                      AMDHSA_SCOPE_AGENT << AMDHSA_HEADER_RELEASE_SHIFT);
+}
+
+/* The registers that no launch changes. It forgets the others. */
+uint32_t *krm_emit_preamble(krm_emitter *emitter, uint32_t *p);
+
+uint32_t *krm_emit_program(krm_emitter *emitter, uint32_t *p, const krm_program *program,
+                           uint32_t shared_bytes);
+
+/* Those of the registers for a kernel and its block that change. */
+KRM_INLINE uint32_t *krm_emit_registers(krm_emitter *emitter, uint32_t *p,
+                                        const krm_program *program, const krm_launch_desc *launch)
+{
+    if (program != emitter->program || launch->shared_bytes != emitter->shared_bytes)
+        p = krm_emit_program(emitter, p, program, launch->shared_bytes);
+    const krm_dim3 block = launch->block;
+    if (block.x == emitter->block.x && block.y == emitter->block.y && block.z == emitter->block.z)
+        return p;
+    emitter->block = block;
+    p = krm_pm4_set_registers(p, COMPUTE_NUM_THREAD_X, 3);
+    *p++ = block.x;
+    *p++ = block.y;
+    *p++ = block.z;
+    return p;
+}
+
+uint32_t *krm_emit_user_sgprs(krm_emitter *emitter, uint32_t *p, const krm_program *program,
+                              krm_slot slot);
+
+/* The packets that depend on a launch's arguments and grid. Their length does not. */
+KRM_INLINE uint32_t *krm_emit_dispatch(krm_emitter *emitter, uint32_t *p,
+                                       const krm_program *program, const krm_launch_desc *launch,
+                                       krm_slot slot)
+{
+    uint32_t properties = program->descriptor.properties;
+    if ((properties & ~AMDHSA_WAVE32) == AMDHSA_KERNARG_POINTER && !program->descriptor.preload)
+        p = krm_pm4_u64(krm_pm4_set_registers(p, COMPUTE_USER_DATA_0, 2), slot.address);
+    else
+        p = krm_emit_user_sgprs(emitter, p, program, slot);
+    uint32_t initiator = INITIATOR_ENABLE | INITIATOR_START_AT_ZERO | INITIATOR_ORDER_MODE |
+                         (properties & AMDHSA_WAVE32 ? INITIATOR_WAVE32 : 0);
+    if (KRM_RARELY(launch->indirect_grid))
+        return krm_pm4_dispatch_indirect(p, (uintptr_t)launch->indirect_grid, initiator);
+    return krm_pm4_dispatch(p, launch->grid.x, launch->grid.y, launch->grid.z, initiator);
+}
+
+/* Copies an indirect grid into the hidden arguments that hold it, if there are any. */
+uint32_t *krm_emit_block_counts(uint32_t *p, const krm_program *program,
+                                const krm_launch_desc *launch, krm_slot slot);
+
+/* Whether the kernel has a hidden argument that holds the value at this offset. */
+bool krm_takes_hidden(const krm_program *program, size_t source);
+
+/* All of a launch that comes before krm_emit_dispatch, whether or not it is indirect. */
+uint32_t *krm_emit_setup(krm_emitter *emitter, uint32_t *p, const krm_program *program,
+                         const krm_launch_desc *launch, krm_slot slot, uint32_t barrier);
+
+/* The buffer descriptor that kernels without architected scratch take in four SGPRs. */
+void krm_scratch_descriptor(const krm_emitter *emitter, uint32_t out[4]);
