@@ -29,6 +29,7 @@ subdir('compiler/effects')
 subdir('compiler/worker')
 
 core_sources = []
+hot_sources = []
 core_arguments = []
 subdir('base')
 subdir('kmd-iface')

@@ -1,12 +1,22 @@
 core_sources += files(
-  'device.c', 'fault.c', 'lane.c', 'stream.c', 'event.c', 'watcher.c', 'launch.c', 'copy.c',
+  'device.c', 'fault.c', 'lane.c', 'stream.c', 'event.c', 'watcher.c', 'copy.c',
   'memory.c', 'frees.c', 'pool.c', 'reservation.c', 'sharing.c',
-  'module.c', 'kernel_cache.c', 'kernel_info.c', 'effects.c',
+  'module.c', 'kernel_cache.c', 'kernel_info.c',
   'capture.c', 'nodes.c', 'schedule.c', 'instantiate.c', 'graph.c', 'graph_update.c',
 )
+hot_sources += files('launch.c', 'effects.c')
 
 core_dependencies = [libdrm, libdrm_amdgpu, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')]
+# What every command runs is built for speed, and the rest for size.
+hot = static_library('kermes-hot', hot_sources,
+  c_args: core_arguments,
+  include_directories: includes,
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['optimization=2'],
+)
 libkermes = library('kermes', core_sources,
+  link_whole: hot,
+  override_options: ['optimization=s'],
   c_args: core_arguments,
   include_directories: includes,
   dependencies: core_dependencies,

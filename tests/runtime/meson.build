@@ -101,7 +101,7 @@ foreach call : ['malloc', 'calloc', 'reallocarray', 'strndup', 'free', 'mmap64',
   wrapped += '-Wl,--wrap=' + call
 endforeach
 failure_test = executable('failure_test', 'failure_test.c',
-  objects: libkermes.extract_all_objects(recursive: false),
+  objects: [libkermes.extract_all_objects(recursive: false), hot.extract_all_objects(recursive: false)],
   c_args: '-DTEST_CODE_DIRECTORY="' + meson.current_build_dir() + '"',
   link_args: wrapped,
   export_dynamic: true,
