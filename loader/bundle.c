@@ -16,17 +16,12 @@
 #define USUAL_RATIO 8
 enum method { ZLIB, ZSTD };
 
-typedef struct span {
-    const char *data;
-    size_t size;
-} span;
-
-static bool skip_magic(span *rest, const char *magic)
+static bool skip_magic(krm_slice *rest, const char *magic)
 {
     size_t length = strlen(magic);
     if (rest->size < length || memcmp(rest->data, magic, length) != 0)
         return false;
-    *rest = (span){rest->data + length, rest->size - length};
+    *rest = (krm_slice){rest->data + length, rest->size - length};
     return true;
 }
 
@@ -35,18 +30,18 @@ static krm_status truncated(void)
     return krm_damaged("it is a truncated offload bundle");
 }
 
-static krm_status take(span *rest, uint64_t size, span *out)
+static krm_status take(krm_slice *rest, uint64_t size, krm_slice *out)
 {
     if (size > rest->size)
         return truncated();
-    *out = (span){rest->data, size};
-    *rest = (span){rest->data + size, rest->size - size};
+    *out = (krm_slice){rest->data, size};
+    *rest = (krm_slice){rest->data + size, rest->size - size};
     return KRM_OK;
 }
 
-static krm_status take_number(span *rest, size_t bytes, uint64_t *out)
+static krm_status take_number(krm_slice *rest, size_t bytes, uint64_t *out)
 {
-    span number;
+    krm_slice number;
     KRM_TRY(take(rest, bytes, &number));
     *out = 0;
     memcpy(out, number.data, bytes);
@@ -56,7 +51,7 @@ static krm_status take_number(span *rest, size_t bytes, uint64_t *out)
 typedef enum outcome { EXPANDED, OUT_OF_ROOM, CORRUPT } outcome;
 
 /* `*size` is the room, and becomes what was written. */
-static outcome expand_into(uint64_t method, span from, char *to, size_t *size)
+static outcome expand_into(uint64_t method, krm_slice from, char *to, size_t *size)
 {
     if (method == ZSTD) {
         *size = ZSTD_decompress(to, *size, from.data, from.size);
@@ -71,7 +66,7 @@ static outcome expand_into(uint64_t method, span from, char *to, size_t *size)
 }
 
 /* The buffer grows only once the stream has filled it, so a false size takes no memory. */
-static krm_status expand(uint64_t method, span from, size_t size, char **out)
+static krm_status expand(uint64_t method, krm_slice from, size_t size, char **out)
 {
     outcome result = OUT_OF_ROOM;
     for (size_t room = 0; result == OUT_OF_ROOM && room < size;) {
@@ -86,7 +81,7 @@ static krm_status expand(uint64_t method, span from, size_t size, char **out)
     return krm_damaged("it does not expand to the %zu bytes that it says", size);
 }
 
-static krm_status decompress(krm_code *code, span rest)
+static krm_status decompress(krm_code *code, krm_slice rest)
 {
     uint64_t version, method, total, size, hash;
     KRM_TRY(take_number(&rest, 2, &version));
@@ -99,7 +94,7 @@ static krm_status decompress(krm_code *code, span rest)
     KRM_TRY(take_number(&rest, version == 2 ? 4 : 8, &total));
     KRM_TRY(take_number(&rest, version == 2 ? 4 : 8, &size));
     KRM_TRY(take_number(&rest, 8, &hash));
-    span stream;
+    krm_slice stream;
     KRM_TRY(take(&rest, total - (uint64_t)(rest.data - code->file), &stream));
     if (size > KRM_MAX_CODE_BYTES)
         return krm_fail(KRM_ERR_BAD_CODE,
@@ -113,7 +108,7 @@ static krm_status decompress(krm_code *code, span rest)
 }
 
 /* An entry's id is its kind, a triple of four parts and the target, joined by dashes. */
-static void list_entry(char *list, size_t capacity, span id)
+static void list_entry(char *list, size_t capacity, krm_slice id)
 {
     static const char triple[] = "amdgcn-amd-amdhsa-";
     const char *at = memmem(id.data, id.size, triple, strlen(triple)), *end = id.data + id.size;
@@ -128,29 +123,47 @@ static void list_entry(char *list, size_t capacity, span id)
     list[length] = '\0';
 }
 
-/* Goes by each entry's ELF header, which says all that its id does and the generic version too. */
-static krm_status choose(const krm_code *code, span rest, const krm_chip *chip, span *out)
+krm_status krm_open_bundle(krm_code *code, krm_bundle *out)
 {
-    uint64_t count;
-    KRM_TRY(take_number(&rest, 8, &count));
+    *out = (krm_bundle){.rest = {code->file, code->file_bytes}};
+    if (skip_magic(&out->rest, COMPRESSED_MAGIC)) {
+        KRM_TRY(decompress(code, out->rest));
+        out->rest = (krm_slice){code->file, code->file_bytes};
+    }
+    out->is_bundle = skip_magic(&out->rest, BUNDLE_MAGIC);
+    return out->is_bundle ? take_number(&out->rest, 8, &out->count) : KRM_OK;
+}
+
+krm_status krm_next_bundled(const krm_code *code, krm_bundle *bundle, krm_slice *id,
+                            krm_slice *contents)
+{
+    uint64_t offset, size, id_bytes;
+    KRM_TRY(take_number(&bundle->rest, 8, &offset));
+    KRM_TRY(take_number(&bundle->rest, 8, &size));
+    KRM_TRY(take_number(&bundle->rest, 8, &id_bytes));
+    KRM_TRY(take(&bundle->rest, id_bytes, id));
+    if (!krm_range_fits(offset, size, code->file_bytes))
+        return truncated();
+    *contents = (krm_slice){code->file + offset, size};
+    return KRM_OK;
+}
+
+/* Goes by each entry's ELF header, which says all that its id does and the generic version too. */
+static krm_status choose(const krm_code *code, krm_bundle *bundle, const krm_chip *chip,
+                         krm_slice *out)
+{
     char targets[400] = "";
     unsigned best = 0;
-    for (uint64_t i = 0; i < count; i++) {
-        uint64_t offset, size, id_bytes;
-        span id;
-        KRM_TRY(take_number(&rest, 8, &offset));
-        KRM_TRY(take_number(&rest, 8, &size));
-        KRM_TRY(take_number(&rest, 8, &id_bytes));
-        KRM_TRY(take(&rest, id_bytes, &id));
-        if (!krm_range_fits(offset, size, code->file_bytes))
-            return truncated();
+    for (uint64_t i = 0; i < bundle->count; i++) {
+        krm_slice id, contents;
+        KRM_TRY(krm_next_bundled(code, bundle, &id, &contents));
         list_entry(targets, sizeof targets, id);
         Elf64_Ehdr header = {0};
-        memcpy(&header, code->file + offset, KRM_MIN(size, sizeof header));
+        memcpy(&header, contents.data, KRM_MIN(contents.size, sizeof header));
         unsigned rank = header.e_machine == EM_AMDGPU ? krm_target_rank(header.e_flags, chip) : 0;
         if (rank > best) {
             best = rank;
-            *out = (span){code->file + offset, size};
+            *out = contents;
         }
     }
     if (!best)
@@ -163,14 +176,12 @@ static krm_status choose(const krm_code *code, span rest, const krm_chip *chip, 
 
 krm_status krm_unbundle(krm_code *code, const krm_chip *chip)
 {
-    span rest = {code->file, code->file_bytes}, chosen;
-    if (skip_magic(&rest, COMPRESSED_MAGIC)) {
-        KRM_TRY(decompress(code, rest));
-        rest = (span){code->file, code->file_bytes};
-    }
-    if (!skip_magic(&rest, BUNDLE_MAGIC))
+    krm_bundle bundle;
+    krm_slice chosen;
+    KRM_TRY(krm_open_bundle(code, &bundle));
+    if (!bundle.is_bundle)
         return KRM_OK;
-    KRM_TRY(choose(code, rest, chip, &chosen));
+    KRM_TRY(choose(code, &bundle, chip, &chosen));
     memmove(code->file, chosen.data, chosen.size);
     code->file_bytes = chosen.size;
     /* The module keeps its file, and need not keep the other chips' code. */

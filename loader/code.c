@@ -23,17 +23,24 @@ krm_status krm_reserve_programs(krm_code *code, size_t count)
     return KRM_OK;
 }
 
+krm_status krm_open_elf(krm_code *code, Elf64_Ehdr *out_header)
+{
+    KRM_TRY(krm_read_header(code->file, code->file_bytes, out_header));
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_libelf);
+    code->elf = elf_memory(code->file, code->file_bytes);
+    if (!code->elf || !elf64_getehdr(code->elf) || elf_getshdrnum(code->elf, &code->section_count))
+        return krm_damaged("libelf says \"%s\"", elf_errmsg(-1));
+    return KRM_OK;
+}
+
 krm_status krm_code_parse(char *file, size_t size, const krm_chip *chip, krm_code *out)
 {
     *out = (krm_code){.file = file, .file_bytes = size};
     Elf64_Ehdr header;
     KRM_TRY(krm_unbundle(out, chip));
-    KRM_TRY(krm_read_header(out->file, out->file_bytes, &header));
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libelf);
-    out->elf = elf_memory(out->file, out->file_bytes);
-    if (!out->elf || !elf64_getehdr(out->elf) || elf_getshdrnum(out->elf, &out->section_count))
-        return krm_damaged("libelf says \"%s\"", elf_errmsg(-1));
+    KRM_TRY(krm_open_elf(out, &header));
+    KRM_TRY(krm_check_version(&header));
 
     char target[KRM_TARGET_BYTES] = "another chip";
     krm_note note = {0};

@@ -61,3 +61,5 @@ uint32_t krm_cus_per_block(const krm_program *program);
 uint32_t krm_resident_waves(const krm_chip *chip, const krm_program *program);
 uint32_t krm_resident_blocks(const krm_chip *chip, const krm_program *program, uint32_t threads,
                              uint32_t shared_bytes);
+uint32_t krm_waves_per_simd(const krm_chip *chip, const krm_program *program, uint32_t threads,
+                            uint32_t blocks);

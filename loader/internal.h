@@ -1,4 +1,4 @@
-/* Shared by the files of the loader. */
+/* Shared by the files of the loader, and by `krm inspect`. */
 #pragma once
 
 #include <libelf.h>
@@ -19,10 +19,36 @@ static inline bool krm_range_fits(uint64_t offset, uint64_t size, uint64_t limit
     return offset <= limit && size <= limit - offset;
 }
 
+typedef struct krm_slice {
+    const char *data;
+    size_t size;
+} krm_slice;
+
+typedef struct krm_bundle {
+    bool is_bundle;
+    uint64_t count;
+    krm_slice rest;
+} krm_bundle;
+
+/* Expands code->file if it is compressed. Each entry can then be taken in turn. */
+krm_status krm_open_bundle(krm_code *code, krm_bundle *out);
+krm_status krm_next_bundled(const krm_code *code, krm_bundle *bundle, krm_slice *id,
+                            krm_slice *contents);
+
 /* Replaces a bundle in code->file with its best entry, and leaves any other file alone. */
 krm_status krm_unbundle(krm_code *code, const krm_chip *chip);
 
+/* The first accepts any version of code object, and the second only those that can be loaded. */
 krm_status krm_read_header(const char *file, size_t size, Elf64_Ehdr *out);
+krm_status krm_check_version(const Elf64_Ehdr *header);
+
+static inline unsigned krm_object_version(const Elf64_Ehdr *header)
+{
+    return header->e_ident[EI_ABIVERSION] + 2u;
+}
+
+/* Reads the header of code->file, and gives the file to libelf. */
+krm_status krm_open_elf(krm_code *code, Elf64_Ehdr *out_header);
 
 /* Both take an object's e_flags. The rank is 0 for another chip, 1 for this chip with a setting
  * that is refused, and higher the more particular the target is. */
@@ -35,6 +61,7 @@ typedef struct krm_symbols {
     size_t names; /* the string table's section */
 } krm_symbols;
 
+size_t krm_fullest_symbol_table(const krm_code *code);
 krm_status krm_read_symbols(const krm_code *code, size_t section, krm_symbols *out);
 const char *krm_symbol_name(const krm_code *code, const krm_symbols *symbols,
                             const Elf64_Sym *symbol);

@@ -43,3 +43,10 @@ uint32_t krm_resident_blocks(const krm_chip *chip, const krm_program *program, u
     return (uint32_t)(lds ? KRM_MIN(blocks, cus * (chip->lds_bytes / chip->lds_granule) / lds)
                           : blocks);
 }
+
+uint32_t krm_waves_per_simd(const krm_chip *chip, const krm_program *program, uint32_t threads,
+                            uint32_t blocks)
+{
+    return (uint32_t)krm_div_up(blocks * krm_div_up(threads, krm_wave_size(program)),
+                                (uint64_t)krm_cus_per_block(program) * chip->simds_per_cu);
+}

@@ -38,7 +38,7 @@ static int by_name_then_scope(const void *left, const void *right)
 }
 
 /* The full table has all that the dynamic one does, unless it was stripped. */
-static size_t fullest_table(const krm_code *code)
+size_t krm_fullest_symbol_table(const krm_code *code)
 {
     size_t found = 0;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(code->elf, section));) {
@@ -52,7 +52,7 @@ static size_t fullest_table(const krm_code *code)
 krm_status krm_read_globals(krm_code *code)
 {
     krm_symbols symbols;
-    KRM_TRY(krm_read_symbols(code, fullest_table(code), &symbols));
+    KRM_TRY(krm_read_symbols(code, krm_fullest_symbol_table(code), &symbols));
     code->globals = calloc(symbols.count + 1, sizeof *code->globals);
     if (!code->globals)
         return krm_out_of_host_memory();

@@ -5,7 +5,6 @@
 #include "loader/internal.h"
 
 #define OS_ABI_AMDHSA 64
-#define ABI_VERSION_OF(code_object_version) ((code_object_version) - 2)
 
 /* The fields of e_flags. */
 #define MACHINE(flags) ((flags) & 0xFF)
@@ -32,12 +31,6 @@ krm_status krm_read_header(const char *file, size_t size, Elf64_Ehdr *out)
                         "this ELF file is not an AMD GPU code object (machine %u, OS ABI %u); "
                         "compile the kernel with clang --target=amdgcn-amd-amdhsa",
                         out->e_machine, out->e_ident[EI_OSABI]);
-    unsigned abi = out->e_ident[EI_ABIVERSION];
-    if (abi != ABI_VERSION_OF(5) && abi != ABI_VERSION_OF(6))
-        return krm_fail(KRM_ERR_BAD_CODE,
-                        "the code object is version %u; compile it with -mcode-object-version=5 "
-                        "or 6",
-                        abi + 2);
     if (out->e_type != ET_DYN && out->e_type != ET_REL)
         return krm_damaged("its ELF type is %u", out->e_type);
     if (!krm_range_fits(out->e_shoff, out->e_shnum * sizeof(Elf64_Shdr), size))
@@ -45,6 +38,17 @@ krm_status krm_read_header(const char *file, size_t size, Elf64_Ehdr *out)
     /* libelf reads tables in place. */
     if (out->e_shoff % 8 || out->e_phoff % 8)
         return krm_damaged("its tables are misaligned");
+    return KRM_OK;
+}
+
+krm_status krm_check_version(const Elf64_Ehdr *header)
+{
+    unsigned version = krm_object_version(header);
+    if (version != 5 && version != 6)
+        return krm_fail(KRM_ERR_BAD_CODE,
+                        "the code object is version %u; compile it with -mcode-object-version=5 "
+                        "or 6",
+                        version);
     return KRM_OK;
 }
 

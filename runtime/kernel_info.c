@@ -40,8 +40,7 @@ krm_status krm_kernel_occupancy(const krm_kernel *kernel, uint32_t threads, uint
     uint32_t cus = krm_cus_per_block(program);
     uint32_t blocks = krm_resident_blocks(chip, program, threads, shared_bytes);
     out->blocks = krm_device_get_info(kernel->device)->compute_units / cus * blocks;
-    out->waves_per_simd = (uint32_t)krm_div_up(blocks * krm_div_up(threads, krm_wave_size(program)),
-                                               (uint64_t)cus * chip->simds_per_cu);
+    out->waves_per_simd = krm_waves_per_simd(chip, program, threads, blocks);
     return KRM_OK;
 }
 

@@ -18,5 +18,6 @@ int command_attention(int argc, char **argv);
 int command_cc(int argc, char **argv);
 int command_gemm(int argc, char **argv);
 int command_info(int argc, char **argv);
+int command_inspect(int argc, char **argv);
 int command_sim(int argc, char **argv);
 int command_trace(int argc, char **argv);

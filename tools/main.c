@@ -15,6 +15,7 @@ static const struct command {
     {"gemm", command_gemm, "multiply two .npy matrices"},
     {"attention", command_attention, "run attention on .npy tensors"},
     {"cc", command_cc, "compile C, CUDA, HIP, LLVM IR or assembly to a code object"},
+    {"inspect", command_inspect, "describe a code object: effects, registers, occupancy, code"},
     {"sim", command_sim, "run a program on the virtual GPU"},
     {"trace", command_trace, "record a Kermes or HIP program, and say where it waits"},
 };

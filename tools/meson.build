@@ -4,17 +4,25 @@ foreach _ : get_option('bindir').split('/')
   installed_at = '..' / installed_at
 endforeach
 
+# `krm inspect` has its own copy of the loader and the disassembler, which no library exports.
+inspect_sources = loader_sources + files(
+  'inspect.c', 'inspect_code.c', 'inspect_effects.c', 'inspect_json.c', 'inspect_object.c',
+  'inspect_text.c', '../base/chips.c', '../base/effects_note.c', '../compiler/bytes.c',
+  '../vgpu/shader/disassembler.c', '../vgpu/shader/isa.c',
+)
+
 krm = executable('krm',
   'array_command.c', 'attention.c', 'fallback.c', 'gemm.c', 'info.c', 'main.c', 'npy.c', 'output.c',
   'cc.c', 'cc_open.c',
   'child.c', 'trace.c', 'trace_output.c',
+  inspect_sources,
   sim_sources,
   c_args: [
     '-DKRM_VERSION="' + meson.project_version() + '"',
     '-DKRM_INSTALLED_LIBRARIES="' + installed_at + '"',
   ],
   include_directories: includes,
-  dependencies: [kermes_ops, jansson],
+  dependencies: [kermes_ops, jansson, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')],
   link_depends: libkermes_compiler,
   install: true,
 )
