@@ -1,6 +1,7 @@
 /* A HIP program for hip_trace.py to record:
- *     hip_stalls LIBAMDHIP64 CODE_OBJECT clean|stalls dlsym|proc-address
- * Both ways do the same work. Each line that stalls on purpose says so, for the test to find. */
+ *     hip_stalls LIBAMDHIP64 CODE_OBJECT stalls|clean|pairs dlsym|proc-address
+ * The first two do the same work. Each line that stalls on purpose says so, for the test to find.
+ */
 #include <dlfcn.h>
 #include <err.h>
 #include <stdbool.h>
@@ -29,6 +30,7 @@ enum { COUNT = 1 << 16, BYTES = COUNT * sizeof(uint32_t), BLOCK = 256, ROUNDS = 
     X(EventCreate, handle *) \
     X(EventRecord, handle, handle) \
     X(EventSynchronize, handle) \
+    X(StreamQuery, handle) \
     X(StreamSynchronize, handle) \
     X(DeviceSynchronize, void)
 // clang-format on
@@ -91,7 +93,10 @@ static void with_stalls(int round)
     HIP(MemcpyAsync(pageable, values, BYTES, TO_HOST, stream)); /* stall: pageable-copy */
     work();
     step(side_values, NULL, 1); /* stall: null-stream */
-    krm_sleep_ns(4 * work_ns);
+    /* The host is busy until the GPU has long been idle. */
+    while (hipStreamQuery(NULL))
+        krm_sleep_ns(work_ns / 8);
+    krm_sleep_ns(work_ns);
     work(); /* stall: host-work */
 }
 
@@ -109,6 +114,12 @@ static void without_stalls(void)
     HIP(EventSynchronize(event));
 }
 
+static void independent_pair(void)
+{
+    step(values, stream, 1);
+    step(side_values, stream, 1);
+}
+
 static void check(void *buffer, uint32_t count)
 {
     uint32_t expected = 0;
@@ -123,7 +134,7 @@ static void check(void *buffer, uint32_t count)
 int main(int argc, char **argv)
 {
     if (argc != 5)
-        errx(2, "usage: hip_stalls LIBAMDHIP64 CODE_OBJECT clean|stalls dlsym|proc-address");
+        errx(2, "usage: hip_stalls LIBAMDHIP64 CODE_OBJECT stalls|clean|pairs dlsym|proc-address");
     find_functions(argv[1], !strcmp(argv[4], "proc-address"));
     handle module;
     HIP(ModuleLoad(&module, argv[2]));
@@ -139,10 +150,14 @@ int main(int argc, char **argv)
     HIP(Memcpy(values, pageable, BYTES, TO_DEVICE));
     HIP(Memcpy(side_values, pageable, BYTES, TO_DEVICE));
 
-    bool stalls = !strcmp(argv[3], "stalls");
-
-    for (int round = 0; round < ROUNDS; round++)
-        stalls ? with_stalls(round) : without_stalls();
+    for (int round = 0; round < ROUNDS; round++) {
+        if (!strcmp(argv[3], "stalls"))
+            with_stalls(round);
+        else if (!strcmp(argv[3], "clean"))
+            without_stalls();
+        else
+            independent_pair();
+    }
     HIP(DeviceSynchronize());
     check(values, steps);
     check(side_values, side_steps);

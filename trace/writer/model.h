@@ -56,7 +56,7 @@ struct command {
     call *call;
     const char *name;
     uint64_t submitted, begin, end; /* one that was not timed is put where it could first start */
-    bool timed;
+    bool timed, on_copy_engine;
     const command *after; /* what it had to wait for, if that is known */
     const char *reason;   /* why it did */
     uint64_t held_since;

@@ -144,6 +144,7 @@ static void *read_command(reader *from, const void *data)
                       .submitted = record->submitted_ns,
                       .begin = record->begin_ns,
                       .end = record->end_ns};
+    item->on_copy_engine = *(const uint8_t *)&what->copy_engine != 0;
     GPtrArray *earlier = item->queue->commands;
     item->timed = item->begin && item->end >= item->begin;
     if (!item->timed) {

@@ -205,21 +205,28 @@ static void judge_gap(search *job, idle_gap *gap, call *submitter)
 static void judge_gaps(search *job, process *owner)
 {
     g_ptr_array_sort(job->work, by_begin);
-    uint64_t start = ((command *)job->work->pdata[0])->begin, busy_until = start;
-    FOR_EACH (command, item, job->work) {
-        idle_gap gap = {.begin = busy_until, .end = item->begin};
-        /* Work that was already queued was delayed by the GPU, not by the program. */
-        if (gap.end > gap.begin && item->call && item->call->end > gap.begin &&
+    const command *const *work = (const command *const *)job->work->pdata;
+    /* For each command, the first to be submitted of those that had yet to start. */
+    g_autofree const command **oldest = g_new(const command *, job->work->len);
+    for (guint i = job->work->len, last = i - 1; i-- > 0;)
+        oldest[i] =
+            i < last && oldest[i + 1]->submitted < work[i]->submitted ? oldest[i + 1] : work[i];
+    uint64_t busy_until = work[0]->begin;
+    for (guint i = 0; i < job->work->len; i++) {
+        idle_gap gap = {.begin = busy_until, .end = work[i]->begin};
+        call *submitter = oldest[i]->call;
+        /* If work was queued already, the delay is the GPU's own and not the program's. */
+        if (gap.end > gap.begin && submitter && submitter->end > gap.begin &&
             gap.begin >= job->first_kernel->begin &&
-            item->submitted <= job->last_kernel->submitted) {
-            judge_gap(job, &gap, item->call);
+            oldest[i]->submitted <= job->last_kernel->submitted) {
+            judge_gap(job, &gap, submitter);
             g_array_append_val(owner->gaps, gap);
         }
-        if (item->end > busy_until)
-            owner->busy_ns += item->end - KRM_MAX(item->begin, busy_until);
-        busy_until = KRM_MAX(busy_until, item->end);
+        if (work[i]->end > busy_until)
+            owner->busy_ns += work[i]->end - KRM_MAX(work[i]->begin, busy_until);
+        busy_until = KRM_MAX(busy_until, work[i]->end);
     }
-    owner->span_ns = busy_until - start;
+    owner->span_ns = busy_until - work[0]->begin;
 }
 
 static void collect_work(search *job, const process *owner)

@@ -118,7 +118,7 @@ static void assign_tracks(timeline *out, trace *trace, queue *owner)
     g_autoptr(GPtrArray) sorted = g_ptr_array_copy(owner->commands, NULL, NULL);
     g_ptr_array_sort(sorted, by_begin);
     FOR_EACH (command, item, sorted) {
-        bool copies = item->record->what.copy_engine;
+        bool copies = item->on_copy_engine;
         size_t lane = 0;
         for (size_t i = 0; i < MAX_LANES && lanes[copies][lane].free_at > item->begin; i++)
             if (lanes[copies][i].free_at < lanes[copies][lane].free_at)
@@ -246,11 +246,16 @@ static void write_arrows(timeline *out, const process *owner)
         if (item->after)
             arrow(out, "barrier", item->reason, place_of(item->after), place_of(item));
     }
+    /* Perfetto points an arrow at whichever slice starts later, so a wait gets one at its end. */
     FOR_EACH (call, item, owner->calls) {
-        place end = place_of_call(item);
-        end.time = KRM_MAX(item->begin, item->end - 1);
-        if (item->waited_for)
-            arrow(out, "host-wait", "the host waits for it", place_of(item->waited_for), end);
+        if (!item->waited_for || item->end < item->begin + 2)
+            continue;
+        place woken = place_of_call(item);
+        woken.time = CLAMP(item->waited_for->end, item->begin + 1, item->end - 1);
+        open_slice(out, "wake", "wakes", woken, item->end, "after",
+                   quote(out, item->waited_for->name));
+        close_slice(out);
+        arrow(out, "wake", "the host waits for it", place_of(item->waited_for), woken);
     }
 }
 
