@@ -26,6 +26,7 @@ jansson = dependency('jansson', include_type: 'system')
 
 clang = find_program('clang-22')
 subdir('compiler/effects')
+subdir('compiler/device')
 subdir('compiler/worker')
 
 core_sources = []

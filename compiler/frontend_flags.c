@@ -9,8 +9,10 @@ static const char *const for_c[] = {
     "-xc", "--target=" KRM_TRIPLE, "-std=c23", "-ffreestanding", "-nostdlibinc", NULL,
 };
 
+/* Clang would turn the builtin printf into calls to ROCm's library. nvcc lets a brace narrow. */
 static const char *const for_cuda[] = {
-    "-xhip", "--cuda-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-fuse-cuid=none", NULL,
+    "-xhip",           "--cuda-device-only",  "--no-gpu-bundle-output", "-nogpuinc",
+    "-fuse-cuid=none", "-fno-builtin-printf", "-Wno-c++11-narrowing",   NULL,
 };
 
 static void add_all(krm_bytes *flags, const char *const *list)
@@ -29,15 +31,21 @@ void krm_add_frontend_flags(const krm_job *job, krm_bytes *flags)
 {
     add_all(flags, common);
     add_joined(flags, "-isystem", job->headers);
+    if (strstr(job->features, "+wavefrontsize64"))
+        krm_bytes_add_string(flags, "-DKRM_WAVE64");
+    krm_bytes_add_string(flags, "-isystem");
     if (job->language == KRM_LANGUAGE_C) {
+        add_joined(flags, job->headers, "/kermes/device/libc");
         add_all(flags, for_c);
         add_joined(flags, "-mcpu=", job->chip);
         return;
     }
+    add_joined(flags, job->headers, "/kermes/cuda");
     add_all(flags, for_cuda);
     add_joined(flags, "--offload-arch=", job->chip);
-    krm_bytes_add_string(flags, "-isystem");
-    add_joined(flags, job->headers, "/kermes/cuda");
+    const char *ending = strrchr(job->name, '.');
+    if (!ending || strcmp(ending, ".hip") != 0)
+        krm_bytes_add_string(flags, "-D__CUDACC__");
     krm_bytes_add_string(flags, "-include");
     add_joined(flags, job->headers, "/kermes/cuda/prelude.h");
 }

@@ -45,6 +45,9 @@ krm_status krm_code_place(krm_code *code, const krm_chip *chip, uint64_t address
 /* NULL if the object has no such kernel. */
 krm_program *krm_code_find(const krm_code *code, const char *name);
 
+/* The first of that name, which is an exported one if there is any; otherwise NULL. */
+const krm_global *krm_find_global(const krm_code *code, const char *name);
+
 /* Refuses a name that is missing, or that stands for several variables. */
 krm_status krm_code_global(const krm_code *code, const char *name, const krm_global **out);
 

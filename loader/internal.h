@@ -76,9 +76,6 @@ bool krm_has_namesake(const krm_code *code, const krm_global *global);
 Elf_Scn *krm_entry_section(const krm_code *code, const krm_program *program, uint64_t address,
                            uint64_t *out_offset);
 
-/* The first of that name, which is an exported one if there is any; otherwise NULL. */
-const krm_global *krm_find_global(const krm_code *code, const char *name);
-
 krm_status krm_build_image(krm_code *code);
 
 /* The descriptor goes at the start of the image. */

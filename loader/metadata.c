@@ -93,8 +93,8 @@ static krm_status add_hidden(krm_program *program, msgpack_object_str kind, krm_
     /* Unlike ROCm's other services, this one is declared only in a module that prints. */
     if (equals(kind, "hidden_printf_buffer"))
         return krm_fail(KRM_ERR_UNSUPPORTED,
-                        "kernel \"%.200s\" is in a module that calls printf, which Kermes does not "
-                        "serve; remove those calls, or store the values in a buffer",
+                        "kernel \"%.200s\" is in a module that calls printf in ROCm's way; compile "
+                        "its source with `krm cc`, whose printf Kermes serves",
                         program->name);
     const struct hidden_kind *known = hidden_kinds, *end = known + KRM_COUNT(hidden_kinds);
     while (known < end && !equals(kind, known->name))

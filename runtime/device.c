@@ -4,7 +4,7 @@
 #include "base/host.h"
 #include "base/options.h"
 #include "base/util.h"
-#include "runtime/runtime.h"
+#include "runtime/print.h"
 #include "runtime/watcher.h"
 
 #define DEFAULT_STACK_BYTES 4096
@@ -54,7 +54,8 @@ krm_status krm_device_open(int index, const krm_device_options *options, krm_dev
 
 krm_status krm_wait(krm_device *device, krm_queue *queue, uint64_t value, uint64_t deadline_ns)
 {
-    KRM_TRY(krm_queue_wait(queue, value, deadline_ns));
+    KRM_TRY(device->printer ? krm_print_while_waiting(device, queue, value, deadline_ns)
+                            : krm_queue_wait(queue, value, deadline_ns));
     return device->watched_waits ? krm_watcher_settle(device) : krm_gpu_status(&device->gpu);
 }
 
@@ -119,6 +120,7 @@ void krm_device_close(krm_device *device)
     krm_forget_cached_kernels(device);
     while (!LIST_EMPTY(&device->modules))
         krm_module_close(LIST_FIRST(&device->modules));
+    krm_print_close(device);
     krm_heap_finish(&device->heap);
     krm_gpu_close(&device->gpu);
     pthread_mutex_destroy(&device->recording_lock);

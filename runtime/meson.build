@@ -1,7 +1,7 @@
 core_sources += files(
   'device.c', 'fault.c', 'lane.c', 'stream.c', 'event.c', 'watcher.c', 'copy.c',
   'memory.c', 'frees.c', 'pool.c', 'reservation.c', 'sharing.c',
-  'module.c', 'kernel_cache.c', 'kernel_info.c',
+  'module.c', 'kernel_cache.c', 'kernel_info.c', 'print.c',
   'capture.c', 'nodes.c', 'schedule.c', 'instantiate.c', 'graph.c', 'graph_update.c',
 )
 hot_sources += files('launch.c', 'effects.c')
@@ -30,4 +30,5 @@ install_headers(
   '../include/kermes/graph.h',
   subdir: 'kermes',
 )
+install_subdir('../include/kermes/device', install_dir: get_option('includedir') / 'kermes')
 pkgconfig.generate(libkermes, description: 'A kernel-bypass compute runtime for AMD GPUs')

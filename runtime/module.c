@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
-#include "runtime/runtime.h"
+#include "runtime/print.h"
 
 static krm_status upload(krm_module *module)
 {
@@ -19,6 +19,7 @@ static krm_status upload(krm_module *module)
     KRM_TRY(krm_allocate(device, KRM_MEMORY_CODE, bytes, &module->memory));
     uint64_t address = module->memory->address;
     KRM_TRY(krm_code_place(code, device->gpu.chip, address));
+    KRM_TRY(krm_print_connect(device, code));
     KRM_TRY(krm_stream_upload(device->uploads, address, code->image, code->image_bytes));
     krm_code_drop_image(code);
     return krm_stream_sync(device->uploads);

@@ -9,6 +9,7 @@
 #include <clang/Lex/PreprocessorOptions.h>
 #include <llvm/IR/Module.h>
 
+#include "compiler/device/explaining_printer.hpp"
 #include "compiler/worker/files.hpp"
 
 using namespace clang;
@@ -63,7 +64,7 @@ LLVMModuleRef krm_run_frontend(krm_job *job, const krm_bytes *flags)
 
     instance = std::make_unique<CompilerInstance>(std::move(invocation));
     instance->setVirtualFileSystem(llvm::makeIntrusiveRefCnt<RecordedFiles>(job));
-    instance->createDiagnostics();
+    instance->createDiagnostics(new ExplainingPrinter(llvm::errs(), instance->getDiagnosticOpts()));
     instance->setVerboseOutputStream(llvm::nulls()); // "1 error generated."
     EmitLLVMOnlyAction action(llvm::unwrap(job->context));
     std::unique_ptr<llvm::Module> module =

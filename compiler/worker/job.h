@@ -45,8 +45,8 @@ bool krm_read_job_options(krm_job *job);
 /* ../frontend_flags.c: adds the strings that clang gets before the caller's flags. */
 void krm_add_frontend_flags(const krm_job *job, krm_bytes *flags);
 
-/* libraries.c: links in what the module uses of the device library, before optimisation. */
-bool krm_link_device_library(krm_job *job, LLVMModuleRef module);
+/* libraries.c: links in what the module uses of the device library, after optimisation. */
+bool krm_link_device_library(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine);
 
 /* Links in, as internal symbols, those of a bitcode file's definitions that the module needs. */
 bool krm_link_bitcode(krm_job *job, LLVMModuleRef module, const char *path);

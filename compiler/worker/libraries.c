@@ -1,6 +1,9 @@
 /* Bitcode libraries, linked in on demand. */
 #include <llvm-c/BitReader.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <stdio.h>
 
+#include "compiler/device/library.h"
 #include "compiler/worker/job.h"
 
 bool krm_link_bitcode(krm_job *job, LLVMModuleRef module, const char *path)
@@ -21,9 +24,37 @@ bool krm_link_bitcode(krm_job *job, LLVMModuleRef module, const char *path)
            krm_job_error(job, NULL, "could not link %s; install the whole of Kermes", path);
 }
 
-/* The device library's own sources add their steps here. */
-bool krm_link_device_library(krm_job *job, LLVMModuleRef module)
+static bool calls_outside(LLVMModuleRef module)
 {
-    (void)job, (void)module;
-    return true;
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+         function = LLVMGetNextFunction(function))
+        if (LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function) &&
+            LLVMGetFirstUse(function))
+            return true;
+    return false;
+}
+
+/* The library is optimised already, so it joins late: until then the optimiser knows the math
+ * functions by name, and has less to work on. The attributor runs again because calls to the
+ * unknown made it keep every hidden argument. */
+bool krm_link_device_library(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine)
+{
+    if (!krm_refuse_foreign_code(job, module))
+        return false;
+    krm_call_accurate_math(module);
+    if (!calls_outside(module))
+        return true;
+    char path[4200];
+    snprintf(path, sizeof path, "%s/device-library.bc", job->home);
+    if (!krm_link_bitcode(job, module, path))
+        return false;
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMCantFail(LLVMRunPasses(module,
+                               job->level == '0'
+                                   ? "always-inline"
+                                   : "cgscc(inline),function(sroa,early-cse,"
+                                     "instcombine<no-verify-fixpoint>),globaldce,amdgpu-attributor",
+                               machine, options));
+    LLVMDisposePassBuilderOptions(options);
+    return !job->verdict;
 }

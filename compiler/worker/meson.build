@@ -34,8 +34,18 @@ worker_sources = compiler_shared_sources + files(
   'record.c',
 )
 
+device_library = custom_target(
+  input: device_library_parts,
+  output: 'device-library.bc',
+  command: [llvm_root / 'bin/llvm-link', '@INPUT@', '-o', '@OUTPUT@'],
+  install: true,
+  install_dir: compiler_home,
+)
+
 # A sanitizer would only slow LLVM down: it cannot see into it.
 compiler_worker = executable('kermes-compiler', worker_sources, worker_bridges, effects_sources,
+  device_library_sources,
+  link_depends: device_library,
   include_directories: includes,
   link_args: ['-llldELF', '-llldCommon', '-lclang-cpp', '-lstdc++'],
   dependencies: [llvm, libelf, msgpack, xxhash, threads, zlib, zstd, libm],

@@ -143,7 +143,7 @@ static bool generate(krm_job *job, LLVMTargetMachineRef machine, krm_bytes *out)
     if (!module)
         return false;
     krm_handle_diagnostics(job);
-    if (!krm_link_device_library(job, module) || !optimise(job, module, machine) ||
+    if (!optimise(job, module, machine) || !krm_link_device_library(job, module, machine) ||
         (job->output == KRM_OUTPUT_LINKED && !check_calls(job, module)))
         return false;
     /* As text, the note would only be noise: nothing could seal it. */

@@ -1,0 +1,1 @@
+#include <kermes/device/libc/assert.h>

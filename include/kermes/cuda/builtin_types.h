@@ -1,0 +1,1 @@
+/* prelude.h has all of this. */

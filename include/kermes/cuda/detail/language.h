@@ -1,0 +1,50 @@
+/* CUDA's keywords and predefined macros, and the little of <type_traits> that these headers use. */
+#pragma once
+
+#define __host__ __attribute__((host))
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __managed__ __device__
+#define __grid_constant__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_align__(bytes) __align__(bytes)
+/* The second bound is a hint that is sized for NVIDIA's register file. */
+#define __launch_bounds__(threads, ...) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+
+#ifdef __CUDACC__
+/* Portable source must take its CUDA branches, which assume warps of 32. */
+#undef __HIP__
+#undef __HIPCC__
+#undef __HIP_DEVICE_COMPILE__
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
+/* Below 8.0, source commonly compiles its bfloat16 kernels to nothing. */
+#ifndef __CUDA_ARCH__
+#define __CUDA_ARCH__ 800
+#endif
+#endif
+
+#define KRM_ANYWHERE __attribute__((host, device, always_inline)) inline
+#define KRM_MEMBER __attribute__((device, always_inline))
+
+namespace krm
+{
+
+template <bool condition, class T = int> struct only_if;
+template <class T> struct only_if<true, T> {
+    using type = T;
+};
+template <bool condition, class T = int> using when = typename only_if<condition, T>::type;
+
+/* A parameter of this type takes no part in deduction. */
+template <class T> using given = when<true, __remove_cv(T)>;
+
+template <class T> constexpr bool is_number = __is_arithmetic(T) || __is_enum(T);
+
+template <size_t bytes>
+using word = __type_pack_element<__builtin_ctzg(bytes), uint8_t, uint16_t, uint32_t, uint64_t>;
+
+} // namespace krm

@@ -1,0 +1,3 @@
+#include "hip_runtime.h" /* first, since it sets the warp's size */
+
+#include "../cooperative_groups.h"

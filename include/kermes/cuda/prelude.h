@@ -1,0 +1,26 @@
+/* What CUDA and HIP source has without any #include. `krm cc` puts it before each .cu and .hip
+ * file, and defines __CUDACC__ for the first. It includes no C++ library header: <cmath> alone
+ * takes longer to parse than a small kernel takes to compile. */
+#pragma once
+#pragma clang system_header
+
+#include <kermes/device.h>
+
+#include "detail/language.h"
+
+#include "detail/vectors.h"
+
+#include "detail/atomics.h"
+#include "detail/integers.h"
+#include "detail/libc.h"
+#include "detail/math.h"
+#include "detail/memory.h"
+#include "detail/threads.h"
+#include "detail/unsupported.h"
+#include "detail/warp.h"
+
+#ifdef __CUDACC__
+#include "cuda_runtime_api.h"
+#else
+#include "hip/hip_runtime.h"
+#endif

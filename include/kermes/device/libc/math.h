@@ -1,0 +1,2 @@
+/* <math.h> for kernels in C. */
+#include <kermes/device/math.h>

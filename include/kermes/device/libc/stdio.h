@@ -1,0 +1,2 @@
+/* <stdio.h> for kernels in C: printf alone. */
+#include <kermes/device/print.h>
