@@ -13,6 +13,9 @@ static const char *const counter_names[VGPU_COUNTER_COUNT] = {
     [VGPU_NEEDLESS_BARRIERS] = "needless_barriers",
     [VGPU_WAVE_INSTRUCTIONS] = "wave_instructions",
     [VGPU_MATRIX_INSTRUCTIONS] = "matrix_instructions",
+    [VGPU_PM4_DWORDS] = "pm4_dwords",
+    [VGPU_INDIRECT_BUFFERS] = "indirect_buffers",
+    [VGPU_DOORBELLS] = "doorbells",
 };
 
 /* A name from a code object may be any bytes, and JSON holds only UTF-8. */

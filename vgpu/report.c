@@ -56,7 +56,7 @@ const char *vgpu_run_directory(void)
 
 void vgpu_count(vgpu_counter counter, int64_t amount)
 {
-    atomic_fetch_add_explicit(&vgpu_run_get()->counters[counter], amount, memory_order_relaxed);
+    atomic_fetch_add_explicit(&vgpu_run_get()->counters[counter], amount, memory_order_release);
 }
 
 static void append_field(char *text, size_t size, const char *label, const char *value)

@@ -64,7 +64,9 @@ struct vgpu_queue {
     uint32_t registers_checked; /* the groups already found to be set */
 
     engine_gap gap;
-    int64_t dispatches, barriers; /* not yet added to the report */
+    uint64_t doorbell_seen;
+    /* Not yet added to the report. */
+    int64_t dispatches, barriers, pm4_dwords, indirect_buffers, doorbells;
 };
 
 /* queue.c */

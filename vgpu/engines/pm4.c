@@ -178,6 +178,7 @@ static bool run_packets(vgpu_queue *queue, const uint32_t *dwords, vgpu_ib *ib)
         at += 1 + packet.count;
         if (at > ib->dwords)
             return engine_reject(queue, "it runs past the end of its indirect buffer");
+        queue->pm4_dwords += 1 + packet.count;
         if (!packet_types[opcode_of(header)].run(queue, &packet))
             return false;
         if (packet.jumps) {
@@ -201,6 +202,7 @@ static bool run_buffer(vgpu_queue *queue, vgpu_ib ib)
     bool running = true;
     while (running && ib.dwords) {
         queue->packet = "INDIRECT_BUFFER";
+        queue->indirect_buffers++;
         uint32_t *dwords = engine_fetch(queue, ib.va, ib.dwords);
         running = dwords && run_packets(queue, dwords, &ib) && !queue->stop;
         queue->dies = queue->all_dies;
@@ -247,6 +249,7 @@ void pm4_run_ring(vgpu_queue *queue)
             continue;
         }
         queue->position = end;
+        queue->pm4_dwords += 1 + packet.count;
 
         bool report =
             end - queue->published_position >= REPORT_EVERY_DWORDS || outlasts_fetch(queue, opcode);

@@ -52,13 +52,21 @@ bool engine_known_bits(vgpu_queue *queue, const char *field, uint32_t value, uin
                          field, value, value & ~known, queue->config.chip->name);
 }
 
+static void flush_counter(vgpu_counter counter, int64_t *amount)
+{
+    if (*amount)
+        vgpu_count(counter, *amount);
+    *amount = 0;
+}
+
+/* Dispatches go last, so whoever sees them in the report also sees what came with them. */
 void engine_flush_counters(vgpu_queue *queue)
 {
-    if (queue->dispatches)
-        vgpu_count(VGPU_DISPATCHES, queue->dispatches);
-    if (queue->barriers)
-        vgpu_count(VGPU_BARRIERS, queue->barriers);
-    queue->dispatches = queue->barriers = 0;
+    flush_counter(VGPU_BARRIERS, &queue->barriers);
+    flush_counter(VGPU_PM4_DWORDS, &queue->pm4_dwords);
+    flush_counter(VGPU_INDIRECT_BUFFERS, &queue->indirect_buffers);
+    flush_counter(VGPU_DOORBELLS, &queue->doorbells);
+    flush_counter(VGPU_DISPATCHES, &queue->dispatches);
 }
 
 /* SDMA's pointers count bytes. */
@@ -143,6 +151,9 @@ bool engine_await_submission(vgpu_queue *queue, uint64_t position, uint64_t *out
         if (dword_ring && !check_pointers(queue, wait.seen))
             return false;
         if (wait.seen >= position) {
+            queue->doorbells +=
+                queue->config.owner != VGPU_KERNEL_RING && wait.seen != queue->doorbell_seen;
+            queue->doorbell_seen = wait.seen;
             if (queue->checker)
                 vgpu_check_submission(queue->checker);
             *out_submitted = wait.seen;
