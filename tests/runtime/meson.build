@@ -40,6 +40,12 @@ foreach chip, generic : test_chips
   endforeach
 
   runtime_test_code += custom_target(
+    input: 'ordering.device.c',
+    output: f'ordering.@chip@.co',
+    depfile: f'ordering.@chip@.d',
+    command: device_compile + [cpu],
+  )
+  runtime_test_code += custom_target(
     input: 'sgprs.s',
     output: f'sgprs.@chip@.co',
     depfile: f'sgprs.@chip@.d',
@@ -60,7 +66,7 @@ foreach chip, generic : test_chips
 endforeach
 
 fixture = declare_dependency(
-  link_with: static_library('fixture', '../fixture.c', runtime_test_code,
+  link_with: static_library('fixture', '../fixture.c', 'ordering_fixture.c', runtime_test_code,
     c_args: '-DTEST_CODE_DIRECTORY="' + meson.current_build_dir() + '"',
     include_directories: includes,
     dependencies: [cmocka, kermes],
@@ -70,7 +76,8 @@ fixture = declare_dependency(
 )
 
 behaviour = []
-foreach name : ['device', 'memory', 'sharing', 'copy', 'launch', 'stream', 'loader', 'launch_cost']
+foreach name : ['device', 'memory', 'sharing', 'copy', 'launch', 'stream', 'loader', 'launch_cost',
+                'hazard', 'graph', 'random']
   behaviour += executable(name + '_test', name + '_test.c',
     c_args: {'none': [], 'thread': ['-DSANITIZED', '-DTHREAD_SANITIZED']}.get(
       get_option('b_sanitize'), ['-DSANITIZED']),

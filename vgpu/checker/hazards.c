@@ -264,6 +264,27 @@ static void tell_host(const vgpu_checker *checker, check_stamp kernel)
     view_join(&check.host, &checker->front);
     view_raise(&check.host, ROW_FINISHED, kernel.lane, kernel.tick);
     check.host_tick = ++check.tick;
+    for (uint32_t i = 0; i < check.slot_count; i++) {
+        vgpu_checker *other = check.slots[i].checker;
+        for (check_batch *batch = other && other != checker ? STAILQ_FIRST(&other->batches) : NULL;
+             batch; batch = STAILQ_NEXT(batch, link)) {
+            if (batch->read_at < checker->running_since)
+                continue;
+            view_join(&batch->host, &checker->front);
+            view_raise(&batch->host, ROW_FINISHED, kernel.lane, kernel.tick);
+            batch->tick = ++check.tick;
+        }
+    }
+}
+
+/* Before gfx942 and gfx12 a store has no scope, and a release is a plain store to memory that L2
+ * does not keep (LLVM AMDGPUUsage.rst, "store atomic monotonic"). */
+static bool is_flag_for_host(const vgpu_chip *chip, const vgpu_access *access,
+                             const check_touch *touch)
+{
+    bool has_scopes = !has_gl1(chip) && chip->family != VGPU_CDNA2;
+    return writes(touch) && access->size <= FLAG_BYTES && !touch->party.dirty &&
+           touch->part.host_visible && (access->scope == VGPU_SCOPE_SYSTEM || !has_scopes);
 }
 
 static void judge_dispatch(vgpu_checker *checker, const vgpu_dispatch *dispatch, check_party kernel,
@@ -284,8 +305,7 @@ static void judge_dispatch(vgpu_checker *checker, const vgpu_dispatch *dispatch,
             report_unmapped(&touch->party, access->va);
         lost_memory |= !mapped;
         count += mapped;
-        tells_host |= mapped && writes(touch) && touch->party.is_flag && !touch->party.dirty &&
-                      access->scope == VGPU_SCOPE_SYSTEM && touch->part.host_visible;
+        tells_host |= mapped && is_flag_for_host(dispatch->chip, access, touch);
     }
     /* Its first byte stands for the scratch buffer. */
     if (scratch_va && locate(dispatch->memory, &window, scratch_va, 1, &touches[count].part)) {

@@ -28,11 +28,13 @@ typedef struct host_thread {
     unsigned rounds_asleep;
 } host_thread;
 
+/* One that is running a kernel is waited for as the program is, since the program may have seen
+ * that kernel's flag, of which the checker learns only at its end. */
 static bool is_engine(pid_t id)
 {
     for (uint32_t i = 0; i < check.slot_count; i++)
         if (check.slots[i].checker && check.slots[i].checker->thread == id)
-            return true;
+            return !check.slots[i].checker->running_since;
     return false;
 }
 

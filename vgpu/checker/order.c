@@ -41,6 +41,7 @@ void check_publish(const check_view *view)
             continue;
         batch->end = checker->batched_up_to = end;
         batch->tick = check.host_tick;
+        batch->read_at = check.tick;
         view_join(&batch->host, &check.host);
         STAILQ_INSERT_TAIL(&checker->batches, batch, link);
     }

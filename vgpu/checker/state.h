@@ -60,6 +60,7 @@ typedef struct check_touch {
 typedef struct check_batch {
     STAILQ_ENTRY(check_batch) link;
     uint64_t end, tick;
+    uint64_t read_at; /* when the doorbell was */
     check_view host;
 } check_batch;
 
