@@ -109,7 +109,7 @@ int run_array_command(const array_command *command, int argc, char **argv)
         return print_usage(command->usage, false);
     }
     if (!machine_has_amd_gpu())
-        return restart_on_virtual_gpu(argc, argv);
+        return restart_on_virtual_gpu(argc, argv, false);
 
     npy_array arrays[MAX_INPUTS + 1] = {0};
     bool done = compute(command, &wanted, argv + optind, arrays);

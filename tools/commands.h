@@ -15,6 +15,7 @@ static inline int print_usage(const char *usage, bool asked_for)
 }
 
 int command_attention(int argc, char **argv);
+int command_bench(int argc, char **argv);
 int command_cc(int argc, char **argv);
 int command_gemm(int argc, char **argv);
 int command_info(int argc, char **argv);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "tools/commands.h"
 
 #define PCI_DEVICES "/sys/bus/pci/devices"
@@ -39,23 +40,26 @@ bool machine_has_amd_gpu(void)
     return found;
 }
 
-int restart_on_virtual_gpu(int argc, char **argv)
+int restart_on_virtual_gpu(int argc, char **argv, bool null)
 {
     if (getenv(RESTARTED)) {
         warnx("the virtual GPU did not appear under `krm sim`; check that LD_PRELOAD is allowed");
         return 1;
     }
     char self[PATH_MAX];
-    enum { PREFIX = 3 };
-    char **command = calloc((size_t)argc + PREFIX + 1, sizeof *command);
+    char *plain[] = {"krm sim", "--", self};
+    char *timed[] = {"krm sim", "--null", "--no-check", "--", self};
+    size_t prefix = null ? KRM_COUNT(timed) : KRM_COUNT(plain);
+    char **command = calloc((size_t)argc + prefix + 1, sizeof *command);
     int status = 1;
     if (command && realpath("/proc/self/exe", self) && !setenv(RESTARTED, "1", 1)) {
-        warnx("this machine has no AMD GPU; running on the virtual one, under `krm sim`");
-        memcpy(command, (char *[PREFIX]){"krm sim", "--", self}, PREFIX * sizeof *command);
-        memcpy(command + PREFIX, argv, (size_t)argc * sizeof *argv);
-        command[PREFIX] = strrchr(argv[0], ' ') + 1;
+        warnx("this machine has no AMD GPU; running on the virtual one, under `krm sim%s`",
+              null ? " --null --no-check" : "");
+        memcpy(command, null ? timed : plain, prefix * sizeof *command);
+        memcpy(command + prefix, argv, (size_t)argc * sizeof *argv);
+        command[prefix] = strrchr(argv[0], ' ') + 1;
         optind = 0;
-        status = command_sim(argc + PREFIX, command);
+        status = command_sim(argc + (int)prefix, command);
     } else {
         warn("could not restart under `krm sim`; run it there yourself");
     }

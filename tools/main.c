@@ -18,6 +18,7 @@ static const struct command {
     {"inspect", command_inspect, "describe a code object: effects, registers, occupancy, code"},
     {"sim", command_sim, "run a program on the virtual GPU"},
     {"trace", command_trace, "record a Kermes or HIP program, and say where it waits"},
+    {"bench", command_bench, "time Kermes and AMD's HIP on the same GPU"},
 };
 
 static void usage(FILE *to)

@@ -11,18 +11,22 @@ inspect_sources = loader_sources + files(
   '../vgpu/shader/disassembler.c', '../vgpu/shader/isa.c',
 )
 
+subdir('bench')
+
 krm = executable('krm',
   'array_command.c', 'attention.c', 'fallback.c', 'gemm.c', 'info.c', 'main.c', 'npy.c', 'output.c',
   'cc.c', 'cc_open.c',
   'child.c', 'trace.c', 'trace_output.c',
   inspect_sources,
   sim_sources,
+  bench_sources,
   c_args: [
     '-DKRM_VERSION="' + meson.project_version() + '"',
     '-DKRM_INSTALLED_LIBRARIES="' + installed_at + '"',
+    bench_argument,
   ],
   include_directories: includes,
-  dependencies: [kermes_ops, jansson, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')],
+  dependencies: [kermes_ops, jansson, libm, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')],
   link_depends: libkermes_compiler,
   install: true,
 )

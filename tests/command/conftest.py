@@ -13,6 +13,12 @@ def unbundle(bundle, chip, output):
     subprocess.run([*command, target, f"--output={output}"], check=True)
 
 
+def amd_gpus():
+    devices = Path("/sys/bus/pci/devices").glob("*")
+    amd = [device for device in devices if (device / "vendor").read_text() == "0x1002\n"]
+    return [device for device in amd if (device / "class").read_text()[:4] in ("0x03", "0x12")]
+
+
 @pytest.fixture(scope="session")
 def build():
     return Path(os.environ.get("KRM_BUILD", ROOT / "build")).resolve()

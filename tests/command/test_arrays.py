@@ -3,11 +3,11 @@
 import io
 import json
 import os
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
+from conftest import amd_gpus
 
 
 def random(*shape, dtype=np.float16):
@@ -193,12 +193,6 @@ def test_matrix_instructions_do_the_work(compute, tmp_path):
         report = json.loads((tmp_path / f"{name}.json").read_text())
         assert report["matrix_instructions"] == multiplies // 16**3
         assert (report["dispatches"], report["violations"]) == (1, [])
-
-
-def amd_gpus():
-    devices = Path("/sys/bus/pci/devices").glob("*")
-    amd = [device for device in devices if (device / "vendor").read_text() == "0x1002\n"]
-    return [device for device in amd if (device / "class").read_text()[:4] in ("0x03", "0x12")]
 
 
 @pytest.mark.skipif(amd_gpus(), reason="this machine has an AMD GPU")

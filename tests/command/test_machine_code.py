@@ -101,12 +101,35 @@ def test_attention_loads_whole_fragments(kernels, target):
         assert loads == {"buffer_load_b128", f"global_load_b{bits}", f"ds_load_b{bits}"}, name
 
 
+@functools.cache
+def member_offset(library, structure, member):
+    text = output_of("llvm-dwarfdump-22", f"--name={structure}", "--show-children", library)
+    pattern = rf'\("{member}"\)(?:\n +DW_AT.*)*?\n +DW_AT_data_member_location\s+\((\w+)\)'
+    return int(re.search(pattern, text)[1], 0)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86-64 code")
-def test_a_launch_keeps_its_two_store_fences(build):
+@pytest.mark.parametrize(("function", "rings"), [("krm_queue_launch", 2), ("krm_queue_submit", 1)])
+def test_a_store_fence_precedes_the_write_pointer_and_the_doorbell(build, function, rings):
+    """A launch rings for PM4 and for AQL. Debug information says which pointer is which."""
     library = build / "runtime/libkermes.so"
-    code = output_of("llvm-objdump-22", "--disassemble-symbols=krm_queue_launch", library)
-    # The compiler may copy the tail of a launch, but not part the fences.
-    assert code.count("sfence") in (2, 4)
+    hardware = member_offset(library, "krm_queue", "hardware")
+    pointers = {
+        hardware + member_offset(library, "krm_hardware_queue", member): letter
+        for member, letter in [("write_pointer", "W"), ("doorbell", "D")]
+    }
+    code = output_of(
+        "llvm-objdump-22", "--no-show-raw-insn", f"--disassemble-symbols={function}", library
+    )
+    shape, held = "", {}
+    for line in code.splitlines():
+        if load := re.search(r"\tmovq\t(0x\w+)\(%(?!rsp)\w+\), (%\w+)$", line):
+            held[load[2]] = pointers.get(int(load[1], 16))
+        elif store := re.search(r"\tmovq\t%\w+, \((%\w+)\)$", line):
+            shape += held.pop(store[1], None) or ""
+        elif "sfence" in line:
+            shape += "F"
+    assert re.fullmatch(f"(FWFD){{{rings},}}", shape), shape
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,15 @@ foreach name : ['device', 'memory', 'sharing', 'copy', 'launch', 'stream', 'load
 endforeach
 fault_test = executable('fault_test', 'fault_test.c', dependencies: fixture)
 
+test('doorbells', krm,
+  args: ['sim', '--null', '--',
+         executable('doorbell_test', 'doorbell_test.c', '../../tools/bench/steps.c',
+                    dependencies: fixture)],
+  env: ['KRM_PATH=kfd', 'KRM_PACKETS=', 'TEST_CHIP=gfx1100'],
+  depends: libkermes_vgpu,
+  suite: 'runtime',
+)
+
 sibling_test = executable('sibling_test', 'sibling_test.c',
   c_args: '-DTEST_CODE_DIRECTORY="' + meson.current_build_dir() + '"',
   export_dynamic: true,

@@ -10,9 +10,6 @@
 #include "base/util.h"
 #include "vgpu/checker/clock.h"
 
-#define SPIN_NS 200000
-#define SHORTEST_SLEEP_NS 50000
-#define LONGEST_SLEEP_NS 8000000
 #define IDLE_TIME_PER_SLEEP 8 /* so a pause adds at most an eighth of itself as latency */
 
 typedef struct sleeper {
@@ -67,8 +64,8 @@ static void sleep_until_ready(sleeper *self)
             break;
         uint64_t now = vgpu_now_ns();
         uint64_t pause = (now - sleepers.last_activity) / IDLE_TIME_PER_SLEEP;
-        struct timespec until =
-            vgpu_timespec(now + KRM_MIN(KRM_MAX(pause, SHORTEST_SLEEP_NS), LONGEST_SLEEP_NS));
+        struct timespec until = vgpu_timespec(
+            now + KRM_MIN(KRM_MAX(pause, POLL_SHORTEST_SLEEP_NS), POLL_LONGEST_SLEEP_NS));
         pthread_cond_clockwait(&self->wake, &sleepers.lock, CLOCK_MONOTONIC, &until);
     }
     bool was_polling = self == LIST_FIRST(&sleepers.list);
@@ -84,7 +81,7 @@ void poll_until(bool (*ready)(void *context), void *context)
 {
     if (ready(context))
         return;
-    for (uint64_t end = vgpu_now_ns() + SPIN_NS; vgpu_now_ns() < end;) {
+    for (uint64_t end = vgpu_now_ns() + POLL_SPIN_NS; vgpu_now_ns() < end;) {
         sched_yield(); /* the thread that it waits for may need this core */
         if (ready(context))
             return;

@@ -2,6 +2,10 @@
 #pragma once
 
 #include <stdbool.h>
+
+#define POLL_SPIN_NS 200000
+#define POLL_SHORTEST_SLEEP_NS 50000
+#define POLL_LONGEST_SLEEP_NS 8000000
 #include <stdint.h>
 
 /* Returns once `ready` has. Any waiting thread may call it, so it only reads memory. */
