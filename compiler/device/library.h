@@ -10,6 +10,8 @@ extern "C" {
 /* Replaces the math intrinsics that the backend lacks, or only approximates, with calls. */
 void krm_call_accurate_math(LLVMModuleRef module);
 
+bool krm_avoid_backend_faults(krm_job *job, LLVMModuleRef module);
+
 /* Fails the job if the optimised module holds PTX assembly, or uses the heap. */
 bool krm_refuse_foreign_code(krm_job *job, LLVMModuleRef module);
 

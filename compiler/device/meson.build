@@ -19,4 +19,4 @@ foreach name, flags : {
     ],
   )
 endforeach
-device_library_sources = files('accurate_math.c', 'foreign.c')
+device_library_sources = files('accurate_math.c', 'foreign.c', 'workarounds.c')

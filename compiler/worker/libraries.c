@@ -37,10 +37,8 @@ static bool calls_outside(LLVMModuleRef module)
 /* The library is optimised already, so it joins late: until then the optimiser knows the math
  * functions by name, and has less to work on. The attributor runs again because calls to the
  * unknown made it keep every hidden argument. */
-bool krm_link_device_library(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine)
+static bool link_and_inline(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine)
 {
-    if (!krm_refuse_foreign_code(job, module))
-        return false;
     krm_call_accurate_math(module);
     if (!calls_outside(module))
         return true;
@@ -57,4 +55,10 @@ bool krm_link_device_library(krm_job *job, LLVMModuleRef module, LLVMTargetMachi
                                machine, options));
     LLVMDisposePassBuilderOptions(options);
     return !job->verdict;
+}
+
+bool krm_link_device_library(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine)
+{
+    return krm_refuse_foreign_code(job, module) && link_and_inline(job, module, machine) &&
+           krm_avoid_backend_faults(job, module);
 }

@@ -12,7 +12,7 @@
 typedef __nv_bfloat16 nv_bfloat16;
 typedef __nv_bfloat162 nv_bfloat162;
 
-KRM_CONVERT_ALL(bfloat16, __nv_bfloat16, (float))
+KRM_CONVERT_ALL(bfloat16, __nv_bfloat16)
 
 KRM_ANYWHERE __nv_bfloat162 __bfloat162bfloat162(__nv_bfloat16 x)
 {

@@ -12,9 +12,9 @@
 typedef __half half, __nv_half, nv_half;
 typedef __half2 half2, __nv_half2, nv_half2;
 
-KRM_CONVERT_ALL(half, __half, (float))
-KRM_CONVERT(half, __half, short, short, (float))
-KRM_CONVERT(half, __half, ushort, unsigned short, (float))
+KRM_CONVERT_ALL(half, __half)
+KRM_CONVERT(half, __half, short, short)
+KRM_CONVERT(half, __half, ushort, unsigned short)
 
 KRM_ANYWHERE __half2 __half2half2(__half x)
 {

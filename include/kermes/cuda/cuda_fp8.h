@@ -5,28 +5,28 @@
 
 typedef unsigned char __nv_fp8_storage_t;
 
-#define KRM_FP8(name, format)                                                               \
-    struct name {                                                                           \
-        __nv_fp8_storage_t __x;                                                             \
-        name() = default;                                                                   \
-        template <class T>                                                                  \
-        KRM_MEMBER explicit name(T from) : __x(krm_float_to_fp8(krm::narrow(from), format)) \
-        {                                                                                   \
-        }                                                                                   \
-        template <class T> KRM_MEMBER explicit operator T() const                           \
-        {                                                                                   \
-            return (T)krm_fp8_to_float(__x, format);                                        \
-        }                                                                                   \
+#define KRM_FP8(name, format)                                                                \
+    struct name {                                                                            \
+        __nv_fp8_storage_t __x;                                                              \
+        name() = default;                                                                    \
+        template <class T_>                                                                  \
+        KRM_MEMBER explicit name(T_ from) : __x(krm_float_to_fp8(krm::narrow(from), format)) \
+        {                                                                                    \
+        }                                                                                    \
+        template <class T_> KRM_MEMBER explicit operator T_() const                          \
+        {                                                                                    \
+            return (T_)krm_fp8_to_float(__x, format);                                        \
+        }                                                                                    \
     };
 
 namespace krm
 {
 
 /* A double keeps an odd last bit if it is inexact, so that the second rounding is right. */
-template <class T> KRM_DEVICE float narrow(T from)
+template <class T_> KRM_DEVICE float narrow(T_ from)
 {
     float nearest = (float)from;
-    if constexpr (__is_same(T, double)) {
+    if constexpr (__is_same(T_, double)) {
         uint32_t bits = __float_as_uint(nearest) - (fabs((double)nearest) > fabs(from));
         return __uint_as_float(bits | (nearest != from));
     }

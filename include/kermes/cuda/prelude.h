@@ -1,6 +1,8 @@
 /* What CUDA and HIP source has without any #include. `krm cc` puts it before each .cu and .hip
  * file, and defines __CUDACC__ for the first. It includes no C++ library header: <cmath> alone
- * takes longer to parse than a small kernel takes to compile. */
+ * takes longer to parse than a small kernel takes to compile.
+ *
+ * Template parameters such as T_ end in an underscore, since sources often define T, N or Real. */
 #pragma once
 #pragma clang system_header
 

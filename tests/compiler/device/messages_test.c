@@ -105,6 +105,21 @@ static void only_what_is_used_is_linked(void **state)
                 "row_xmask:4", "ds_bpermute");
 }
 
+static void common_macro_names_are_left_to_the_source(void **state)
+{
+    (void)state;
+    assert_code("#define N 4\n#define B 2\n#define Real float\n#include <cuda_fp8.h>\n"
+                "#include <hip/hip_cooperative_groups.h>" KERNEL("*p = (T)N / B;"),
+                "-DT=float", "2.0", "v_div");
+}
+
+static void register_halves_are_avoided(void **state)
+{
+    (void)state;
+    const char *source = KERNEL("auto h = (_Float16 *)p + threadIdx.x; *h *= *h;");
+    assert_code(source, NULL, "v_mul_f16", ".l,");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -112,6 +127,8 @@ int main(void)
         cmocka_unit_test(an_installed_nvidia_header_is_named),
         cmocka_unit_test(kernels_beside_cublas_calls_compile),
         cmocka_unit_test(only_what_is_used_is_linked),
+        cmocka_unit_test(common_macro_names_are_left_to_the_source),
+        cmocka_unit_test(register_halves_are_avoided),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -109,6 +109,18 @@ CHECKS(groups)
     CHECK(cg::reduce(cg::binary_partition(tile, t & 1), input(t), cg::plus<int>()) ==
           sum_where(t, [=](unsigned other) { return in_tile(other) && other % 2 == t % 2; }));
 
+    // Only the second tile of 64 takes part, so a block's barrier could not stand in for its own.
+    __shared__ cg::block_tile_memory<THREADS> scratch;
+    auto whole = cg::tiled_partition<THREADS>(cg::this_thread_block(scratch));
+    auto half = cg::tiled_partition<64>(block);
+    CHECK(cg::reduce(whole, t, cg::plus<unsigned>()) == 127 * 64 && whole.any(t == 5));
+    if (half.meta_group_rank() == 1) {
+        ranks[0][t] = 2 * half.thread_rank();
+        half.sync();
+        CHECK(ranks[0][t ^ 32] == 2 * (t % 64 ^ 32));
+        CHECK(cg::reduce(half, t, cg::less<unsigned>()) == 64);
+    }
+
     if (t % 3 == 0) {
         cg::coalesced_group active = cg::coalesced_threads();
         unsigned first = (t / LANES * LANES + 2) / 3 * 3;

@@ -5,6 +5,8 @@ shader_variants = [
   ['gfx950', '64'],
 ]
 
+# Our compiler avoids these, and others use them.
+register_halves = ['-Xclang', '-target-feature', '-Xclang', '+real-true16']
 shader_test_kernels = []
 foreach source : ['cases', 'formats', 'gemm']
   foreach variant : shader_variants
@@ -14,6 +16,7 @@ foreach source : ['cases', 'formats', 'gemm']
       output: name + '.co',
       depfile: name + '.d',
       command: device_compile + ['-g', '--chip=' + variant[0]] +
+        (variant[0].startswith('gfx11') ? register_halves : []) +
         (variant[1] == '64' ? ['-mwavefrontsize64', '-DWAVE64'] : []),
     )
   endforeach

@@ -6,53 +6,54 @@ namespace krm
 {
 
 /* Stores `change(old)`, for the operations that the compiler has no builtin for. */
-template <int scope, class T, class Change> KRM_DEVICE T update(T *pointer, Change change)
+template <int scope, class T_, class Change> KRM_DEVICE T_ update(T_ *pointer, Change change)
 {
-    using bits = word<sizeof(T)>;
+    using bits = word<sizeof(T_)>;
     bits expected, old = __scoped_atomic_load_n((bits *)pointer, __ATOMIC_RELAXED, scope);
     do {
         expected = old;
-        T changed = change(__builtin_bit_cast(T, expected));
+        T_ changed = change(__builtin_bit_cast(T_, expected));
         old =
             krm_atomic_cas_in((bits *)pointer, expected, __builtin_bit_cast(bits, changed), scope);
     } while (old != expected);
-    return __builtin_bit_cast(T, old);
+    return __builtin_bit_cast(T_, old);
 }
 
 /* A class is a 16-bit float, or a pair of them. */
-template <int scope, class T> KRM_DEVICE T atomic_add(T *pointer, T value)
+template <int scope, class T_> KRM_DEVICE T_ atomic_add(T_ *pointer, T_ value)
 {
-    if constexpr (!__is_class(T))
+    if constexpr (!__is_class(T_))
         return krm_atomic(fetch_add, pointer, value, scope);
-    else if constexpr (sizeof(T) == 2)
-        return __builtin_bit_cast(T, krm_atomic(fetch_add, &pointer->value, value.value, scope));
+    else if constexpr (sizeof(T_) == 2)
+        return __builtin_bit_cast(T_, krm_atomic(fetch_add, &pointer->value, value.value, scope));
     else
-        return update<scope>(pointer, [=](T old) { return old + value; });
+        return update<scope>(pointer, [=](T_ old) { return old + value; });
 }
 
 } // namespace krm
 
-#define KRM_ATOMIC(name, result)                                                 \
-    template <class T> KRM_DEVICE krm::given<T> name(T *at, krm::given<T> value) \
-    {                                                                            \
-        return result;                                                           \
+#define KRM_ATOMIC(name, result)                                                     \
+    template <class T_> KRM_DEVICE krm::given<T_> name(T_ *at, krm::given<T_> value) \
+    {                                                                                \
+        return result;                                                               \
     }
 
-#define KRM_ATOMICS(suffix, scope, increment, decrement)                                           \
-    KRM_ATOMIC(atomicAdd##suffix, krm::atomic_add<scope>((krm::given<T> *)at, value))              \
-    KRM_ATOMIC(atomicSub##suffix, krm_atomic(fetch_sub, at, value, scope))                         \
-    KRM_ATOMIC(atomicMin##suffix, krm_atomic(fetch_min, at, value, scope))                         \
-    KRM_ATOMIC(atomicMax##suffix, krm_atomic(fetch_max, at, value, scope))                         \
-    KRM_ATOMIC(atomicAnd##suffix, krm_atomic(fetch_and, at, value, scope))                         \
-    KRM_ATOMIC(atomicOr##suffix, krm_atomic(fetch_or, at, value, scope))                           \
-    KRM_ATOMIC(atomicXor##suffix, krm_atomic(fetch_xor, at, value, scope))                         \
-    KRM_ATOMIC(atomicExch##suffix, krm_atomic_swap_in(at, value, scope))                           \
-    KRM_ATOMIC(atomicInc##suffix, increment)                                                       \
-    KRM_ATOMIC(atomicDec##suffix, decrement)                                                       \
-    template <class T>                                                                             \
-    KRM_DEVICE krm::given<T> atomicCAS##suffix(T *at, krm::given<T> expected, krm::given<T> value) \
-    {                                                                                              \
-        return krm_atomic_cas_in(at, expected, value, scope);                                      \
+#define KRM_ATOMICS(suffix, scope, increment, decrement)                               \
+    KRM_ATOMIC(atomicAdd##suffix, krm::atomic_add<scope>((krm::given<T_> *)at, value)) \
+    KRM_ATOMIC(atomicSub##suffix, krm_atomic(fetch_sub, at, value, scope))             \
+    KRM_ATOMIC(atomicMin##suffix, krm_atomic(fetch_min, at, value, scope))             \
+    KRM_ATOMIC(atomicMax##suffix, krm_atomic(fetch_max, at, value, scope))             \
+    KRM_ATOMIC(atomicAnd##suffix, krm_atomic(fetch_and, at, value, scope))             \
+    KRM_ATOMIC(atomicOr##suffix, krm_atomic(fetch_or, at, value, scope))               \
+    KRM_ATOMIC(atomicXor##suffix, krm_atomic(fetch_xor, at, value, scope))             \
+    KRM_ATOMIC(atomicExch##suffix, krm_atomic_swap_in(at, value, scope))               \
+    KRM_ATOMIC(atomicInc##suffix, increment)                                           \
+    KRM_ATOMIC(atomicDec##suffix, decrement)                                           \
+    template <class T_>                                                                \
+    KRM_DEVICE krm::given<T_> atomicCAS##suffix(T_ *at, krm::given<T_> expected,       \
+                                                krm::given<T_> value)                  \
+    {                                                                                  \
+        return krm_atomic_cas_in(at, expected, value, scope);                          \
     }
 
 #define KRM_WRAPPING(step, scope) \
@@ -60,7 +61,7 @@ template <int scope, class T> KRM_DEVICE T atomic_add(T *pointer, T value)
 KRM_ATOMICS(_block, KRM_SCOPE_BLOCK, KRM_WRAPPING(inc, "workgroup"), KRM_WRAPPING(dec, "workgroup"))
 KRM_ATOMICS(, KRM_SCOPE_DEVICE, KRM_WRAPPING(inc, "agent"), KRM_WRAPPING(dec, "agent"))
 KRM_ATOMICS(_system, KRM_SCOPE_SYSTEM,
-            krm::update<KRM_SCOPE_SYSTEM>(at, [=](T old) { return old >= value ? 0 : old + 1; }),
-            krm::update<KRM_SCOPE_SYSTEM>(at, [=](T old) {
+            krm::update<KRM_SCOPE_SYSTEM>(at, [=](T_ old) { return old >= value ? 0 : old + 1; }),
+            krm::update<KRM_SCOPE_SYSTEM>(at, [=](T_ old) {
                 return old - 1 >= value ? value : old - 1;
             }))

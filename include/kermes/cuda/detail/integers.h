@@ -16,15 +16,18 @@ KRM_DEVICE unsigned __umul24(unsigned x, unsigned y) { return (x & 0xFFFFFF) * (
 KRM_DEVICE int __mulhi(int x, int y) { return (long long)x * y >> 32; }
 KRM_DEVICE unsigned __umulhi(unsigned x, unsigned y) { return (uint64_t)x * y >> 32; }
 KRM_DEVICE long long __mul64hi(long long x, long long y) { return (__int128)x * y >> 64; }
-KRM_DEVICE unsigned long long __umul64hi(uint64_t x, uint64_t y) { return (__uint128_t)x * y >> 64; }
+KRM_DEVICE unsigned long long __umul64hi(uint64_t x, uint64_t y)
+{ return (__uint128_t)x * y >> 64; }
 KRM_DEVICE int __hadd(int x, int y) { return ((long long)x + y) >> 1; }
 KRM_DEVICE int __rhadd(int x, int y) { return ((long long)x + y + 1) >> 1; }
 KRM_DEVICE unsigned __uhadd(unsigned x, unsigned y) { return ((uint64_t)x + y) >> 1; }
 KRM_DEVICE unsigned __urhadd(unsigned x, unsigned y) { return ((uint64_t)x + y + 1) >> 1; }
-KRM_DEVICE unsigned __usad(unsigned x, unsigned y, unsigned z) { return (x > y ? x - y : y - x) + z; }
-KRM_DEVICE unsigned __sad(int x, int y, unsigned z) { return __usad(x ^ 1u << 31, y ^ 1u << 31, z); }
+KRM_DEVICE unsigned __usad(unsigned x, unsigned y, unsigned z)
+{ return (x > y ? x - y : y - x) + z; }
+KRM_DEVICE unsigned __sad(int x, int y, unsigned z)
+{ return __usad(x ^ 1u << 31, y ^ 1u << 31, z); }
 
-#define KRM_FUNNEL(name, shifted)                                     \
+#define KRM_FUNNEL(name, shifted)                                      \
     KRM_DEVICE unsigned name(unsigned low, unsigned high, unsigned by) \
     { uint64_t both = (uint64_t)high << 32 | low; return shifted; }
 KRM_FUNNEL(__funnelshift_l, both << by % 32 >> 32)
@@ -41,46 +44,46 @@ KRM_DEVICE unsigned __byte_perm(unsigned low, unsigned high, unsigned by)
 }
 
 /* The backend makes this one instruction. */
-template <class T, class U> KRM_DEVICE auto __dp4a(T a, T b, U sum)
+template <class T_, class U_> KRM_DEVICE auto __dp4a(T_ a, T_ b, U_ sum)
 {
-    if constexpr (__is_class(T)) {
+    if constexpr (__is_class(T_)) {
         return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
     } else {
-        auto byte = [](T word, int at) { return (T)((unsigned)word << (24 - at)) >> 24; };
+        auto byte = [](T_ word, int at) { return (T_)((unsigned)word << (24 - at)) >> 24; };
         return sum + byte(a, 0) * byte(b, 0) + byte(a, 8) * byte(b, 8) + byte(a, 16) * byte(b, 16) +
                byte(a, 24) * byte(b, 24);
     }
 }
 
 /* Those for float and double outrank std::min, which treats NaN otherwise. */
-#define KRM_EXTREME(name, wins)                                                        \
-    template <class A, class B, krm::when<krm::is_number<A> && krm::is_number<B>> = 0> \
-    KRM_ANYWHERE constexpr auto name(A a, B b)                                         \
-    {                                                                                  \
-        decltype(a + b) x = a, y = b;                                                  \
-        return x wins y || y != y ? x : y;                                             \
-    }                                                                                  \
-    template <class = void> KRM_ANYWHERE float name(float a, float b)                  \
-    {                                                                                  \
-        return __builtin_f##name##f(a, b);                                             \
-    }                                                                                  \
-    template <class = void> KRM_ANYWHERE double name(double a, double b)               \
-    {                                                                                  \
-        return __builtin_f##name(a, b);                                                \
-    }                                                                                  \
-    KRM_EXTREME_OF(unsigned, u##name, name)                                            \
-    KRM_EXTREME_OF(long long, ll##name, name)                                          \
+#define KRM_EXTREME(name, wins)                                                            \
+    template <class A_, class B_, krm::when<krm::is_number<A_> && krm::is_number<B_>> = 0> \
+    KRM_ANYWHERE constexpr auto name(A_ a, B_ b)                                           \
+    {                                                                                      \
+        decltype(a + b) x = a, y = b;                                                      \
+        return x wins y || y != y ? x : y;                                                 \
+    }                                                                                      \
+    template <class = void> KRM_ANYWHERE float name(float a, float b)                      \
+    {                                                                                      \
+        return __builtin_f##name##f(a, b);                                                 \
+    }                                                                                      \
+    template <class = void> KRM_ANYWHERE double name(double a, double b)                   \
+    {                                                                                      \
+        return __builtin_f##name(a, b);                                                    \
+    }                                                                                      \
+    KRM_EXTREME_OF(unsigned, u##name, name)                                                \
+    KRM_EXTREME_OF(long long, ll##name, name)                                              \
     KRM_EXTREME_OF(unsigned long long, ull##name, name)
-#define KRM_EXTREME_OF(T, name, of)                       \
-    template <class = void> KRM_ANYWHERE T name(T a, T b) \
-    {                                                     \
-        return of(a, b);                                  \
+#define KRM_EXTREME_OF(T_, name, of)                         \
+    template <class = void> KRM_ANYWHERE T_ name(T_ a, T_ b) \
+    {                                                        \
+        return of(a, b);                                     \
     }
 KRM_EXTREME(min, <)
 KRM_EXTREME(max, >)
 
-#define KRM_ABS(name, T)                     \
-    KRM_DEVICE T name(T x)                   \
+#define KRM_ABS(name, T_)                    \
+    KRM_DEVICE T_ name(T_ x)                 \
     {                                        \
         return __builtin_elementwise_abs(x); \
     }

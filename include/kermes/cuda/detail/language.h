@@ -33,16 +33,16 @@
 namespace krm
 {
 
-template <bool condition, class T = int> struct only_if;
-template <class T> struct only_if<true, T> {
-    using type = T;
+template <bool condition, class T_ = int> struct only_if;
+template <class T_> struct only_if<true, T_> {
+    using type = T_;
 };
-template <bool condition, class T = int> using when = typename only_if<condition, T>::type;
+template <bool condition, class T_ = int> using when = typename only_if<condition, T_>::type;
 
 /* A parameter of this type takes no part in deduction. */
-template <class T> using given = when<true, __remove_cv(T)>;
+template <class T_> using given = when<true, __remove_cv(T_)>;
 
-template <class T> constexpr bool is_number = __is_arithmetic(T) || __is_enum(T);
+template <class T_> constexpr bool is_number = __is_arithmetic(T_) || __is_enum(T_);
 
 template <size_t bytes>
 using word = __type_pack_element<__builtin_ctzg(bytes), uint8_t, uint16_t, uint32_t, uint64_t>;

@@ -35,9 +35,12 @@ typedef unsigned uint;
 typedef unsigned long ulong;
 
 // clang-format off
-KRM_DEVICE void *memcpy(void *to, const void *from, size_t size) { return __builtin_memcpy(to, from, size); }
-KRM_DEVICE void *memmove(void *to, const void *from, size_t size) { return __builtin_memmove(to, from, size); }
-KRM_DEVICE void *memset(void *to, int byte, size_t size) { return __builtin_memset(to, byte, size); }
+KRM_DEVICE void *memcpy(void *to, const void *from, size_t size)
+{ return __builtin_memcpy(to, from, size); }
+KRM_DEVICE void *memmove(void *to, const void *from, size_t size)
+{ return __builtin_memmove(to, from, size); }
+KRM_DEVICE void *memset(void *to, int byte, size_t size)
+{ return __builtin_memset(to, byte, size); }
 KRM_MEMBER inline void *operator new(size_t, void *at) noexcept { return at; }
 KRM_MEMBER inline void *operator new[](size_t, void *at) noexcept { return at; }
 KRM_MEMBER inline void operator delete(void *, void *) noexcept {}

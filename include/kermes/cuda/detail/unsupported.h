@@ -3,7 +3,7 @@
 
 #define KRM_LACKS(why) __attribute__((unavailable(why)))
 #define KRM_LACKS_FUNCTION(name, why) \
-    template <class T = int, class... Rest> KRM_LACKS(why) KRM_ANYWHERE T name(Rest...);
+    template <class T_ = int, class... Rest> KRM_LACKS(why) KRM_ANYWHERE T_ name(Rest...);
 
 #define KRM_NO_TEXTURES "Kermes has no textures or surfaces; read the data through a pointer"
 #define KRM_LACKS_TEXTURES(prefix)                                       \
@@ -12,7 +12,7 @@
     typedef void *prefix##Array_t KRM_LACKS(KRM_NO_TEXTURES);            \
     struct KRM_LACKS(KRM_NO_TEXTURES) prefix##Array;                     \
     struct KRM_LACKS(KRM_NO_TEXTURES) prefix##ChannelFormatDesc;
-template <class T, int dimensions = 1, int mode = 0> struct KRM_LACKS(KRM_NO_TEXTURES) texture {
+template <class T_, int dimensions = 1, int mode = 0> struct KRM_LACKS(KRM_NO_TEXTURES) texture {
 };
 KRM_LACKS_FUNCTION(tex1Dfetch, KRM_NO_TEXTURES)
 KRM_LACKS_FUNCTION(tex1D, KRM_NO_TEXTURES)

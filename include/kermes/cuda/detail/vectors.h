@@ -1,9 +1,9 @@
 /* float4 and its kin, and dim3. */
 #pragma once
 
-#define KRM_VECTOR(name, T, count, alignment, members, ...)            \
+#define KRM_VECTOR(name, T_, count, alignment, members, ...)           \
     struct __align__(alignment) name##count {                          \
-        T KRM_UNWRAP members;                                          \
+        T_ KRM_UNWRAP members;                                         \
         static constexpr int krm_count = count;                        \
     };                                                                 \
     KRM_ANYWHERE constexpr name##count make_##name##count(__VA_ARGS__) \
@@ -11,11 +11,12 @@
         return {KRM_UNWRAP members};                                   \
     }
 #define KRM_UNWRAP(...) __VA_ARGS__
-#define KRM_VECTORS(name, T)                                    \
-    KRM_VECTOR(name, T, 1, sizeof(T), (x), T x)                 \
-    KRM_VECTOR(name, T, 2, 2 * sizeof(T), (x, y), T x, T y)     \
-    KRM_VECTOR(name, T, 3, sizeof(T), (x, y, z), T x, T y, T z) \
-    KRM_VECTOR(name, T, 4, sizeof(T) < 4 ? 4 * sizeof(T) : 16, (x, y, z, w), T x, T y, T z, T w)
+#define KRM_VECTORS(name, T_)                                                                     \
+    KRM_VECTOR(name, T_, 1, sizeof(T_), (x), T_ x)                                                \
+    KRM_VECTOR(name, T_, 2, 2 * sizeof(T_), (x, y), T_ x, T_ y)                                   \
+    KRM_VECTOR(name, T_, 3, sizeof(T_), (x, y, z), T_ x, T_ y, T_ z)                              \
+    KRM_VECTOR(name, T_, 4, sizeof(T_) < 4 ? 4 * sizeof(T_) : 16, (x, y, z, w), T_ x, T_ y, T_ z, \
+               T_ w)
 
 KRM_VECTORS(char, signed char)
 KRM_VECTORS(uchar, unsigned char)

@@ -15,27 +15,27 @@ constexpr int warpSize =
 namespace krm
 {
 
-template <class T, class = void> struct warp {
+template <class T_, class = void> struct warp {
     static constexpr int size = 32;
     using mask = unsigned;
 };
-template <class T> using lanes = typename warp<T>::mask;
+template <class T_> using lanes = typename warp<T_>::mask;
 
-template <class T> KRM_DEVICE unsigned lane()
+template <class T_> KRM_DEVICE unsigned lane()
 {
-    return krm_lane_index() % warp<T>::size;
+    return krm_lane_index() % warp<T_>::size;
 }
 
 /* CUDA has overloads for int and wider, so narrower integers are promoted. */
-template <class T, class = int> struct shuffled_as {
-    using type = T;
+template <class T_, class = int> struct shuffled_as {
+    using type = T_;
 };
-template <class T> struct shuffled_as<T, when<__is_integral(T) && sizeof(T) < 4>> {
+template <class T_> struct shuffled_as<T_, when<__is_integral(T_) && sizeof(T_) < 4>> {
     using type = int;
 };
-template <class T> using shuffled = typename shuffled_as<T>::type;
+template <class T_> using shuffled = typename shuffled_as<T_>::type;
 
-template <class T> KRM_DEVICE T from_lane(T value, unsigned source)
+template <class T_> KRM_DEVICE T_ from_lane(T_ value, unsigned source)
 {
     krm_take_from_lane(&value, sizeof value, KRM_FROM_LANE, source);
     return value;
@@ -43,15 +43,16 @@ template <class T> KRM_DEVICE T from_lane(T value, unsigned source)
 
 } // namespace krm
 
-#define KRM_SHUFFLE(name, offset_type, offset)                                                     \
-    template <class T> KRM_DEVICE krm::shuffled<T> name(T, offset_type, int = krm::warp<T>::size); \
-    template <class T>                                                                             \
-    KRM_DEVICE krm::shuffled<T> name##_sync(unsigned long long, T value, offset_type offset,       \
-                                            int width = krm::warp<T>::size)                        \
-    {                                                                                              \
-        return name(value, offset, width);                                                         \
-    }                                                                                              \
-    template <class T> KRM_DEVICE krm::shuffled<T> name(T value, offset_type offset, int width)
+#define KRM_SHUFFLE(name, offset_type, offset)                                                 \
+    template <class T_>                                                                        \
+    KRM_DEVICE krm::shuffled<T_> name(T_, offset_type, int = krm::warp<T_>::size);             \
+    template <class T_>                                                                        \
+    KRM_DEVICE krm::shuffled<T_> name##_sync(unsigned long long, T_ value, offset_type offset, \
+                                             int width = krm::warp<T_>::size)                  \
+    {                                                                                          \
+        return name(value, offset, width);                                                     \
+    }                                                                                          \
+    template <class T_> KRM_DEVICE krm::shuffled<T_> name(T_ value, offset_type offset, int width)
 
 KRM_SHUFFLE(__shfl, int, source)
 {
@@ -73,53 +74,58 @@ KRM_SHUFFLE(__shfl_down, unsigned, distance)
 /* A lane may read from an earlier group of `width`, but gets its own value from a later one. */
 KRM_SHUFFLE(__shfl_xor, int, mask)
 {
-    mask &= krm::warp<T>::size - 1;
+    mask &= krm::warp<T_>::size - 1;
     unsigned self = krm_lane_index();
-    T other = value;
+    T_ other = value;
     krm_take_from_lane(&other, sizeof other, KRM_FROM_XOR, mask);
     return mask < width || (self ^ mask) <= (self | (width - 1)) ? other : value;
 }
 
-template <class T = void> KRM_DEVICE krm::lanes<T> __ballot(int condition)
+template <class T_ = void> KRM_DEVICE krm::lanes<T_> __ballot(int condition)
 {
-    return krm_ballot(condition) >> (krm_lane_index() & (KRM_WAVE_SIZE - krm::warp<T>::size));
+    return krm_ballot(condition) >> (krm_lane_index() & (KRM_WAVE_SIZE - krm::warp<T_>::size));
 }
 
 // clang-format off
-#define KRM_VOTE template <class T = void> KRM_DEVICE
-KRM_VOTE krm::lanes<T> __activemask() { return __ballot<T>(1); }
-KRM_VOTE int __any(int condition) { return __ballot<T>(condition) != 0; }
-KRM_VOTE int __all(int condition) { return !__any<T>(!condition); }
-KRM_VOTE krm::lanes<T> __ballot_sync(krm::lanes<T> mask, int condition) { return __ballot<T>(condition) & mask; }
-KRM_VOTE int __any_sync(krm::lanes<T> mask, int condition) { return __ballot_sync<T>(mask, condition) != 0; }
-KRM_VOTE int __all_sync(krm::lanes<T> mask, int condition) { return !__any_sync<T>(mask, !condition); }
-KRM_VOTE int __uni_sync(krm::lanes<T> mask, int condition) { return __all_sync<T>(mask, condition) || !__any_sync<T>(mask, condition); }
+#define KRM_VOTE template <class T_ = void> KRM_DEVICE
+KRM_VOTE krm::lanes<T_> __activemask() { return __ballot<T_>(1); }
+KRM_VOTE int __any(int condition) { return __ballot<T_>(condition) != 0; }
+KRM_VOTE int __all(int condition) { return !__any<T_>(!condition); }
+KRM_VOTE krm::lanes<T_> __ballot_sync(krm::lanes<T_> mask, int condition)
+{ return __ballot<T_>(condition) & mask; }
+KRM_VOTE int __any_sync(krm::lanes<T_> mask, int condition)
+{ return __ballot_sync<T_>(mask, condition) != 0; }
+KRM_VOTE int __all_sync(krm::lanes<T_> mask, int condition)
+{ return !__any_sync<T_>(mask, !condition); }
+KRM_VOTE int __uni_sync(krm::lanes<T_> mask, int condition)
+{ return __all_sync<T_>(mask, condition) || !__any_sync<T_>(mask, condition); }
 KRM_DEVICE void __syncwarp(unsigned long long = 0) { krm_wave_barrier(); }
 // clang-format on
 
 /* Each turn settles the lanes that hold the same bits as the first that is left. Every lane takes
  * every turn, so that no vote is made under a branch. */
-template <class T> KRM_DEVICE krm::lanes<T> __match_any(T value)
+template <class T_> KRM_DEVICE krm::lanes<T_> __match_any(T_ value)
 {
-    auto bits = __builtin_bit_cast(krm::word<sizeof(T)>, value);
-    krm::lanes<T> found = 0;
+    auto bits = __builtin_bit_cast(krm::word<sizeof(T_)>, value);
+    krm::lanes<T_> found = 0;
     for (uint64_t left = krm_ballot(true); left;) {
         bool same = krm::from_lane(bits, __builtin_ctzll(left)) == bits;
-        krm::lanes<T> matching = __ballot<T>(same);
+        krm::lanes<T_> matching = __ballot<T_>(same);
         found = same ? matching : found;
         left &= ~krm_ballot(same);
     }
     return found;
 }
 
-template <class T> KRM_DEVICE krm::lanes<T> __match_any_sync(krm::lanes<T> mask, T value)
+template <class T_> KRM_DEVICE krm::lanes<T_> __match_any_sync(krm::lanes<T_> mask, T_ value)
 {
     return __match_any(value) & mask;
 }
 
-template <class T> KRM_DEVICE krm::lanes<T> __match_all_sync(krm::lanes<T> mask, T value, int *same)
+template <class T_>
+KRM_DEVICE krm::lanes<T_> __match_all_sync(krm::lanes<T_> mask, T_ value, int *same)
 {
-    *same = __match_any_sync(mask, value) == (mask & __activemask<T>());
+    *same = __match_any_sync(mask, value) == (mask & __activemask<T_>());
     return *same ? mask : 0;
 }
 
@@ -127,14 +133,14 @@ namespace krm
 {
 
 /* Combines the values of the lanes in `mask`, up to and including lane `last`. */
-template <class T, class Combine>
-KRM_DEVICE T fold_lanes(lanes<T> mask, unsigned last, T value, Combine combine)
+template <class T_, class Combine>
+KRM_DEVICE T_ fold_lanes(lanes<T_> mask, unsigned last, T_ value, Combine combine)
 {
-    T total = value;
+    T_ total = value;
     bool started = false;
-    unsigned first = krm_lane_index() - lane<T>();
-    for (unsigned i = 0; i < warp<T>::size; i++) {
-        T other = from_lane(value, first + i);
+    unsigned first = krm_lane_index() - lane<T_>();
+    for (unsigned i = 0; i < warp<T_>::size; i++) {
+        T_ other = from_lane(value, first + i);
         if (mask >> i & 1 && i <= last) {
             total = started ? combine(total, other) : other;
             started = true;
@@ -143,20 +149,21 @@ KRM_DEVICE T fold_lanes(lanes<T> mask, unsigned last, T value, Combine combine)
     return total;
 }
 
-template <class T, class Combine> KRM_DEVICE T reduce_lanes(lanes<T> mask, T value, Combine combine)
+template <class T_, class Combine>
+KRM_DEVICE T_ reduce_lanes(lanes<T_> mask, T_ value, Combine combine)
 {
-    mask &= __activemask<T>();
-    if (krm_wave_all(__builtin_popcountg(mask) == warp<T>::size))
-        return krm_wave_reduce(value, combine, warp<T>::size);
-    return fold_lanes(mask, warp<T>::size, value, combine);
+    mask &= __activemask<T_>();
+    if (krm_wave_all(__builtin_popcountg(mask) == warp<T_>::size))
+        return krm_wave_reduce(value, combine, warp<T_>::size);
+    return fold_lanes(mask, warp<T_>::size, value, combine);
 }
 
 } // namespace krm
 
-#define KRM_REDUCE(name, combined)                                                      \
-    template <class T> KRM_DEVICE T __reduce_##name##_sync(krm::lanes<T> mask, T value) \
-    {                                                                                   \
-        return krm::reduce_lanes(mask, value, [](T a, T b) { return combined; });       \
+#define KRM_REDUCE(name, combined)                                                          \
+    template <class T_> KRM_DEVICE T_ __reduce_##name##_sync(krm::lanes<T_> mask, T_ value) \
+    {                                                                                       \
+        return krm::reduce_lanes(mask, value, [](T_ a, T_ b) { return combined; });         \
     }
 KRM_REDUCE(add, a + b)
 KRM_REDUCE(min, min(a, b))

@@ -22,7 +22,7 @@ constexpr int warpSize = KRM_WAVE_SIZE;
 namespace krm
 {
 
-template <class T> struct warp<T, void> {
+template <class T_> struct warp<T_, void> {
     static constexpr int size = KRM_WAVE_SIZE;
     using mask = unsigned long long;
 };
@@ -57,38 +57,39 @@ KRM_ATOMIC(unsafeAtomicAdd, atomicAdd(at, value))
 namespace krm
 {
 
-template <class A, class B, class = int> struct vector_among;
-template <class V, class T>
-struct vector_among<V, T, when<(V::krm_count > 0) && (__is_same(V, T) || is_number<T>)>> {
-    using type = V;
+template <class A_, class B_, class = int> struct vector_among;
+template <class V_, class T_>
+struct vector_among<V_, T_, when<(V_::krm_count > 0) && (__is_same(V_, T_) || is_number<T_>)>> {
+    using type = V_;
 };
-template <class T, class V> struct vector_among<T, V, when<(V::krm_count > 0) && is_number<T>>> {
-    using type = V;
+template <class T_, class V_>
+struct vector_among<T_, V_, when<(V_::krm_count > 0) && is_number<T_>>> {
+    using type = V_;
 };
 
-template <class V, class T> KRM_ANYWHERE auto element(const T &from, int index)
+template <class V_, class T_> KRM_ANYWHERE auto element(const T_ &from, int index)
 {
-    if constexpr (is_number<T>)
-        return (decltype(V::x))from;
+    if constexpr (is_number<T_>)
+        return (decltype(V_::x))from;
     else
         return (&from.x)[index];
 }
 
 } // namespace krm
 
-#define KRM_VECTOR_OPERATOR(op)                                                   \
-    template <class A, class B, class V = typename krm::vector_among<A, B>::type> \
-    KRM_ANYWHERE V operator op(const A &a, const B &b)                            \
-    {                                                                             \
-        V result;                                                                 \
-        for (int i = 0; i < V::krm_count; i++)                                    \
-            (&result.x)[i] = krm::element<V>(a, i) op krm::element<V>(b, i);      \
-        return result;                                                            \
-    }                                                                             \
-    template <class V, class T, class = typename krm::vector_among<V, T>::type>   \
-    KRM_ANYWHERE V &operator op## = (V & a, const T &b)                           \
-    {                                                                             \
-        return a = a op b;                                                        \
+#define KRM_VECTOR_OPERATOR(op)                                                        \
+    template <class A_, class B_, class V_ = typename krm::vector_among<A_, B_>::type> \
+    KRM_ANYWHERE V_ operator op(const A_ &a, const B_ &b)                              \
+    {                                                                                  \
+        V_ result;                                                                     \
+        for (int i = 0; i < V_::krm_count; i++)                                        \
+            (&result.x)[i] = krm::element<V_>(a, i) op krm::element<V_>(b, i);         \
+        return result;                                                                 \
+    }                                                                                  \
+    template <class V_, class T_, class = typename krm::vector_among<V_, T_>::type>    \
+    KRM_ANYWHERE V_ &operator op## = (V_ & a, const T_ &b)                             \
+    {                                                                                  \
+        return a = a op b;                                                             \
     }
 KRM_VECTOR_OPERATOR(+)
 KRM_VECTOR_OPERATOR(-)
@@ -101,12 +102,13 @@ KRM_VECTOR_OPERATOR(^)
 KRM_VECTOR_OPERATOR(<<)
 KRM_VECTOR_OPERATOR(>>)
 
-template <class V, int = V::krm_count> KRM_ANYWHERE V operator-(const V &a)
+template <class V_, int = V_::krm_count> KRM_ANYWHERE V_ operator-(const V_ &a)
 {
     return a * -1;
 }
 
-template <class V, int count = V::krm_count> KRM_ANYWHERE bool operator==(const V &a, const V &b)
+template <class V_, int count = V_::krm_count>
+KRM_ANYWHERE bool operator==(const V_ &a, const V_ &b)
 {
     bool same = true;
     for (int i = 0; i < count; i++)
@@ -114,7 +116,7 @@ template <class V, int count = V::krm_count> KRM_ANYWHERE bool operator==(const 
     return same;
 }
 
-template <class V, int = V::krm_count> KRM_ANYWHERE bool operator!=(const V &a, const V &b)
+template <class V_, int = V_::krm_count> KRM_ANYWHERE bool operator!=(const V_ &a, const V_ &b)
 {
     return !(a == b);
 }

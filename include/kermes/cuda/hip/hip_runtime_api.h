@@ -40,7 +40,7 @@ enum {
 // clang-format on
 
 hipError_t hipDeviceGetAttribute(int *, hipDeviceAttribute_t, int);
-template <class T> hipError_t hipHostMalloc(T **, size_t, unsigned = 0);
+template <class T_> hipError_t hipHostMalloc(T_ **, size_t, unsigned = 0);
 hipError_t hipHostFree(void *);
 hipError_t hipMemcpyHtoD(void *, const void *, size_t);
 hipError_t hipMemcpyDtoH(void *, const void *, size_t);
