@@ -1,8 +1,12 @@
-custom_target('saxpy.co',
-  input: 'saxpy_kernel.c',
-  output: 'saxpy.co',
-  depfile: 'saxpy.d',
-  command: device_compile + ['--chip=gfx1100'],
-  build_by_default: true,
-)
+foreach name : ['saxpy', 'batches']
+  custom_target(name + '.co',
+    input: name + '_kernel.c',
+    output: name + '.co',
+    depfile: name + '.d',
+    command: device_compile + ['--chip=gfx1100'],
+    build_by_default: true,
+  )
+endforeach
 executable('saxpy', 'saxpy.c', dependencies: kermes)
+# Without tail calls, a trace names every caller.
+executable('batches', 'batches.c', dependencies: kermes, override_options: ['optimization=1'])

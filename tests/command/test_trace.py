@@ -100,8 +100,8 @@ def test_each_barrier_has_an_arrow_and_a_reason(record):
     assert "5 barriers" in summary
     assert "2         -  `c` has unknown effects" in summary
     remedies = {each["kind"]: each["remedy"] for each in timeline.other["barriers"]}
-    assert "Whole allocations" in remedies["write-after-write"]
-    assert "Whole allocations" not in remedies["read-after-write"]
+    assert "give spans" in remedies["write-after-write"]
+    assert "give spans" not in remedies["read-after-write"]
 
 
 def test_an_event_and_a_graph_have_arrows(record):

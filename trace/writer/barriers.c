@@ -15,8 +15,7 @@ static const struct {
 } causes[] = {
     [KRM_TRACE_NO_CAUSE] = {"other", "%s stands behind a barrier", ""},
     [KRM_TRACE_READ_AFTER_WRITE] = {"read-after-write", "%s reads the %s that %s wrote",
-                                    "The data flows that way. Fuse the two, or queue independent "
-                                    "work between them."},
+                                    "Queue independent work between them."},
     [KRM_TRACE_WRITE_AFTER_WRITE] = {"write-after-write", "%s overwrites the %s that %s wrote",
                                      "Give each its own buffer."},
     [KRM_TRACE_WRITE_AFTER_READ] = {"write-after-read", "%s overwrites the %s that %s read",
@@ -39,10 +38,6 @@ static const struct {
                                 "Use fewer streams: independent work overlaps within one."},
     [KRM_TRACE_BOOKKEEPING] = {"bookkeeping", "%s waits for the runtime's own bookkeeping", ""},
 };
-
-static const char *const by_allocation =
-    "Whole allocations were compared. If the two touch different parts, allocate those apart, or "
-    "give spans to krm_launch_ex; otherwise fuse the two.";
 
 static bool is_hazard(krm_trace_cause cause)
 {
@@ -109,7 +104,9 @@ static conflict find_conflict(const GPtrArray *commands, guint index, guint floo
 static finding *describe(trace *trace, krm_trace_cause cause, const conflict *found)
 {
     const char *later = mention(trace, found->later), *earlier = mention(trace, found->earlier);
-    const char *remedy = found->exact ? causes[cause].remedy : by_allocation, *text;
+    const char *remedy = causes[cause].remedy, *text;
+    if (!found->exact)
+        remedy = text_format(trace, "%s If they touch different parts of it, give spans.", remedy);
     if (cause == KRM_TRACE_AFTER_ORDERED && found->earlier) {
         cause = found->earlier->record->what.ordered;
         later = earlier;

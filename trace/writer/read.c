@@ -126,6 +126,25 @@ static const char *name_command(trace *trace, const krm_log_command *record)
     return text_or(trace, record->name, names[record->what.kind]);
 }
 
+/* Gives times to what has none: a graph spans its nodes, and the rest follow the last command. */
+static void place_command(trace *trace, command *item)
+{
+    const GPtrArray *earlier = item->queue->commands;
+    const command *last = earlier->len ? earlier->pdata[earlier->len - 1] : NULL;
+    command *graph = trace_object(trace, item->record->what.replay, KRM_LOG_COMMAND);
+    item->timed = item->begin && item->end >= item->begin;
+    if (!item->timed) {
+        item->begin = KRM_MAX(item->submitted, !last ? 0 : last == graph ? last->begin : last->end);
+        item->end = item->begin + 1;
+    }
+    if (graph && !graph->timed) {
+        graph->begin = last == graph ? item->begin : KRM_MIN(graph->begin, item->begin);
+        graph->end = KRM_MAX(graph->end, item->end);
+    }
+    note_time(trace, item->begin);
+    note_time(trace, item->end);
+}
+
 static void *read_command(reader *from, const void *data)
 {
     const krm_log_command *record = data;
@@ -145,19 +164,10 @@ static void *read_command(reader *from, const void *data)
                       .begin = record->begin_ns,
                       .end = record->end_ns};
     item->on_copy_engine = *(const uint8_t *)&what->copy_engine != 0;
-    GPtrArray *earlier = item->queue->commands;
-    item->timed = item->begin && item->end >= item->begin;
-    if (!item->timed) {
-        const command *last = earlier->len ? earlier->pdata[earlier->len - 1] : NULL;
-        bool inside = last && last->number == what->replay;
-        item->begin = KRM_MAX(item->submitted, !last ? 0 : inside ? last->begin : last->end);
-        item->end = item->begin + 1;
-    }
-    note_time(from->trace, item->begin);
-    note_time(from->trace, item->end);
+    place_command(from->trace, item);
     if (item->call && is_work(item))
         item->call->last_work = item;
-    g_ptr_array_add(earlier, item);
+    g_ptr_array_add(item->queue->commands, item);
     g_ptr_array_add(owner->commands, item);
     if (what->kind == KRM_TRACE_SIGNAL)
         g_ptr_array_add(item->queue->signals, item);

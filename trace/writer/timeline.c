@@ -105,6 +105,15 @@ static int by_begin(gconstpointer a, gconstpointer b)
     return compare_u64((*(command *const *)a)->begin, (*(command *const *)b)->begin);
 }
 
+static const char *const group_names[] = {"", " copy engine", " graphs", " events"};
+
+static size_t group_of(const command *item)
+{
+    return !is_work(item)                                ? 3
+           : item->record->what.kind == KRM_TRACE_REPLAY ? 2
+                                                         : item->on_copy_engine;
+}
+
 /* Slices on a track must not overlap, so a queue gets a track for each command that runs at once.
  * Past the limit, a command is drawn from where the track that frees first does. */
 static void assign_tracks(timeline *out, trace *trace, queue *owner)
@@ -114,23 +123,23 @@ static void assign_tracks(timeline *out, trace *trace, queue *owner)
     struct {
         uint32_t track;
         uint64_t free_at;
-    } lanes[2][MAX_LANES] = {0};
+    } groups[KRM_COUNT(group_names)][MAX_LANES] = {0}, *lanes;
     g_autoptr(GPtrArray) sorted = g_ptr_array_copy(owner->commands, NULL, NULL);
     g_ptr_array_sort(sorted, by_begin);
     FOR_EACH (command, item, sorted) {
-        bool copies = item->on_copy_engine;
+        size_t group = group_of(item);
+        lanes = groups[group];
         size_t lane = 0;
-        for (size_t i = 0; i < MAX_LANES && lanes[copies][lane].free_at > item->begin; i++)
-            if (lanes[copies][i].free_at < lanes[copies][lane].free_at)
+        for (size_t i = 0; i < MAX_LANES && lanes[lane].free_at > item->begin; i++)
+            if (lanes[i].free_at < lanes[lane].free_at)
                 lane = i;
-        if (!lanes[copies][lane].track)
-            lanes[copies][lane].track =
-                new_track(out, owner->track_pid,
-                          text_format(trace, "%s%s%s", name, copies ? " copy engine" : "",
-                                      lane ? ", overlapping" : ""));
-        item->track = lanes[copies][lane].track;
-        item->begin = KRM_MAX(item->begin, lanes[copies][lane].free_at);
-        item->end = lanes[copies][lane].free_at = KRM_MAX(item->end, item->begin + 1);
+        if (!lanes[lane].track)
+            lanes[lane].track = new_track(out, owner->track_pid,
+                                          text_format(trace, "%s%s%s", name, group_names[group],
+                                                      lane ? ", overlapping" : ""));
+        item->track = lanes[lane].track;
+        item->begin = KRM_MAX(item->begin, lanes[lane].free_at);
+        item->end = lanes[lane].free_at = KRM_MAX(item->end, item->begin + 1);
     }
     FOR_EACH (command, item, sorted)
         if (item->reason && is_work(item) && !owner->barrier_tid)
@@ -308,6 +317,8 @@ void write_timeline(FILE *to, void *context)
     trace *recorded = context;
     g_autoptr(GHashTable) quoted = g_hash_table_new_full(NULL, NULL, NULL, free);
     timeline out = {.to = to, .trace = recorded, .quoted = quoted, .next_track = FIRST_TRACK};
+    static char buffer[1 << 20];
+    setvbuf(to, buffer, _IOFBF, sizeof buffer);
     fputs("{\"traceEvents\":[\n", to);
     FOR_EACH (process, owner, recorded->processes)
         write_process(&out, recorded, owner);
