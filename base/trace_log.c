@@ -47,7 +47,7 @@ static void forget_process(void)
 
 const krm_log_header *krm_log_open(const char *variable)
 {
-    const char *name = secure_getenv(variable);
+    const char *name = getenv(variable);
     if (header || !name || snprintf(path, sizeof path, "%s", name) >= (int)sizeof path)
         return header;
     pthread_atfork(NULL, NULL, forget_process);

@@ -4,6 +4,7 @@ Usage: python docs/draw_timeline.py BUILD_DIR > docs/timeline.svg
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,22 +15,13 @@ from typing import Any
 
 Event = dict[str, Any]
 
-WIDTH, LEFT, RIGHT, ROW, BAR, PANEL = 960, 92, 16, 34, 22, 214
+WIDTH, LEFT, RIGHT, ROW, BAR, PANEL = 960, 92, 16, 34, 22, 196
+RUNS = 9  # the shortest is drawn
 ROWS = ("host", "GPU idle", "kernels", "copies")
 ROW_OF = {"call": 0, "idle": 1, "kernel": 2, "copy": 3}
 COLOURS = {"call": "#d5d9de", "idle": "#d1352b", "copy": "#bfe3c6", "square": "#a9cdf0"}
 OTHER_KERNEL, STALL = "#d3c2ee", "#f7c08a"
 ARROW_COLOURS = ("#1f4e8c", "#b3540a", "#2a7040")
-
-
-def record(build: Path, way: str) -> Any:
-    krm, examples = build / "tools/krm", build / "examples"
-    program: list[Any] = [examples / "batches", examples / "batches.co", way]
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch) / "trace.json"
-        command = [krm, "trace", "-o", path, "--", krm, "sim", "--no-check", "--", *program]
-        subprocess.run(command, check=True, stdout=sys.stderr)
-        return json.loads(path.read_text())
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
@@ -39,8 +31,8 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 class Panel:
     """One trace, from its first launch to the end of its last copy."""
 
-    def __init__(self, title: str, trace: Any) -> None:
-        self.title, self.events = title, trace["traceEvents"]
+    def __init__(self, title: str, trace: Any, summary: str) -> None:
+        self.title, self.events, self.summary = title, trace["traceEvents"], summary
         slices = [e for e in self.events if e["ph"] == "X" and e["cat"] in ROW_OF]
         self.start: float = min(e["ts"] for e in slices if e["name"] == "krm_launch")
         end: float = max(e["ts"] + e["dur"] for e in slices if e["name"] == "krm_copy")
@@ -60,22 +52,26 @@ class Panel:
                 yield text(x + width / 2, y + 15, label, 'text-anchor="middle" font-size="11"')
 
     def arrows(self, scale: float) -> Iterator[str]:
-        kernels = {(e["tid"], e["ts"]): e for e in self.slices if e["cat"] == "kernel"}
+        work = {(e["tid"], e["ts"]): e for e in self.slices}
         ends = [e for e in self.events if e["ph"] in "sf" and e["cat"] == "barrier"]
         reasons: dict[str, list[str]] = {}
         for tail, head in zip(ends[::2], ends[1::2], strict=True):
-            pair = [kernels.get((end["tid"], end["ts"])) for end in (tail, head)]
-            if pair[0] and pair[1]:
-                a, b = (LEFT + (e["ts"] + e["dur"] / 2 - self.start) * scale for e in pair if e)
-                y = ROW * 3
-                curve = f"M{a + 3:.1f},{y} C{a + 3:.1f},{y - 16} {b - 3:.1f},{y - 16} {b - 3:.1f},{y}"
-                reasons.setdefault(tail["name"], []).append(curve)
-        for i, (reason, curves) in enumerate(reasons.items()):
-            colour = ARROW_COLOURS[i % len(ARROW_COLOURS)]
+            pair = [work[end["tid"], end["ts"]] for end in (tail, head)]
+            a, b = (LEFT + (e["ts"] + e["dur"] / 2 - self.start) * scale for e in pair)
+            if pair[1]["cat"] == "kernel":
+                a, b, y = a + 4, b - 4, ROW * 3
+                curve = f"M{a:.1f},{y} C{a:.1f},{y - 16} {b:.1f},{y - 16} {b:.1f},{y}"
+            else:
+                y = ROW * 4 + BAR // 2
+                curve = f"M{a:.1f},{ROW * 3 + BAR} Q{a:.1f},{y} {b - 2:.1f},{y}"
+            reasons.setdefault(tail["name"], []).append(curve)
+        for column, (reason, curves) in enumerate(reasons.items()):
+            i = 2 if "copy" in reason else int("overwrites" in reason)
+            colour = ARROW_COLOURS[i]
             style = f'fill="none" stroke="{colour}" stroke-width="1.4" marker-end="url(#head{i})"'
             yield from (f'<path d="{curve}" {style}/>' for curve in curves)
             words = f"\u2192 {len(curves)} \u00d7 {reason.replace('`', '')}"
-            yield text(LEFT + 400 * i, ROW * 5 + 8, words, f'fill="{colour}"')
+            yield text(LEFT + 400 * column, ROW * 5 + 8, words, f'fill="{colour}"')
 
     def draw(self, scale: float) -> Iterator[str]:
         yield text(8, 20, self.title, 'font-weight="bold" font-size="14"')
@@ -85,10 +81,39 @@ class Panel:
         yield from self.arrows(scale)
 
 
+def record(build: Path, way: str) -> Panel:
+    krm, examples = build / "tools/krm", build / "examples"
+    program: list[Any] = [examples / "batches", examples / "batches.co", way]
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "trace.json"
+        command: list[Any] = [
+            krm,
+            "trace",
+            "-o",
+            path,
+            "--",
+            krm,
+            "sim",
+            "--no-check",
+            "--",
+            *program,
+        ]
+        # Or the first kernel would include the time that the simulator takes to load LLVM.
+        environment = os.environ | {"LD_PRELOAD": "libLLVM.so.22.1"}
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=True
+        )
+        return Panel(way, json.loads(path.read_text()), result.stderr)
+
+
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    panels = [Panel(way, record(Path(sys.argv[1]), way)) for way in ("slow", "better", "best")]
+    panels = []
+    for way in ("slow", "better", "best"):
+        runs = (record(Path(sys.argv[1]), way) for _ in range(RUNS))
+        panels.append(min(runs, key=lambda panel: panel.length))
+        print(panels[-1].summary, file=sys.stderr)
     length = max(panel.length for panel in panels)
     scale, height = (WIDTH - LEFT - RIGHT) / length, PANEL * len(panels) + 8
     font = 'font-family="sans-serif" font-size="12"'
@@ -100,7 +125,9 @@ def main() -> None:
     for i, panel in enumerate(panels):
         print(f'<g transform="translate(0 {PANEL * i})">', *panel.draw(scale), "</g>", sep="\n")
     note = f"The width is {length / 1000:.0f} ms of the virtual GPU's time, not hardware's."
-    print(text(WIDTH - RIGHT, height - 6, note, 'text-anchor="end" fill="#555"'), "</svg>", sep="\n")
+    print(
+        text(WIDTH - RIGHT, height - 6, note, 'text-anchor="end" fill="#555"'), "</svg>", sep="\n"
+    )
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ bool trace_end(const trace_output *output)
     if (log == MAP_FAILED)
         return false;
     const trace_writer *writer = output->writer;
-    trace *recorded = writer->read(log, (size_t)file.st_size);
+    recording *recorded = writer->read(log, (size_t)file.st_size);
     writer->summary(stderr, recorded);
     bool written =
         !output->packets || write_whole_stream(output->packets, writer->packets, recorded);

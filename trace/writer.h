@@ -7,13 +7,13 @@
 
 #define TRACE_WRITER_SYMBOL "krm_trace_writer"
 
-typedef struct trace trace;
+typedef struct recording recording;
 
 typedef struct trace_writer {
     /* The log must stay mapped until the trace is freed. Damaged records are left out. */
-    trace *(*read)(const void *log, size_t size);
+    recording *(*read)(const void *log, size_t size);
     void (*timeline)(FILE *to, void *trace);
     void (*packets)(FILE *to, void *trace);
-    void (*summary)(FILE *to, const trace *trace);
-    void (*free)(trace *trace);
+    void (*summary)(FILE *to, const recording *trace);
+    void (*free)(recording *trace);
 } trace_writer;

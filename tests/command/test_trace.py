@@ -1,4 +1,4 @@
-"""krm trace and its writer, on records that tests/trace/scripted.c makes through base/trace.h."""
+"""krm trace and krm sim --trace, on real programs and on records from tests/trace/scripted.c."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import signal
+import sys
 from collections import Counter, defaultdict
 from itertools import pairwise
 
@@ -107,6 +108,7 @@ def test_each_barrier_has_an_arrow_and_a_reason(record):
 def test_an_event_and_a_graph_have_arrows(record):
     timeline, _ = record(
         [
+            command("of a closed device", kind=SIGNAL, value=2),
             command("first", kind=SIGNAL, value=1),
             command("producer", times=(10, 50)),
             command("second", kind=SIGNAL, value=3),
@@ -224,7 +226,9 @@ def test_a_full_disk_cuts_the_trace_short_and_spares_the_program(krm, scripted):
     result = krm(*arguments, sim=None, preexec_fn=limit)
     assert result.returncode == 0
     assert "stops short" in result.stderr
-    kernels = sum(each.get("cat") == "kernel" for each in json.loads(result.stdout)["traceEvents"])
+    whole = json.loads(result.stdout)
+    assert "stops short" in whole["otherData"]["warnings"][0]
+    kernels = sum(each.get("cat") == "kernel" for each in whole["traceEvents"])
     assert 10_000 < kernels < 100_000
 
 
@@ -273,3 +277,93 @@ def test_a_program_in_an_odd_place_has_its_lines_named(krm, scripted, tmp_path):
     program = shutil.copy(scripted, tmp_path / "é: \x01 x")
     assert krm("trace", "-o", "t.json", program, "many", "2", sim=None).returncode == 0
     assert "(scripted.c:" in Timeline(tmp_path / "t.json").of("call")[0]["args"]["at"]
+
+
+SMOOTH_READS = "`smooth` reads the 1 MiB that `square` wrote"
+SQUARE_OVERWRITES = "`square` overwrites the 1 MiB that `smooth` read"
+
+
+def between_kernels(timeline):
+    return [arrow for arrow in timeline.arrows if {*arrow[:2]} <= {"square", "smooth"}]
+
+
+@pytest.fixture
+def batches(build):
+    return [build / "examples/batches", build / "examples/batches.co"]
+
+
+@pytest.mark.parametrize(
+    ("way", "stalls", "reasons"),
+    [
+        ("slow", ["pageable-copy"], {SMOOTH_READS: 4}),
+        ("better", [], {SMOOTH_READS: 4, SQUARE_OVERWRITES: 3}),
+        ("best", [], {SMOOTH_READS: 1}),
+    ],
+)
+def test_the_guide_is_true(krm, batches, tmp_path, way, stalls, reasons):
+    result = krm("trace", "-o", "t.json", "--", *batches, way)
+    assert result.returncode == 0, result.stderr
+    timeline = Timeline(tmp_path / "t.json")
+    assert Counter(why for *_, why in between_kernels(timeline)) == reasons
+    # A busy machine may also leave the GPU idle.
+    waits = [each for each in timeline.other["stalls"] if each["waited_ns"]]
+    assert [each["kind"] for each in waits] == stalls
+    assert all(each["at"].startswith("slow (batches.c:") and each["count"] == 3 for each in waits)
+    assert timeline.other["virtual_gpu"]
+
+
+def test_the_checker_gives_the_same_reasons_as_the_runtime(krm, batches, tmp_path):
+    assert krm("sim", "--trace", "sim.json", "--", *batches, "better", sim=None).returncode == 0
+    assert krm("trace", "-o", "t.json", "--", *batches, "better").returncode == 0
+    seen, told = (between_kernels(Timeline(tmp_path / name)) for name in ("sim.json", "t.json"))
+    assert seen == told != []
+
+
+def test_the_virtual_gpu_marks_needless_barriers(krm, batches, tmp_path):
+    arguments = ["sim", "--trace", "t.json", "--report", "r.json", "--", *batches, "best"]
+    result = krm(*arguments, sim=None, env={"KRM_SYNC": "full"})
+    marks = [each["args"]["needless"] for each in Timeline(tmp_path / "t.json").of("barrier")]
+    assert marks == [True, True, True, False, True, True, True]
+    assert json.loads((tmp_path / "r.json").read_text())["needless_barriers"] == 6
+    assert "7 barriers, 6 needless" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("chip", "path"), [("gfx1100", "userq"), ("gfx1100", "cs"), ("gfx942", "kfd")]
+)
+def test_a_static_program_with_graphs_is_traced_on_each_path(krm, build, tmp_path, chip, path):
+    code = "examples/batches.co" if chip == "gfx1100" else f"tests/trace/batches.{chip}.co"
+    program = [build / "tests/trace/traced", build / code]
+    sim = [build / "tools/krm", "sim", "--chip", chip, "--"]
+    arguments = ["trace", "-o", "t.json", "--packets", "p.txt", "--", *sim, *program]
+    result = krm(*arguments, sim=None, env={"KRM_PATH": path})
+    assert result.returncode == 0, result.stderr
+    timeline = Timeline(tmp_path / "t.json")
+    reads, overwrites = (why.replace("1 MiB", "4 KiB") for why in (SMOOTH_READS, SQUARE_OVERWRITES))
+    assert [why for *_, why in between_kernels(timeline)] == [reads, overwrites, reads]
+    # An event that has finished is not waited for, and a job's wait does not name its queue.
+    waits = [] if path == "cs" else timeline.of("wait")
+    assert [a for a, b, _ in timeline.arrows if b == "wait"] == ["signal"] * len(waits)
+    calls = {each["name"]: each for each in timeline.of("call")}
+    kernels = timeline.of("kernel")
+    assert ["graph" in each["args"] for each in kernels] == [False] * 2 + [True] * 4
+    clock_error = 10_000_000  # a thread may be preempted between the two clocks
+    for each in kernels:
+        assert "timed" not in each["args"]
+        assert calls["krm_fill"]["begin"] - clock_error < each["begin"]
+        assert each["end"] < calls["krm_stream_sync"]["end"] + clock_error
+    packets = (tmp_path / "p.txt").read_text()
+    assert packets.count(" DISPATCH") == len(kernels)
+    assert "not decoded" not in packets
+    assert "opcode" not in packets
+
+
+def test_a_library_opened_at_run_time_is_traced(krm, build, tmp_path):
+    script = """import ctypes, sys
+kermes, device = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
+assert kermes.krm_device_open(0, None, ctypes.byref(device)) == 0
+kermes.krm_device_close(device)"""
+    program = [sys.executable, "-c", script, build / "runtime/libkermes.so"]
+    assert krm("trace", "-o", "t.json", "--", *program).returncode == 0
+    calls = [each["name"] for each in Timeline(tmp_path / "t.json").of("call")]
+    assert calls == ["krm_device_open", "krm_device_close"]

@@ -7,6 +7,19 @@ executable('scripted', 'scripted.c', '../../base/trace.c',
   dependencies: [threads, cc.find_library('dl')],
   override_options: traceable,
 )
+executable('traced', 'traced.c',
+  objects: libkermes.extract_all_objects(recursive: false),
+  link_with: hot,
+  include_directories: includes,
+  dependencies: core_dependencies,
+)
+custom_target(
+  input: '../../examples/batches_kernel.c',
+  output: 'batches.gfx942.co',
+  depfile: 'batches.gfx942.d',
+  command: device_compile + ['--chip=gfx942'],
+  build_by_default: true,
+)
 
 # For tests/conformance/hip_trace.py.
 executable('hip_stalls', '../conformance/hip_stalls.c',

@@ -6,7 +6,7 @@
 
 #include "base/host.h"
 
-_Thread_local thread_state self;
+_Thread_local thread_state self __attribute__((tls_model("initial-exec")));
 
 static void forget_thread(void)
 {

@@ -10,7 +10,8 @@ typedef struct thread_state {
     uintptr_t return_address;
 } thread_state;
 
-extern _Thread_local thread_state self;
+/* A library that a static program opens can use no other model. */
+extern _Thread_local thread_state self __attribute__((tls_model("initial-exec")));
 
 /* False for a call within another. */
 bool call_enter(const char *name);

@@ -13,7 +13,12 @@
 enum { DOMAIN_COMMANDS = 2, DOMAIN_CALLS = 3 };
 enum { OPERATION_DISPATCH, OPERATION_COPY };
 enum { WANTED = 0, NOT_WANTED = -1 };
-enum { COMMAND_FILL_BUFFER = 0x1207, STREAM_NON_BLOCKING = 1, MAX_FUNCTIONS = 2048 };
+enum {
+    COMMAND_FILL_BUFFER = 0x1207,
+    STREAM_NON_BLOCKING = 1,
+    STREAM_LEGACY = 1,
+    MAX_FUNCTIONS = 2048
+};
 
 /* The largest arguments are hipChooseDeviceR0600's, in HIP 6 and 7. */
 typedef struct hip_call {
@@ -159,7 +164,7 @@ static void enter(uint32_t function, hip_call *call)
         return;
     record->site = site_from_stack(is_program);
     record->stream = layout->stream ? call->arguments[layout->stream - 1] : 0;
-    if (layout->uses_null_stream || (layout->stream && !record->stream))
+    if (layout->uses_null_stream || (layout->stream && record->stream <= STREAM_LEGACY))
         record->flags |= KRM_LOG_NULL_STREAM;
     if (is_pageable(call, layout->to) || is_pageable(call, layout->from))
         record->flags |= KRM_LOG_PAGEABLE;

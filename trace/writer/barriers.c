@@ -44,7 +44,7 @@ static bool is_hazard(krm_trace_cause cause)
     return cause >= KRM_TRACE_READ_AFTER_WRITE && cause <= KRM_TRACE_WRITE_AFTER_READ;
 }
 
-static const char *mention(trace *trace, const command *item)
+static const char *mention(recording *trace, const command *item)
 {
     if (!item)
         return "earlier work";
@@ -95,13 +95,14 @@ static conflict find_conflict(const GPtrArray *commands, guint index, guint floo
     const krm_trace_command *what = &later->record->what;
     if (what->cause_span < what->span_count)
         found.bytes = later->record->spans[what->cause_span].size;
-    for (guint i = index; !found.earlier && i-- > 0 && (i >= floor || index - i <= LEAST_SEARCH);)
-        if (is_culprit(later, commands->pdata[i], &found))
-            found.earlier = commands->pdata[i];
+    floor = KRM_MIN(floor, index - KRM_MIN(index, LEAST_SEARCH));
+    for (guint i = index; !found.earlier && i > floor; i--)
+        if (is_culprit(later, commands->pdata[i - 1], &found))
+            found.earlier = commands->pdata[i - 1];
     return found;
 }
 
-static finding *describe(trace *trace, krm_trace_cause cause, const conflict *found)
+static finding *describe(recording *trace, krm_trace_cause cause, const conflict *found)
 {
     const char *later = mention(trace, found->later), *earlier = mention(trace, found->earlier);
     const char *remedy = causes[cause].remedy, *text;
@@ -117,7 +118,7 @@ static finding *describe(trace *trace, krm_trace_cause cause, const conflict *fo
     return finding_get(trace, causes[cause].slug, text, NULL, remedy);
 }
 
-static finding *describe_verdict(trace *trace, const command *item, conflict *found)
+static finding *describe_verdict(recording *trace, const command *item, conflict *found)
 {
     const krm_log_command *record = item->record;
     const char *name = mention(trace, item);
@@ -137,7 +138,7 @@ static finding *describe_verdict(trace *trace, const command *item, conflict *fo
     return finding_get(trace, "other", text_format(trace, text, name), NULL, "");
 }
 
-static void explain_queue(trace *trace, const queue *owner)
+static void explain_queue(recording *trace, const queue *owner)
 {
     /* For each set of actions, the last command whose barrier did at least those. */
     guint covered[BARRIER_SHAPES] = {0};
@@ -166,6 +167,16 @@ static void explain_queue(trace *trace, const queue *owner)
     }
 }
 
+/* A device that is opened again counts from the start. */
+static void note_signal(command *item)
+{
+    GPtrArray *signals = item->queue->signals;
+    const command *last = signals->len ? signals->pdata[signals->len - 1] : NULL;
+    if (last && last->record->what.value >= item->record->what.value)
+        g_ptr_array_set_size(signals, 0);
+    g_ptr_array_add(signals, item);
+}
+
 /* The first signal that reaches the value. */
 static const command *find_signal(const process *owner, const krm_trace_command *wait)
 {
@@ -187,12 +198,14 @@ static const command *find_signal(const process *owner, const krm_trace_command 
     return NULL;
 }
 
-void explain_barriers(trace *trace, process *owner)
+void explain_barriers(recording *trace, process *owner)
 {
     FOR_EACH (queue, item, owner->queues)
         explain_queue(trace, item);
     FOR_EACH (command, item, owner->commands) {
         const krm_trace_command *what = &item->record->what;
+        if (what->kind == KRM_TRACE_SIGNAL)
+            note_signal(item);
         if (what->kind != KRM_TRACE_AWAIT || !what->value ||
             !(item->after = find_signal(owner, what)))
             continue;

@@ -13,7 +13,7 @@ static gboolean same(gconstpointer left, gconstpointer right)
     return a->what == b->what && a->site == b->site && a->remedy == b->remedy;
 }
 
-finding *finding_get(trace *trace, const char *kind, const char *what, const char *site,
+finding *finding_get(recording *trace, const char *kind, const char *what, const char *site,
                      const char *remedy)
 {
     if (!trace->findings)

@@ -7,9 +7,11 @@
 #include "base/trace_log.h"
 #include "trace/writer.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its arguments */
 #define FOR_EACH(type, item, array)                         \
     for (type **at_##item = (type **)(array)->pdata, *item; \
          at_##item != (type **)(array)->pdata + (array)->len && (item = *at_##item); at_##item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef struct command command;
 typedef struct finding finding;
@@ -44,7 +46,7 @@ typedef struct queue {
     krm_trace_queue id;
     krm_log_source source;
     GPtrArray *commands; /* in the order of their packets */
-    GPtrArray *signals;  /* those among them */
+    GPtrArray *signals;  /* those so far, since its timeline last began */
     bool overtakes;      /* see null_stream.c */
     uint32_t track_pid, barrier_tid;
 } queue;
@@ -76,7 +78,7 @@ struct finding {
     bool listed;
 };
 
-struct trace {
+struct recording {
     const char *log;
     size_t size;
     GStringChunk *strings;
@@ -85,6 +87,7 @@ struct trace {
     GPtrArray *stalls, *barriers; /* the findings that are listed, worst first */
     uint64_t start, end;
     uint64_t call_count, work_count, barrier_count, needless_count, harmless_wait_ns;
+    uint64_t queued_idle_ns; /* with work submitted, and none running */
     bool simulated;
 };
 
@@ -100,17 +103,17 @@ static inline int compare_u64(uint64_t a, uint64_t b)
 }
 
 /* read.c */
-trace *trace_read(const void *log, size_t size);
-void trace_free(trace *trace);
+recording *trace_read(const void *log, size_t size);
+void trace_free(recording *trace);
 /* NULL unless `ref` names a record of that type. */
-void *trace_object(const trace *trace, krm_log_ref ref, krm_log_type type);
+void *trace_object(const recording *trace, krm_log_ref ref, krm_log_type type);
 /* Zeroed, and freed with the trace. */
-void *trace_new(trace *trace, size_t size);
+void *trace_new(recording *trace, size_t size);
 
 /* text.c */
-const char *text_clean(trace *trace, const char *bytes, size_t capacity);
-G_GNUC_PRINTF(2, 3) const char *text_format(trace *trace, const char *format, ...);
-const char *text_demangle(trace *trace, const char *symbol);
+const char *text_clean(recording *trace, const char *bytes, size_t capacity);
+G_GNUC_PRINTF(2, 3) const char *text_format(recording *trace, const char *format, ...);
+const char *text_demangle(recording *trace, const char *symbol);
 typedef struct short_text {
     char text[32];
 } short_text;
@@ -121,18 +124,19 @@ short_text text_time(uint64_t ns);
 typedef struct symbols symbols;
 symbols *symbols_open(void);
 void symbols_close(symbols *symbols);
-const char *symbols_describe(symbols *symbols, trace *trace, const krm_log_site *site);
+const char *symbols_describe(symbols *symbols, recording *trace, const krm_log_site *site);
 
 /* findings.c. The strings must be the trace's own, or constants. */
-finding *finding_get(trace *trace, const char *kind, const char *what, const char *site,
+finding *finding_get(recording *trace, const char *kind, const char *what, const char *site,
                      const char *remedy);
 void finding_list(GPtrArray *list, finding *item);
 void findings_rank(GPtrArray *list);
 
-void explain_barriers(trace *trace, process *process);                          /* barriers.c */
-void find_stalls(trace *trace, process *process);                               /* stalls.c */
-void find_null_stream_stalls(trace *trace, process *process, GPtrArray *found); /* null_stream.c */
+void explain_barriers(recording *trace, process *process); /* barriers.c */
+void find_stalls(recording *trace, process *process);      /* stalls.c */
+void find_null_stream_stalls(recording *trace, process *process,
+                             GPtrArray *found); /* null_stream.c */
 
-void write_timeline(FILE *to, void *context);     /* timeline.c */
-void write_packets(FILE *to, void *context);      /* packets.c */
-void write_summary(FILE *to, const trace *trace); /* summary.c */
+void write_timeline(FILE *to, void *context);         /* timeline.c */
+void write_packets(FILE *to, void *context);          /* packets.c */
+void write_summary(FILE *to, const recording *trace); /* summary.c */

@@ -69,7 +69,7 @@ static void find_holders(const GPtrArray *work)
     }
 }
 
-void find_null_stream_stalls(trace *trace, process *owner, GPtrArray *found)
+void find_null_stream_stalls(recording *trace, process *owner, GPtrArray *found)
 {
     g_autoptr(GPtrArray) work = collect(owner);
     find_holders(work);

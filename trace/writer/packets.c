@@ -231,7 +231,7 @@ static void write_run(FILE *to, krm_trace_format format, const GArray *run)
 
 void write_packets(FILE *to, void *context)
 {
-    const trace *recorded = context;
+    const recording *recorded = context;
     g_autoptr(GArray) run = g_array_new(false, false, sizeof(uint32_t));
     const krm_log_packets *const *all = (const krm_log_packets *const *)recorded->packets->pdata;
     for (guint i = 0, count = recorded->packets->len; i < count; i++) {

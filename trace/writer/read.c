@@ -2,31 +2,31 @@
 #include "trace/writer/model.h"
 
 typedef struct reader {
-    trace *trace;
+    recording *trace;
     symbols *symbols;
     GHashTable *queues;
 } reader;
 
-void *trace_new(trace *trace, size_t size)
+void *trace_new(recording *trace, size_t size)
 {
     void *object = g_malloc0(size);
     g_ptr_array_add(trace->owned, object);
     return object;
 }
 
-void *trace_object(const trace *trace, krm_log_ref ref, krm_log_type type)
+void *trace_object(const recording *trace, krm_log_ref ref, krm_log_type type)
 {
     void *object = g_hash_table_lookup(trace->objects, GSIZE_TO_POINTER(ref));
     return object && ((const krm_log_record *)(trace->log + ref))->type == type ? object : NULL;
 }
 
-static const char *text_or(const trace *trace, krm_log_ref ref, const char *otherwise)
+static const char *text_or(const recording *trace, krm_log_ref ref, const char *otherwise)
 {
     const char *text = trace_object(trace, ref, KRM_LOG_TEXT);
     return text ? text : otherwise;
 }
 
-static void note_time(trace *trace, uint64_t time)
+static void note_time(recording *trace, uint64_t time)
 {
     trace->start = KRM_MIN(trace->start, time);
     trace->end = KRM_MAX(trace->end, time);
@@ -117,7 +117,7 @@ static queue *find_queue(reader *from, process *owner, const krm_log_command *re
     return item;
 }
 
-static const char *name_command(trace *trace, const krm_log_command *record)
+static const char *name_command(recording *trace, const krm_log_command *record)
 {
     static const char *const names[] = {
         [KRM_TRACE_LAUNCH] = "kernel", [KRM_TRACE_COPY] = "copy",     [KRM_TRACE_FILL] = "fill",
@@ -127,7 +127,7 @@ static const char *name_command(trace *trace, const krm_log_command *record)
 }
 
 /* Gives times to what has none: a graph spans its nodes, and the rest follow the last command. */
-static void place_command(trace *trace, command *item)
+static void place_command(recording *trace, command *item)
 {
     const GPtrArray *earlier = item->queue->commands;
     const command *last = earlier->len ? earlier->pdata[earlier->len - 1] : NULL;
@@ -169,8 +169,7 @@ static void *read_command(reader *from, const void *data)
         item->call->last_work = item;
     g_ptr_array_add(item->queue->commands, item);
     g_ptr_array_add(owner->commands, item);
-    if (what->kind == KRM_TRACE_SIGNAL)
-        g_ptr_array_add(item->queue->signals, item);
+
     from->trace->work_count += is_work(item) && what->kind != KRM_TRACE_REPLAY;
     return item;
 }
@@ -198,7 +197,7 @@ static const struct {
     [KRM_LOG_PACKETS] = {sizeof(krm_log_packets), read_packets},
 };
 
-static void read_records(trace *trace)
+static void read_records(recording *trace)
 {
     reader from = {.trace = trace,
                    .symbols = symbols_open(),
@@ -225,20 +224,20 @@ static void read_records(trace *trace)
     g_hash_table_destroy(from.queues);
 }
 
-trace *trace_read(const void *log, size_t size)
+recording *trace_read(const void *log, size_t size)
 {
-    trace *result = g_new(trace, 1);
-    *result = (trace){.log = log,
-                      .size = size,
-                      .strings = g_string_chunk_new(1 << 16),
-                      .objects = g_hash_table_new(NULL, NULL),
-                      .owned = g_ptr_array_new_with_free_func(g_free),
-                      .processes = g_ptr_array_new(),
-                      .packets = g_ptr_array_new(),
-                      .warnings = g_ptr_array_new(),
-                      .stalls = g_ptr_array_new(),
-                      .barriers = g_ptr_array_new(),
-                      .start = UINT64_MAX};
+    recording *result = g_new(recording, 1);
+    *result = (recording){.log = log,
+                          .size = size,
+                          .strings = g_string_chunk_new(1 << 16),
+                          .objects = g_hash_table_new(NULL, NULL),
+                          .owned = g_ptr_array_new_with_free_func(g_free),
+                          .processes = g_ptr_array_new(),
+                          .packets = g_ptr_array_new(),
+                          .warnings = g_ptr_array_new(),
+                          .stalls = g_ptr_array_new(),
+                          .barriers = g_ptr_array_new(),
+                          .start = UINT64_MAX};
     read_records(result);
     FOR_EACH (process, owner, result->processes) {
         /* A site follows its call in the log. */
@@ -261,7 +260,7 @@ static void free_arrays(GPtrArray *const *arrays)
         g_ptr_array_unref(*arrays);
 }
 
-void trace_free(trace *trace)
+void trace_free(recording *trace)
 {
     FOR_EACH (process, owner, trace->processes) {
         FOR_EACH (queue, item, owner->queues)

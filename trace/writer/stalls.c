@@ -41,7 +41,7 @@ static const struct {
 };
 
 typedef struct search {
-    trace *trace;
+    recording *trace;
     GPtrArray *work, *found;
     /* Setting up and fetching the results are not judged: only what lies between kernels. */
     const command *first_kernel, *last_kernel;
@@ -138,9 +138,9 @@ static const command *ended_during(const GPtrArray *work, const call *item)
         else
             high = middle;
     }
-    while (low-- > 0 && all[low]->end > item->begin)
-        if (all[low]->submitted < item->begin)
-            return all[low];
+    for (; low && all[low - 1]->end > item->begin; low--)
+        if (all[low - 1]->submitted < item->begin)
+            return all[low - 1];
     return NULL;
 }
 
@@ -207,7 +207,7 @@ static void judge_gaps(search *job, process *owner)
     g_ptr_array_sort(job->work, by_begin);
     const command *const *work = (const command *const *)job->work->pdata;
     /* For each command, the first to be submitted of those that had yet to start. */
-    g_autofree const command **oldest = g_new(const command *, job->work->len);
+    const command **oldest = g_new(const command *, job->work->len);
     for (guint i = job->work->len, last = i - 1; i-- > 0;)
         oldest[i] =
             i < last && oldest[i + 1]->submitted < work[i]->submitted ? oldest[i + 1] : work[i];
@@ -215,10 +215,12 @@ static void judge_gaps(search *job, process *owner)
     for (guint i = 0; i < job->work->len; i++) {
         idle_gap gap = {.begin = busy_until, .end = work[i]->begin};
         call *submitter = oldest[i]->call;
+        bool is_gap = gap.end > gap.begin && submitter;
         /* If work was queued already, the delay is the GPU's own and not the program's. */
-        if (gap.end > gap.begin && submitter && submitter->end > gap.begin &&
-            gap.begin >= job->first_kernel->begin &&
-            oldest[i]->submitted <= job->last_kernel->submitted) {
+        if (is_gap && submitter->end <= gap.begin) {
+            job->trace->queued_idle_ns += gap.end - gap.begin;
+        } else if (is_gap && gap.begin >= job->first_kernel->begin &&
+                   oldest[i]->submitted <= job->last_kernel->submitted) {
             judge_gap(job, &gap, submitter);
             g_array_append_val(owner->gaps, gap);
         }
@@ -227,6 +229,7 @@ static void judge_gaps(search *job, process *owner)
         busy_until = KRM_MAX(busy_until, work[i]->end);
     }
     owner->span_ns = busy_until - work[0]->begin;
+    g_free(oldest);
 }
 
 static void collect_work(search *job, const process *owner)
@@ -249,7 +252,7 @@ static void collect_work(search *job, const process *owner)
     }
 }
 
-void find_stalls(trace *trace, process *owner)
+void find_stalls(recording *trace, process *owner)
 {
     g_autoptr(GPtrArray) work = g_ptr_array_new(), found = g_ptr_array_new();
     search job = {.trace = trace, .work = work, .found = found};

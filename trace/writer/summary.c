@@ -34,7 +34,7 @@ static void write_findings(FILE *to, const GPtrArray *list, guint most, bool wit
         fprintf(to, "%*sand %u more, under otherData in the trace\n", indent, "", list->len - most);
 }
 
-void write_summary(FILE *to, const trace *trace)
+void write_summary(FILE *to, const recording *trace)
 {
     const char *me = program_invocation_short_name;
     FOR_EACH (char, warning, trace->warnings)
@@ -57,6 +57,11 @@ void write_summary(FILE *to, const trace *trace)
     fprintf(to, "%" PRIu64 " GPU command%s.", trace->work_count, plural(trace->work_count));
     if (span)
         fprintf(to, " The GPU was busy for %s of %s.", text_time(busy).text, text_time(span).text);
+    if (trace->queued_idle_ns > span / 10)
+        fprintf(to,
+                "\nFor %s it had work queued and ran none: barriers, events and the start of each "
+                "command.",
+                text_time(trace->queued_idle_ns).text);
     fputs(trace->simulated ? "\nTimes are the virtual GPU's, not hardware's.\n" : "\n", to);
 
     FOR_EACH (process, owner, trace->processes)

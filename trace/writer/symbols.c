@@ -12,7 +12,7 @@ struct symbols {
 };
 
 typedef struct chain {
-    trace *trace;
+    recording *trace;
     GString *text;
     unsigned count;
     bool reached_main;
@@ -111,7 +111,7 @@ static bool add_source_frames(chain *frames, Dwfl_Module *module, uint64_t addre
     return true;
 }
 
-const char *symbols_describe(symbols *opened, trace *trace, const krm_log_site *site)
+const char *symbols_describe(symbols *opened, recording *trace, const krm_log_site *site)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     chain frames = {.trace = trace, .text = text};

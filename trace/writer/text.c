@@ -7,7 +7,7 @@
 char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status);
 
 /* A name may be any bytes, and must not steer a terminal. */
-const char *text_clean(trace *trace, const char *bytes, size_t capacity)
+const char *text_clean(recording *trace, const char *bytes, size_t capacity)
 {
     g_autofree char *valid = g_utf8_make_valid(bytes, (gssize)strnlen(bytes, capacity));
     for (char *at = valid, *next; *at; at = next) {
@@ -18,7 +18,7 @@ const char *text_clean(trace *trace, const char *bytes, size_t capacity)
     return g_string_chunk_insert_const(trace->strings, valid);
 }
 
-const char *text_format(trace *trace, const char *format, ...)
+const char *text_format(recording *trace, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -27,7 +27,7 @@ const char *text_format(trace *trace, const char *format, ...)
     return g_string_chunk_insert_const(trace->strings, text);
 }
 
-const char *text_demangle(trace *trace, const char *symbol)
+const char *text_demangle(recording *trace, const char *symbol)
 {
     char *plain = g_str_has_prefix(symbol, "_Z") ? __cxa_demangle(symbol, NULL, NULL, NULL) : NULL;
     const char *text = text_clean(trace, plain ? plain : symbol, SIZE_MAX);

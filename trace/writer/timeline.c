@@ -15,7 +15,7 @@ enum { MAX_LANES = 64, MAX_SPANS_SHOWN = 16 };
 
 typedef struct timeline {
     FILE *to;
-    const trace *trace;
+    const recording *trace;
     GHashTable *quoted;
     uint32_t next_track;
     uint64_t arrows;
@@ -116,7 +116,7 @@ static size_t group_of(const command *item)
 
 /* Slices on a track must not overlap, so a queue gets a track for each command that runs at once.
  * Past the limit, a command is drawn from where the track that frees first does. */
-static void assign_tracks(timeline *out, trace *trace, queue *owner)
+static void assign_tracks(timeline *out, recording *trace, queue *owner)
 {
     const char *name = text_format(
         trace, "%s %u", owner->source == KRM_LOG_HIP ? "stream" : "queue", owner->id.index);
@@ -268,7 +268,7 @@ static void write_arrows(timeline *out, const process *owner)
     }
 }
 
-static void write_process(timeline *out, trace *trace, const process *owner)
+static void write_process(timeline *out, recording *trace, const process *owner)
 {
     if (owner->threads->len)
         name_track(out, "process", owner->pid, 0, owner->name);
@@ -314,7 +314,7 @@ static void write_findings(timeline *out, const char *key, const GPtrArray *list
 
 void write_timeline(FILE *to, void *context)
 {
-    trace *recorded = context;
+    recording *recorded = context;
     g_autoptr(GHashTable) quoted = g_hash_table_new_full(NULL, NULL, NULL, free);
     timeline out = {.to = to, .trace = recorded, .quoted = quoted, .next_track = FIRST_TRACK};
     static char buffer[1 << 20];
@@ -327,6 +327,11 @@ void write_timeline(FILE *to, void *context)
           to);
     fprintf(to, "],\n\"displayTimeUnit\":\"ns\",\n\"otherData\":{\"version\":1,\"virtual_gpu\":%s",
             recorded->simulated ? "true" : "false");
+    fputs(",\"warnings\":[", to);
+    FOR_EACH (char, warning, recorded->warnings)
+        fprintf(to, "%s%s", warning == recorded->warnings->pdata[0] ? "" : ",",
+                quote(&out, warning));
+    fputc(']', to);
     write_findings(&out, "stalls", recorded->stalls);
     write_findings(&out, "barriers", recorded->barriers);
     fputs("}}\n", to);
