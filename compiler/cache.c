@@ -17,10 +17,12 @@
 #include "compiler/pool.h"
 
 #define DEFAULT_BOUND KRM_GIB(1)
-/* Each subdirectory keeps to its share of the bound, so a store never reads the whole cache. */
+/* Each subdirectory keeps to its share of the bound, so eviction never reads the whole cache. */
 #define SHARDS 16
 #define NAME_DIGITS 32
 #define TEMPORARY_SUFFIX ".XXXXXX"
+#define BLOCK_BYTES 4096
+#define LEDGER_NAME "blocks"
 #define USE_RESOLUTION_SECONDS 60
 
 typedef struct header {
@@ -141,7 +143,7 @@ bool krm_cache_load(const krm_cache *cache, krm_unit *unit)
 
 typedef struct resident {
     struct timespec used;
-    uint64_t bytes;
+    uint64_t blocks;
     char name[NAME_DIGITS + sizeof TEMPORARY_SUFFIX];
 } resident;
 
@@ -162,11 +164,12 @@ static bool is_ours(const char *name)
             (length == NAME_DIGITS + strlen(TEMPORARY_SUFFIX) && name[NAME_DIGITS] == '.'));
 }
 
-static void evict(const char *shard, uint64_t bound)
+/* Removes the least recently used until at most `keep` blocks remain, and returns how many do. */
+static uint64_t evict(const char *shard, uint64_t keep)
 {
     DIR *directory = opendir(shard);
     if (!directory)
-        return;
+        return 0;
     krm_bytes list = {0};
     uint64_t total = 0;
     struct stat file;
@@ -174,20 +177,20 @@ static void evict(const char *shard, uint64_t bound)
         if (!is_ours(found->d_name) ||
             fstatat(dirfd(directory), found->d_name, &file, AT_SYMLINK_NOFOLLOW))
             continue;
-        resident one = {file.st_mtim,
-                        KRM_MAX((uint64_t)file.st_blocks * 512, (uint64_t)file.st_size), ""};
+        resident one = {file.st_mtim, krm_div_up((uint64_t)file.st_size, BLOCK_BYTES), ""};
         memcpy(one.name, found->d_name, strlen(found->d_name) + 1);
         krm_bytes_add(&list, &one, sizeof one);
-        total += one.bytes;
+        total += one.blocks;
     }
     resident *all = (resident *)list.data;
     size_t count = list.size / sizeof *all;
-    if (count && total > bound)
+    if (count)
         qsort(all, count, sizeof *all, oldest_first);
-    for (size_t i = 0; i < count && total > bound; total -= all[i++].bytes)
+    for (size_t i = 0; i < count && total > keep; total -= all[i++].blocks)
         unlinkat(dirfd(directory), all[i].name, 0);
     krm_bytes_free(&list);
     closedir(directory);
+    return total;
 }
 
 static void make_parents(char *path)
@@ -198,25 +201,44 @@ static void make_parents(char *path)
     }
 }
 
-static bool write_entry(char path[PATH_MAX], const krm_bytes *entry)
+/* The length of a shard's ledger is the blocks that the shard holds. Writers add to it first, so
+ * one that is killed leaves it too high, which the next eviction puts right. It has no lock, which
+ * a stopped process could hold: a count lost in a race only makes that eviction a little late. */
+static bool make_room(const char *path, uint64_t blocks, uint64_t share)
+{
+    char ledger_path[PATH_MAX];
+    char *name = strrchr(strcpy(ledger_path, path), '/');
+    strcpy(name, "/" LEDGER_NAME);
+    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    int ledger = open(ledger_path, flags, 0600);
+    if (ledger < 0 && errno == ENOENT) {
+        make_parents(ledger_path);
+        ledger = open(ledger_path, flags, 0600);
+    }
+    if (ledger < 0)
+        return false;
+    *name = '\0';
+    off_t length = lseek(ledger, 0, SEEK_END);
+    uint64_t used = (uint64_t)length;
+    /* An empty ledger may be a lost one. Leaving a tenth free keeps evictions rare. */
+    if (length <= 0 || used + blocks > share)
+        used = evict(ledger_path, KRM_MIN(share - blocks, share - share / 10));
+    bool counted = !ftruncate(ledger, (off_t)(used + blocks));
+    close(ledger);
+    return counted;
+}
+
+static void write_entry(const char *path, const krm_bytes *entry)
 {
     char temporary[PATH_MAX + sizeof TEMPORARY_SUFFIX];
-    int fd = -1;
-    for (int attempt = 0; attempt < 2 && fd < 0; attempt++) {
-        if (attempt)
-            make_parents(path);
-        snprintf(temporary, sizeof temporary, "%s" TEMPORARY_SUFFIX, path);
-        fd = mkostemp(temporary, O_CLOEXEC);
-    }
+    snprintf(temporary, sizeof temporary, "%s" TEMPORARY_SUFFIX, path);
+    int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
-        return false;
-    /* Readable, for a cache that root fills for others; the directories decide who gets that far.
-     */
+        return;
+    /* Readable, for a cache that root fills for others. Its directories say who gets that far. */
     bool written = !fchmod(fd, 0644) && write(fd, entry->data, entry->size) == (ssize_t)entry->size;
-    if (!close(fd) && written && !rename(temporary, path))
-        return true;
-    unlink(temporary);
-    return false;
+    if (close(fd) || !written || rename(temporary, path))
+        unlink(temporary);
 }
 
 void krm_cache_store(const krm_cache *cache, const krm_unit *unit)
@@ -229,10 +251,11 @@ void krm_cache_store(const krm_cache *cache, const krm_unit *unit)
                    .diagnostic_bytes = unit->diagnostics.size,
                    .code_bytes = unit->code.size};
     uint64_t bytes = sizeof head + head.input_bytes + head.diagnostic_bytes + head.code_bytes;
+    uint64_t blocks = krm_div_up(bytes, BLOCK_BYTES), share = cache->bound / SHARDS / BLOCK_BYTES;
     /* A write past `ulimit -f` would raise SIGXFSZ. */
     struct rlimit largest;
-    if (bytes > cache->bound / SHARDS || getrlimit(RLIMIT_FSIZE, &largest) ||
-        bytes > largest.rlim_cur)
+    if (blocks > share || getrlimit(RLIMIT_FSIZE, &largest) ||
+        KRM_MAX(bytes, share) > largest.rlim_cur || !make_room(path, blocks, share))
         return;
     krm_bytes entry = {0};
     krm_bytes_add(&entry, &head, sizeof head);
@@ -241,10 +264,7 @@ void krm_cache_store(const krm_cache *cache, const krm_unit *unit)
     krm_bytes_add(&entry, unit->code.data, unit->code.size);
     if (!entry.failed) {
         ((header *)entry.data)->checksum = checksum(&entry);
-        if (write_entry(path, &entry)) {
-            *strrchr(path, '/') = '\0';
-            evict(path, cache->bound / SHARDS);
-        }
+        write_entry(path, &entry);
     }
     krm_bytes_free(&entry);
 }

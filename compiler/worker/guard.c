@@ -10,16 +10,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define CHECK_EVERY_MS 20
+#define CHECK_EVERY_MS 50
 
 static atomic_bool working;
 static _Atomic uint64_t limit;
 static const char *source_name;
-static int wake, statm;
+static int statm;
 
 _Noreturn void krm_abandon_job(krm_verdict verdict)
 {
@@ -67,17 +66,10 @@ uint64_t krm_resident_bytes(void)
 
 static void *watch(void *unused)
 {
-    for (;;) {
-        struct pollfd events[] = {{KRM_WORKER_SOCKET, POLLRDHUP, 0}, {wake, POLLIN, 0}};
-        eventfd_t count;
-        poll(events, KRM_COUNT(events), working ? CHECK_EVERY_MS : -1);
-        if (events[0].revents)
-            _exit(0);
-        if (events[1].revents)
-            eventfd_read(wake, &count);
-        else if (working && krm_resident_bytes() > limit)
+    while (poll(&(struct pollfd){KRM_WORKER_SOCKET, POLLRDHUP, 0}, 1, CHECK_EVERY_MS) <= 0)
+        if (working && krm_resident_bytes() > limit)
             krm_abandon_job(KRM_OVER_MEMORY);
-    }
+    _exit(0);
     return unused;
 }
 
@@ -94,7 +86,7 @@ void krm_guard_install(void)
 
     pthread_t watcher;
     statm = open("/proc/self/statm", O_RDONLY);
-    if ((wake = eventfd(0, 0)) < 0 || pthread_create(&watcher, NULL, watch, NULL)) {
+    if (pthread_create(&watcher, NULL, watch, NULL)) {
         fputs("error: it could not start a thread\n", stderr);
         _exit(1);
     }
@@ -108,7 +100,6 @@ void krm_guard_begin(const char *name, uint64_t memory_limit)
     source_name = name;
     limit = memory_limit;
     working = true;
-    eventfd_write(wake, 1);
 }
 
 void krm_guard_end(void)

@@ -75,12 +75,19 @@ void krm_handle_diagnostics(krm_job *job);
 LLVMModuleRef krm_parse_ir(krm_job *job, const char *data_layout);
 bool krm_link_needed(LLVMModuleRef module, LLVMModuleRef library);
 
+/* codegen.cpp: the machine stays its own. */
+LLVMTargetMachineRef krm_target_machine(const krm_job *job);
+bool krm_generate_code(krm_job *job, LLVMModuleRef module, krm_bytes *out);
+
 /* assembler.cpp and linker.cpp */
 bool krm_assemble(krm_job *job, krm_bytes *out);
 bool krm_run_lld(krm_job *job, const char *const *arguments, size_t count);
 
 /* link.c: turns an object into a code object, in place. */
 bool krm_link_object(krm_job *job, krm_bytes *code);
+
+/* quick_link.c: the same, or false, with nothing changed, for an object that needs lld. */
+bool krm_link_quickly(krm_bytes *code);
 
 #ifdef __cplusplus
 }

@@ -10,13 +10,16 @@
 
 bool krm_link_object(krm_job *job, krm_bytes *code)
 {
+    if (job->language != KRM_LANGUAGE_ASSEMBLY && krm_link_quickly(code))
+        return true;
     int input = memfd_create("object", 0), output = memfd_create("code", 0);
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", input);
     const char *arguments[] = {"ld.lld", "-shared", "--no-undefined", "--threads=1", path,
                                "-o",     "-"};
     fflush(stdout);
-    bool ready = write(input, code->data, code->size) == (ssize_t)code->size &&
+    /* It would first delete a file named "-". */
+    bool ready = !chdir("/proc/self") && write(input, code->data, code->size) == (ssize_t)code->size &&
                  dup2(output, STDOUT_FILENO) >= 0;
     code->size = 0;
     if (ready && !krm_run_lld(job, arguments, KRM_COUNT(arguments)))

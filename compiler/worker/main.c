@@ -72,9 +72,15 @@ static bool serve(const krm_request *request, const char *home, const char *head
         .code_bytes = job.verdict ? 0 : code.size,
         .input_bytes = inputs->size,
     };
-    send_all(&reply, sizeof reply);
-    send_all(code.data, reply.code_bytes);
-    send_all(inputs->data, reply.input_bytes);
+    /* In one piece, so that the caller is woken once. */
+    krm_bytes message = {0};
+    krm_bytes_add(&message, &reply, sizeof reply);
+    krm_bytes_add(&message, code.data, reply.code_bytes);
+    krm_bytes_add(&message, inputs->data, reply.input_bytes);
+    if (message.failed)
+        errx(1, "it ran out of memory");
+    send_all(message.data, message.size);
+    krm_bytes_free(&message);
     krm_bytes_free(&strings);
     krm_bytes_free(&list);
     krm_bytes_free(&source);

@@ -13,7 +13,7 @@ llvm = declare_dependency(
 # What LLVM offers only in C++. Clang builds it whatever the host compiler is, so that the project
 # needs no second language set up; its headers take most of the time, and optimising gains nothing.
 worker_bridges = []
-foreach name : ['frontend', 'backend', 'assembler', 'linker']
+foreach name : ['frontend', 'backend', 'codegen', 'assembler', 'linker']
   worker_bridges += custom_target(
     input: name + '.cpp',
     output: name + '.o',
@@ -31,7 +31,7 @@ endforeach
 worker_sources = compiler_shared_sources + files(
   '../frontend_flags.c',
   'diagnostics.c', 'guard.c', 'libraries.c', 'link.c', 'main.c', 'options.c', 'pipeline.c',
-  'record.c',
+  'quick_link.c', 'record.c',
 )
 
 device_library = custom_target(

@@ -12,19 +12,6 @@
     for (LLVMValueRef function = LLVMGetFirstFunction(module); function; \
          (function) = LLVMGetNextFunction(function))
 
-static LLVMTargetMachineRef create_machine(const krm_job *job)
-{
-    LLVMCodeGenOptLevel level = job->level == '0'   ? LLVMCodeGenLevelNone
-                                : job->level == '1' ? LLVMCodeGenLevelLess
-                                : job->level == '3' ? LLVMCodeGenLevelAggressive
-                                                    : LLVMCodeGenLevelDefault;
-    LLVMTargetMachineRef machine =
-        LLVMCreateTargetMachine(LLVMGetTargetFromName("amdgcn"), KRM_TRIPLE, job->processor,
-                                job->features, level, LLVMRelocPIC, LLVMCodeModelDefault);
-    LLVMSetTargetMachineAsmVerbosity(machine, job->output == KRM_OUTPUT_ASSEMBLY);
-    return machine;
-}
-
 static LLVMModuleRef compile_source(krm_job *job)
 {
     krm_bytes flags = {0};
@@ -115,25 +102,12 @@ static bool check_calls(krm_job *job, LLVMModuleRef module)
     return !job->verdict;
 }
 
-static bool emit(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine, krm_bytes *out)
+static bool print_ir(LLVMModuleRef module, krm_bytes *out)
 {
-    char *text;
-    LLVMMemoryBufferRef buffer = NULL;
-    if (job->output == KRM_OUTPUT_IR) {
-        text = LLVMPrintModuleToString(module);
-        krm_bytes_add(out, text, strlen(text));
-        LLVMDisposeMessage(text);
-    } else if (LLVMTargetMachineEmitToMemoryBuffer(
-                   machine, module,
-                   job->output == KRM_OUTPUT_ASSEMBLY ? LLVMAssemblyFile : LLVMObjectFile, &text,
-                   &buffer)) {
-        krm_job_error(job, NULL, "%s", text);
-        LLVMDisposeMessage(text);
-    } else {
-        krm_bytes_add(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
-    }
-    LLVMDisposeMemoryBuffer(buffer);
-    return !job->verdict;
+    char *text = LLVMPrintModuleToString(module);
+    krm_bytes_add(out, text, strlen(text));
+    LLVMDisposeMessage(text);
+    return true;
 }
 
 static bool generate(krm_job *job, LLVMTargetMachineRef machine, krm_bytes *out)
@@ -149,7 +123,7 @@ static bool generate(krm_job *job, LLVMTargetMachineRef machine, krm_bytes *out)
     /* As text, the note would only be noise: nothing could seal it. */
     if (job->output != KRM_OUTPUT_IR && job->output != KRM_OUTPUT_ASSEMBLY)
         krm_prove_effects(module);
-    return emit(job, module, machine, out);
+    return job->output == KRM_OUTPUT_IR ? print_ir(module, out) : krm_generate_code(job, module, out);
 }
 
 void krm_run_job(krm_job *job, krm_bytes *out)
@@ -161,10 +135,8 @@ void krm_run_job(krm_job *job, krm_bytes *out)
     } else {
         job->context = LLVMContextCreate();
         krm_handle_diagnostics(job);
-        LLVMTargetMachineRef machine = create_machine(job);
-        generate(job, machine, out);
+        generate(job, krm_target_machine(job), out);
         LLVMContextDispose(job->context); /* with its modules */
-        LLVMDisposeTargetMachine(machine);
     }
     if (!job->verdict && !out->failed && job->output == KRM_OUTPUT_LINKED)
         krm_link_object(job, out);
