@@ -42,7 +42,7 @@ static void check(int error)
 void comgr_open(const char *path)
 {
     void *library = dlopen(path, RTLD_NOW);
-#define LOOK_UP(name, ...)                                                    \
+#define LOOK_UP(name, ...)                                                     \
     if (!library || !(*(void **)&(name) = dlsym(library, "amd_comgr_" #name))) \
         errx(1, "%s", dlerror());
     COMGR_CALLS(LOOK_UP)

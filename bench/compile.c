@@ -104,7 +104,8 @@ static double load(const void *code, size_t size)
 /* A miss includes loading, and a hit does not. */
 static double time_ours(const char *source, krm_language language, bool hit)
 {
-    krm_compile_options options = {.size = sizeof options, .chips = "gfx1100", .language = language};
+    krm_compile_options options = {
+        .size = sizeof options, .chips = "gfx1100", .language = language};
     krm_compilation *result;
     double start = now_us();
     check(krm_compile(source, strlen(source), &options, &result));

@@ -133,7 +133,7 @@ static void join_dependencies(const batch *work, result *joined)
         size_t earlier = joined->paths.size; /* a unit lists each path once */
         if (!unit->status)
             KRM_FOR_EACH_INPUT (input, &unit->inputs)
-                if (input->kind == KRM_INPUT_READ)
+                if (input->kind == KRM_INPUT_READ || input->kind == KRM_INPUT_PRESENT)
                     add_dependency(joined, input->path, earlier);
     }
     for (size_t at = 0; at < joined->paths.size; at += strlen(joined->paths.data + at) + 1)

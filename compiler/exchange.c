@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -128,8 +127,8 @@ static krm_status explain(const krm_task *task, const krm_unit *unit, const exch
         return KRM_OK;
     case KRM_OVER_MEMORY:
         return krm_fail(KRM_ERR_NO_MEMORY,
-                        "compiling %.200s for %s took more than %" PRIu64
-                        " MiB; simplify the source, or raise the memory limit",
+                        "compiling %.200s for %s needs more than %" PRIu64
+                        " MiB, or than is free; simplify the source, or raise the memory limit",
                         name, unit->chip, task->options.memory_limit >> 20);
     case KRM_BAD_OPTION:
         return krm_fail(KRM_ERR_INVALID, "%.*s", length, line);
@@ -144,17 +143,13 @@ krm_status krm_worker_compile(const krm_task *task, krm_unit *unit)
     for (;;) {
         krm_worker *worker;
         KRM_TRY(krm_pool_take(&worker));
-        exchange talk = {worker->socket, now_ms() + task->options.timeout_ms, GOING};
+        exchange talk = {worker->socket.fd, now_ms() + task->options.timeout_ms, GOING};
         krm_reply reply = {0};
         send_request(&talk, task, unit->chip);
         transfer(&talk, POLLIN, &reply, sizeof reply);
         receive_bytes(&talk, &unit->code, reply.code_bytes);
         receive_bytes(&talk, &unit->inputs, reply.input_bytes);
-        /* It may be stopped, and unable to see the socket close. As that is still open, the process
-         * is still there, and the number is still its own. */
-        if (talk.state == LATE && worker->pid > 0)
-            kill(worker->pid, SIGKILL);
-        collect_diagnostics(worker->log, &unit->diagnostics);
+        collect_diagnostics(worker->log.fd, &unit->diagnostics);
         /* An old worker may have ended for reasons of its own, such as a long rest. */
         bool again = talk.state == GONE && !worker->fresh;
         krm_pool_return(worker, talk.state == GOING && !reply.last && !unit->diagnostics.failed);

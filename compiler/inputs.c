@@ -57,7 +57,7 @@ static bool holds(krm_input *input, bool *restamped)
         return input->kind == KRM_INPUT_ABSENT;
     if (input->kind == KRM_INPUT_ABSENT || S_ISDIR(file.st_mode))
         return input->kind == KRM_INPUT_DIRECTORY;
-    if (input->kind == KRM_INPUT_PRESENT || input->stamp == krm_file_stamp(&file))
+    if (input->stamp == krm_file_stamp(&file))
         return true;
     /* Taken before the file is read, as a later change must not pass for settled. */
     uint64_t stamp = krm_settled_stamp(&file);

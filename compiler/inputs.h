@@ -11,7 +11,7 @@
 typedef enum krm_input_kind {
     KRM_INPUT_ABSENT,
     KRM_INPUT_DIRECTORY,
-    KRM_INPUT_PRESENT, /* a file that was found and not read */
+    KRM_INPUT_PRESENT, /* found and not read, perhaps as another name of one that was */
     KRM_INPUT_READ,
     KRM_INPUT_TOOL, /* part of the compiler: too large to hash, so only its stamp counts */
 } krm_input_kind;

@@ -1,9 +1,12 @@
 #include "compiler/pool.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/pidfd.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "compiler/protocol.h"
@@ -19,30 +22,35 @@ unsigned krm_cpu_count(void)
                                                           : (unsigned)CPU_COUNT(&allowed);
 }
 
-/* A program that closes all its descriptors, as a daemon does, may since have reused ours. */
-static bool is_ours(int fd, ino_t inode)
+static bool is_ours(krm_held held)
 {
     struct stat file;
-    return !fstat(fd, &file) && file.st_ino == inode;
+    return held.fd >= 0 && !fstat(held.fd, &file) && file.st_ino == held.inode;
 }
 
-static void dismiss(krm_worker *worker)
+/* Before Linux 6.9 every pidfd has the same inode, so the socket speaks for that too. */
+static void forget(krm_worker *worker)
 {
     LIST_REMOVE(worker, link);
-    if (is_ours(worker->socket, worker->socket_inode))
-        close(worker->socket);
-    if (is_ours(worker->log, worker->log_inode))
-        close(worker->log);
+    if (is_ours(worker->log))
+        close(worker->log.fd);
+    if (is_ours(worker->socket) && is_ours(worker->process))
+        close(worker->process.fd);
+    if (is_ours(worker->socket))
+        close(worker->socket.fd);
     free(worker);
 }
 
-static void dismiss_all(bool even_busy)
+/* Closing its socket would end it, unless it is stopped. An orphan goes to a caller that is a
+ * container's first process, or a subreaper; for any other the wait returns at once. */
+static void dismiss(krm_worker *worker)
 {
-    for (krm_worker *worker = LIST_FIRST(&workers), *next; worker; worker = next) {
-        next = LIST_NEXT(worker, link);
-        if (even_busy || !worker->busy)
-            dismiss(worker);
-    }
+    siginfo_t ending;
+    if (is_ours(worker->socket) && is_ours(worker->process) &&
+        !pidfd_send_signal(worker->process.fd, SIGKILL, NULL, 0))
+        while (waitid(P_PIDFD, (id_t)worker->process.fd, &ending, WEXITED) && errno == EINTR)
+            continue;
+    forget(worker);
 }
 
 static void before_fork(void)
@@ -58,7 +66,8 @@ static void in_parent(void)
 /* The workers stay the parent's, and must see their sockets close when it ends. */
 static void in_child(void)
 {
-    dismiss_all(true);
+    while (!LIST_EMPTY(&workers))
+        forget(LIST_FIRST(&workers));
     pthread_cond_init(&returned, NULL);
     pthread_mutex_unlock(&lock);
 }
@@ -76,7 +85,11 @@ __attribute__((destructor)) static void at_unload(void)
 void krm_compiler_trim(void)
 {
     pthread_mutex_lock(&lock);
-    dismiss_all(false);
+    for (krm_worker *worker = LIST_FIRST(&workers), *next; worker; worker = next) {
+        next = LIST_NEXT(worker, link);
+        if (!worker->busy)
+            dismiss(worker);
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -89,8 +102,7 @@ static krm_worker *wait_for_idle(void)
             next = LIST_NEXT(worker, link);
             if (worker->busy)
                 busy++;
-            else if (is_ours(worker->socket, worker->socket_inode) &&
-                     is_ours(worker->log, worker->log_inode))
+            else if (is_ours(worker->socket) && is_ours(worker->log))
                 return worker;
             else
                 dismiss(worker);
@@ -105,7 +117,7 @@ static krm_status add_worker(krm_worker **out)
     krm_worker *worker = malloc(sizeof *worker);
     if (!worker)
         return krm_out_of_host_memory();
-    *worker = (krm_worker){.socket = -1, .log = -1, .fresh = true};
+    *worker = (krm_worker){.socket.fd = -1, .log.fd = -1, .process.fd = -1, .fresh = true};
     LIST_INSERT_HEAD(&workers, worker, link);
     krm_status status = krm_worker_spawn(worker);
     if (status)

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -53,37 +54,27 @@ const char *krm_worker_path(void)
 }
 
 typedef struct launch {
-    int socket, log, error;
-    pid_t pid;
+    posix_spawn_file_actions_t files;
     char *environment[2];
+    pid_t pid;
+    int error;
 } launch;
 
 /* Runs in a process of its own, which shares the caller's memory while the caller's thread waits.
- * Its exit makes the worker an orphan. It could not become the worker itself, since exec would make
- * it an ordinary child. So it makes plain system calls alone. */
+ * Its exit makes the worker an orphan. It cannot become the worker itself, since exec would make it
+ * an ordinary child. */
 static int go_between(void *argument)
 {
     launch *plan = argument;
-    char *arguments[] = {worker_path, NULL};
     setsid(); /* the terminal's signals are for the caller */
-    int null = open("/dev/null", O_RDWR);
-    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(plan->log, STDOUT_FILENO) < 0 ||
-        dup2(plan->log, STDERR_FILENO) < 0 || dup2(plan->socket, KRM_WORKER_SOCKET) < 0) {
-        plan->error = errno;
-        return 1;
-    }
-    closefrom(KRM_WORKER_SOCKET + 1);
-    plan->error = posix_spawn(&plan->pid, worker_path, NULL, NULL, arguments, plan->environment);
+    plan->error = posix_spawn(&plan->pid, worker_path, &plan->files, NULL,
+                              (char *[]){worker_path, NULL}, plan->environment);
     return 0;
 }
 
 /* Returns an errno value. The worker starts with every signal blocked, and unblocks its own. */
-static int start(launch *plan)
+static int run_go_between(launch *plan)
 {
-    /* Nothing else may change what the compiler does, as $CPATH or $LD_PRELOAD would. */
-    for (char **entry = environ; entry && *entry; entry++)
-        if (!strncmp(*entry, "LD_LIBRARY_PATH=", strlen("LD_LIBRARY_PATH=")))
-            plan->environment[0] = *entry;
     char *stack = malloc(STACK_BYTES);
     if (!stack)
         return ENOMEM;
@@ -100,20 +91,38 @@ static int start(launch *plan)
     return error;
 }
 
-/* Clear of the standard descriptors, which the caller may have closed, and of the worker's. */
-static int move_up(int fd)
+static int start(int socket, int log, pid_t *out)
 {
-    if (fd < 0 || fd > KRM_WORKER_SOCKET)
-        return fd;
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, KRM_WORKER_SOCKET + 1);
-    close(fd);
-    return moved;
+    launch plan = {0};
+    /* Nothing else may change what the compiler does, as $CPATH or $LD_PRELOAD would. */
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!strncmp(*entry, "LD_LIBRARY_PATH=", strlen("LD_LIBRARY_PATH=")))
+            plan.environment[0] = *entry;
+    posix_spawn_file_actions_t *files = &plan.files;
+    bool planned = !posix_spawn_file_actions_init(files) &&
+                   !posix_spawn_file_actions_adddup2(files, log, STDOUT_FILENO) &&
+                   !posix_spawn_file_actions_adddup2(files, log, STDERR_FILENO) &&
+                   !posix_spawn_file_actions_adddup2(files, socket, KRM_WORKER_SOCKET) &&
+                   !posix_spawn_file_actions_addclosefrom_np(files, KRM_WORKER_SOCKET + 1) &&
+                   !posix_spawn_file_actions_addopen(files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    int error = planned ? run_go_between(&plan) : ENOMEM;
+    posix_spawn_file_actions_destroy(files);
+    *out = plan.pid;
+    return error;
 }
 
-static ino_t inode_of(int fd)
+/* Clear of the standard descriptors, which the caller may have closed, and of the worker's. */
+static krm_held hold(int fd)
 {
+    krm_held held = {fd, 0};
+    if (fd >= 0 && fd <= KRM_WORKER_SOCKET) {
+        held.fd = fcntl(fd, F_DUPFD_CLOEXEC, KRM_WORKER_SOCKET + 1);
+        close(fd);
+    }
     struct stat file;
-    return fstat(fd, &file) ? 0 : file.st_ino;
+    if (held.fd >= 0 && !fstat(held.fd, &file))
+        held.inode = file.st_ino;
+    return held;
 }
 
 krm_status krm_worker_spawn(krm_worker *worker)
@@ -125,17 +134,17 @@ krm_status krm_worker_spawn(krm_worker *worker)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return krm_out_of_descriptors();
-    worker->socket = move_up(ends[0]);
-    launch plan = {.socket = move_up(ends[1])};
-    worker->log = plan.log = move_up(memfd_create("kermes-diagnostics", MFD_CLOEXEC));
-    worker->socket_inode = inode_of(worker->socket);
-    worker->log_inode = inode_of(worker->log);
-    bool ready = worker->socket >= 0 && plan.socket >= 0 && plan.log >= 0 &&
-                 !fcntl(plan.log, F_SETFL, O_APPEND);
-    int error = ready ? start(&plan) : EMFILE;
-    if (plan.socket >= 0)
-        close(plan.socket);
-    worker->pid = plan.pid;
+    worker->socket = hold(ends[0]);
+    int theirs = hold(ends[1]).fd;
+    worker->log = hold(memfd_create("kermes-diagnostics", MFD_CLOEXEC));
+    bool ready = worker->socket.fd >= 0 && theirs >= 0 && worker->log.fd >= 0 &&
+                 !fcntl(worker->log.fd, F_SETFL, O_APPEND);
+    pid_t pid;
+    int error = ready ? start(theirs, worker->log.fd, &pid) : EMFILE;
+    if (theirs >= 0)
+        close(theirs);
+    if (!error)
+        worker->process = hold(pidfd_open(pid, 0));
     if (error == EMFILE)
         return krm_out_of_descriptors();
     if (error)

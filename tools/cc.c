@@ -4,6 +4,7 @@
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
@@ -228,6 +229,8 @@ static krm_status compile_standard_input(const compiler_calls *compiler, command
 
 static int compile(const compiler_calls *compiler, command *cc)
 {
+    /* The workers then end before we do, and their time counts as ours. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     krm_compilation *result;
     krm_status status = !strcmp(cc->source, "-")
                             ? compile_standard_input(compiler, cc, &result)

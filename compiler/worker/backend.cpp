@@ -27,6 +27,12 @@ bool krm_check_chip(krm_job *job)
     return true;
 }
 
+void krm_on_failed_allocation(void (*end)())
+{
+    std::set_new_handler(end);
+    install_bad_alloc_error_handler([](void *, const char *, bool) { std::get_new_handler()(); });
+}
+
 // Splits a diagnostic into where and what, in the manner of clang's own handler.
 static std::string describe(const krm_job *job, const DiagnosticInfo &info, raw_ostream &text)
 {

@@ -1,5 +1,8 @@
 // Keeps target machines and their code generators between jobs. Making them takes longer than
 // running them on a small kernel, and LLVM's C interface makes the generator anew each time.
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -43,14 +46,27 @@ bool is_ordinary(const krm_job *job, const Module &module)
 {
     for (const Function &function : module) {
         StringRef features = function.getFnAttribute("target-features").getValueAsString();
-        if (job->language == KRM_LANGUAGE_IR &&
-            (features.contains("xnack") || features.contains("sramecc")))
-            return false;
+        for (const char *feature : {"+xnack", "-xnack", "+sramecc", "-sramecc"})
+            if (features.contains(feature) && !strstr(job->features, feature))
+                return false;
         if (function.hasUWTable())
             return false;
     }
     return job->output != KRM_OUTPUT_ASSEMBLY && module.debug_compile_units().empty() &&
            module.getModuleInlineAsm().empty();
+}
+
+// .include and .incbin, which the generator's assembler reads unrecorded.
+bool may_read_files(const Module &module)
+{
+    auto reads = [](StringRef assembly) { return assembly.contains_insensitive(".inc"); };
+    for (const Function &function : module)
+        for (const Instruction &instruction : instructions(function))
+            if (auto *call = dyn_cast<CallBase>(&instruction);
+                call && call->isInlineAsm() &&
+                reads(cast<InlineAsm>(call->getCalledOperand())->getAsmString()))
+                return true;
+    return reads(module.getModuleInlineAsm());
 }
 
 } // namespace
@@ -80,13 +96,14 @@ bool krm_generate_code(krm_job *job, LLVMModuleRef handle, krm_bytes *out)
     Module &module = *unwrap(handle);
     Backend &backend = backend_for(job);
     bool ordinary = is_ordinary(job, module);
+    job->unrepeatable |= may_read_files(module);
     // The machine keeps the addresses of this list's members, which later modules would reuse.
     backend.stale = module.getNamedGlobal("llvm.used");
     std::unique_ptr<Generator> generator = ordinary ? std::move(backend.generator) : nullptr;
     if (!generator)
-        generator = std::make_unique<Generator>(*backend.machine, job->output == KRM_OUTPUT_ASSEMBLY
-                                                                      ? CodeGenFileType::AssemblyFile
-                                                                      : CodeGenFileType::ObjectFile);
+        generator = std::make_unique<Generator>(
+            *backend.machine, job->output == KRM_OUTPUT_ASSEMBLY ? CodeGenFileType::AssemblyFile
+                                                                 : CodeGenFileType::ObjectFile);
     generator->output.clear();
     generator->passes.run(module);
     krm_bytes_add(out, generator->output.data(), generator->output.size());

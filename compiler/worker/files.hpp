@@ -49,7 +49,7 @@ class RecordedFiles : public llvm::vfs::ProxyFileSystem
 
     llvm::ErrorOr<llvm::vfs::Status> status(const llvm::Twine &path) override
     {
-        krm_record_lookup(path.str().c_str());
+        record(path.str());
         return ProxyFileSystem::status(path);
     }
 
@@ -61,7 +61,7 @@ class RecordedFiles : public llvm::vfs::ProxyFileSystem
     llvm::ErrorOr<std::unique_ptr<llvm::vfs::File>>
     openFileForRead(const llvm::Twine &path) override
     {
-        krm_record_lookup(path.str().c_str());
+        record(path.str());
         auto file = ProxyFileSystem::openFileForRead(path);
         if (!file)
             return file;
@@ -69,5 +69,12 @@ class RecordedFiles : public llvm::vfs::ProxyFileSystem
     }
 
   private:
+    // The source itself comes with the request, whatever a file of its name holds.
+    void record(const std::string &path)
+    {
+        if (path != job->name)
+            krm_record_lookup(path.c_str());
+    }
+
     krm_job *job;
 };

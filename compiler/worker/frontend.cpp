@@ -57,6 +57,11 @@ LLVMModuleRef krm_run_frontend(krm_job *job, const krm_bytes *flags)
     invocation->getFrontendOpts().DisableFree = false;
     invocation->getDependencyOutputOpts() = {};
     CodeGenOptions &generation = invocation->getCodeGenOpts();
+    job->level = generation.OptimizeSize ? "sz"[generation.OptimizeSize - 1]
+                                         : char('0' + generation.OptimizationLevel);
+    job->unrolls = generation.UnrollLoops;
+    job->vectorises_loops = generation.VectorizeLoop;
+    job->vectorises_blocks = generation.VectorizeSLP;
     generation.DisableFree = false;
     generation.DisableLLVMPasses = true;
     if (generation.getDebugInfo() == llvm::codegenoptions::NoDebugInfo)

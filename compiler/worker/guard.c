@@ -13,6 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "compiler/worker/job.h"
+
 #define CHECK_EVERY_MS 50
 
 static atomic_bool working;
@@ -43,6 +45,11 @@ static void on_crash(int number)
         if (write(STDERR_FILENO, parts[i], strlen(parts[i])) < 0)
             break;
     krm_abandon_job(KRM_CRASHED);
+}
+
+static void on_failed_allocation(void)
+{
+    krm_abandon_job(KRM_OVER_MEMORY);
 }
 
 /* LLVM exits by itself on an -mllvm option that it does not know. */
@@ -82,7 +89,14 @@ void krm_guard_install(void)
         sigaction(crashes[i], &(struct sigaction){.sa_handler = on_crash, .sa_flags = SA_ONSTACK},
                   NULL);
     LLVMInstallFatalErrorHandler(on_fatal_error);
+    krm_on_failed_allocation(on_failed_allocation);
     atexit(on_exit_call);
+    /* If the machine runs out of memory first, the kernel should choose us and not the caller. */
+    FILE *badness = fopen("/proc/self/oom_score_adj", "w");
+    if (badness) {
+        fputs("1000", badness);
+        fclose(badness);
+    }
 
     pthread_t watcher;
     statm = open("/proc/self/statm", O_RDONLY);

@@ -15,6 +15,10 @@ extern "C" {
 
 #define KRM_TRIPLE "amdgcn-amd-amdhsa"
 
+#define FOR_EACH_FUNCTION(function, module)                              \
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; \
+         (function) = LLVMGetNextFunction(function))
+
 typedef struct krm_job {
     krm_language language;
     krm_output output;
@@ -28,6 +32,7 @@ typedef struct krm_job {
     char processor[32]; /* "gfx90a" */
     char features[128]; /* "-xnack,+cumode" */
     char level;         /* of optimisation: '0' to '3', 's' or 'z' */
+    bool unrolls, vectorises_loops, vectorises_blocks;
     bool debug, warnings_are_errors, no_warnings;
 
     LLVMContextRef context;
@@ -71,6 +76,7 @@ bool krm_locate_cookie(uint64_t cookie, char *out, size_t size);
 
 /* backend.cpp */
 bool krm_check_chip(krm_job *job);
+void krm_on_failed_allocation(void (*end)(void));
 void krm_handle_diagnostics(krm_job *job);
 LLVMModuleRef krm_parse_ir(krm_job *job, const char *data_layout);
 bool krm_link_needed(LLVMModuleRef module, LLVMModuleRef library);
@@ -81,9 +87,12 @@ bool krm_generate_code(krm_job *job, LLVMModuleRef module, krm_bytes *out);
 
 /* assembler.cpp and linker.cpp */
 bool krm_assemble(krm_job *job, krm_bytes *out);
-bool krm_run_lld(krm_job *job, const char *const *arguments, size_t count);
+bool krm_run_lld(krm_job *job, const char *input); /* to standard output */
 
-/* link.c: turns an object into a code object, in place. */
+/* link.c: names what the linker would miss, with its line. */
+bool krm_check_definitions(krm_job *job, LLVMModuleRef module);
+
+/* Turns an object into a code object, in place. */
 bool krm_link_object(krm_job *job, krm_bytes *code);
 
 /* quick_link.c: the same, or false, with nothing changed, for an object that needs lld. */

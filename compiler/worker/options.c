@@ -41,7 +41,8 @@ static bool read_chip(krm_job *job)
     return krm_check_chip(job);
 }
 
-/* These would write a file, read one unseen by the cache, or make something else than our IR. */
+/* These would write a file, read one unseen by the cache, make something else than our IR, or need
+ * steps that only clang's own program takes. */
 static bool is_refused(const char *flag)
 {
     static const char *const prefixes[] = {
@@ -63,6 +64,9 @@ static bool is_refused(const char *flag)
         "-###",
         "--config",
         "-fgpu-rdc",
+        "-Rpass",
+        "-fpass-plugin",
+        "-fplugin",
     };
     for (size_t i = 0; i < KRM_COUNT(prefixes); i++)
         if (starts(flag, prefixes[i]))
@@ -105,14 +109,17 @@ bool krm_read_job_options(krm_job *job)
             flag++;
         } else if (is_refused(*flag)) {
             return krm_option_error(job,
-                                    "the flag %s is not for Kermes's compiler, whose own options "
-                                    "choose the chip, the language and the output; leave it out",
+                                    "the flag %s is not supported; leave it out, and see "
+                                    "`krm cc --help` for the chip, the language and the output",
                                     *flag);
         } else if (!read_flag(job, *flag, &wave64, &cu_mode) && !has_frontend) {
             return krm_option_error(job, "the flag %s does not apply to %s; leave it out", *flag,
                                     job->language == KRM_LANGUAGE_IR ? "LLVM IR" : "assembly");
         }
     }
+    /* As clang has them. For source, it has the last word. */
+    job->unrolls = job->vectorises_blocks = job->level != '0' && job->level != '1';
+    job->vectorises_loops = job->unrolls && job->level != 'z';
     if (wave64)
         add_feature(job, "+wavefrontsize64");
     if (cu_mode)

@@ -8,10 +8,6 @@
 #include "compiler/effects/effects.h"
 #include "compiler/worker/job.h"
 
-#define FOR_EACH_FUNCTION(function, module)                              \
-    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; \
-         (function) = LLVMGetNextFunction(function))
-
 static LLVMModuleRef compile_source(krm_job *job)
 {
     krm_bytes flags = {0};
@@ -21,8 +17,7 @@ static LLVMModuleRef compile_source(krm_job *job)
     if (!module || job->language != KRM_LANGUAGE_CUDA)
         return module;
     /* Without relocatable device code, nothing outside the file can call its functions. */
-    FOR_EACH_FUNCTION(function, module)
-    {
+    FOR_EACH_FUNCTION (function, module) {
         if (!LLVMIsDeclaration(function) &&
             LLVMGetFunctionCallConv(function) != LLVMAMDGPUKERNELCallConv) {
             LLVMSetLinkage(function, LLVMInternalLinkage);
@@ -39,8 +34,7 @@ static bool check_ir(krm_job *job, LLVMModuleRef module)
         return krm_job_error(job, NULL, "this IR is for %s%s; generate it for " KRM_TRIPLE, triple,
                              strstr(triple, "nvptx") ? ", which is NVIDIA's PTX" : "");
     LLVMSetTarget(module, KRM_TRIPLE);
-    FOR_EACH_FUNCTION(function, module)
-    {
+    FOR_EACH_FUNCTION (function, module) {
         LLVMAttributeRef cpu = LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex,
                                                              "target-cpu", strlen("target-cpu"));
         unsigned length = 0;
@@ -58,9 +52,9 @@ static bool check_ir(krm_job *job, LLVMModuleRef module)
     return !job->verdict;
 }
 
-static LLVMModuleRef read_ir(krm_job *job, LLVMTargetMachineRef machine)
+static LLVMModuleRef read_ir(krm_job *job)
 {
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(krm_target_machine(job));
     char *text = LLVMCopyStringRepOfTargetData(layout);
     LLVMModuleRef module = krm_parse_ir(job, text);
     LLVMDisposeMessage(text);
@@ -68,37 +62,17 @@ static LLVMModuleRef read_ir(krm_job *job, LLVMTargetMachineRef machine)
     return module && check_ir(job, module) ? module : NULL;
 }
 
-/* With the tuning that clang gives each level. */
 static bool optimise(krm_job *job, LLVMModuleRef module, LLVMTargetMachineRef machine)
 {
     char passes[] = "default<O?>";
     *strchr(passes, '?') = job->level;
-    bool eager = job->level != '0' && job->level != '1';
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMPassBuilderOptionsSetLoopUnrolling(options, eager);
-    LLVMPassBuilderOptionsSetLoopInterleaving(options, eager);
-    LLVMPassBuilderOptionsSetLoopVectorization(options, eager && job->level != 'z');
-    LLVMPassBuilderOptionsSetSLPVectorization(options, eager);
+    LLVMPassBuilderOptionsSetLoopUnrolling(options, job->unrolls);
+    LLVMPassBuilderOptionsSetLoopInterleaving(options, job->unrolls);
+    LLVMPassBuilderOptionsSetLoopVectorization(options, job->vectorises_loops);
+    LLVMPassBuilderOptionsSetSLPVectorization(options, job->vectorises_blocks);
     LLVMCantFail(LLVMRunPasses(module, passes, machine, options));
     LLVMDisposePassBuilderOptions(options);
-    return !job->verdict;
-}
-
-/* The linker would say the same, but of no line. */
-static bool check_calls(krm_job *job, LLVMModuleRef module)
-{
-    FOR_EACH_FUNCTION(function, module)
-    {
-        size_t length;
-        const char *name = LLVMGetValueName2(function, &length);
-        LLVMUseRef use = LLVMGetFirstUse(function);
-        if (!use || !LLVMIsDeclaration(function) || LLVMGetIntrinsicID(function) ||
-            LLVMGetLinkage(function) == LLVMExternalWeakLinkage ||
-            strstr(LLVMGetModuleInlineAsm(module, &length), name))
-            continue;
-        krm_job_error(job, LLVMIsAInstruction(LLVMGetUser(use)),
-                      "'%s' is used and never defined; define it in this source or a header", name);
-    }
     return !job->verdict;
 }
 
@@ -110,20 +84,21 @@ static bool print_ir(LLVMModuleRef module, krm_bytes *out)
     return true;
 }
 
-static bool generate(krm_job *job, LLVMTargetMachineRef machine, krm_bytes *out)
+static bool generate(krm_job *job, krm_bytes *out)
 {
-    LLVMModuleRef module =
-        job->language == KRM_LANGUAGE_IR ? read_ir(job, machine) : compile_source(job);
+    LLVMModuleRef module = job->language == KRM_LANGUAGE_IR ? read_ir(job) : compile_source(job);
     if (!module)
         return false;
     krm_handle_diagnostics(job);
+    LLVMTargetMachineRef machine = krm_target_machine(job);
     if (!optimise(job, module, machine) || !krm_link_device_library(job, module, machine) ||
-        (job->output == KRM_OUTPUT_LINKED && !check_calls(job, module)))
+        (job->output == KRM_OUTPUT_LINKED && !krm_check_definitions(job, module)))
         return false;
     /* As text, the note would only be noise: nothing could seal it. */
     if (job->output != KRM_OUTPUT_IR && job->output != KRM_OUTPUT_ASSEMBLY)
         krm_prove_effects(module);
-    return job->output == KRM_OUTPUT_IR ? print_ir(module, out) : krm_generate_code(job, module, out);
+    return job->output == KRM_OUTPUT_IR ? print_ir(module, out)
+                                        : krm_generate_code(job, module, out);
 }
 
 void krm_run_job(krm_job *job, krm_bytes *out)
@@ -135,7 +110,7 @@ void krm_run_job(krm_job *job, krm_bytes *out)
     } else {
         job->context = LLVMContextCreate();
         krm_handle_diagnostics(job);
-        generate(job, krm_target_machine(job), out);
+        generate(job, out);
         LLVMContextDispose(job->context); /* with its modules */
     }
     if (!job->verdict && !out->failed && job->output == KRM_OUTPUT_LINKED)

@@ -44,9 +44,9 @@ static rank rank_of(const Elf64_Shdr *section)
                                                : CONSTANTS;
 }
 
-#define FOR_EACH_RELOCATION(relocation, link, table)                                            \
-    for (const Elf64_Rela *relocation = (const void *)((link)->object + (table)->sh_offset),    \
-                          *end = (relocation) + (table)->sh_size / sizeof *(relocation);        \
+#define FOR_EACH_RELOCATION(relocation, link, table)                                         \
+    for (const Elf64_Rela *relocation = (const void *)((link)->object + (table)->sh_offset), \
+                          *end = (relocation) + (table)->sh_size / sizeof *(relocation);     \
          (table)->sh_type == SHT_RELA && (relocation) < end; (relocation)++)
 
 static bool is_loaded(const linking *link, size_t index)
@@ -56,7 +56,7 @@ static bool is_loaded(const linking *link, size_t index)
 
 static bool is_usual_section(const linking *link, const Elf64_Shdr *section)
 {
-    FOR_EACH_RELOCATION(relocation, link, section) {
+    FOR_EACH_RELOCATION (relocation, link, section) {
         uint32_t type = ELF64_R_TYPE(relocation->r_info);
         const Elf64_Sym *symbol = &link->symbols[ELF64_R_SYM(relocation->r_info)];
         if ((type != REL64 && type != REL32_LO && type != REL32_HI) ||
@@ -64,8 +64,8 @@ static bool is_usual_section(const linking *link, const Elf64_Shdr *section)
             return false;
     }
     const uint64_t flags = SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR | SHF_MERGE | SHF_STRINGS;
-    const uint32_t types = 1 << SHT_PROGBITS | 1 << SHT_SYMTAB | 1 << SHT_STRTAB | 1 << SHT_NOTE |
-                           1 << SHT_NOBITS;
+    const uint32_t types =
+        1 << SHT_PROGBITS | 1 << SHT_SYMTAB | 1 << SHT_STRTAB | 1 << SHT_NOTE | 1 << SHT_NOBITS;
     return section->sh_type == SHT_RELA ||
            (section->sh_type <= SHT_NOBITS && types >> section->sh_type & 1 &&
             !(section->sh_flags & ~flags) &&
@@ -112,13 +112,21 @@ static void add_sections(linking *link)
     Elf64_Word base = (Elf64_Word)link->input_count, name = (Elf64_Word)strings->sh_size;
     size_t exported = exported_count(link);
     Elf64_Shdr *added = link->added = link->sections + base;
-    added[DYNSYM] = (Elf64_Shdr){.sh_type = SHT_DYNSYM, .sh_link = base + DYNSTR, .sh_info = 1,
-                                 .sh_entsize = sizeof(Elf64_Sym), .sh_size = exported * sizeof(Elf64_Sym)};
-    added[HASH] = (Elf64_Shdr){.sh_type = SHT_HASH, .sh_link = base + DYNSYM,
-                               .sh_entsize = sizeof(Elf64_Word), .sh_size = (2 + 2 * exported) * sizeof(Elf64_Word)};
+    added[DYNSYM] = (Elf64_Shdr){.sh_type = SHT_DYNSYM,
+                                 .sh_link = base + DYNSTR,
+                                 .sh_info = 1,
+                                 .sh_entsize = sizeof(Elf64_Sym),
+                                 .sh_size = exported * sizeof(Elf64_Sym)};
+    added[HASH] = (Elf64_Shdr){.sh_type = SHT_HASH,
+                               .sh_link = base + DYNSYM,
+                               .sh_entsize = sizeof(Elf64_Word),
+                               .sh_size = (2 + 2 * exported) * sizeof(Elf64_Word)};
     added[DYNSTR] = (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_size = strings->sh_size};
-    added[DYNAMIC] = (Elf64_Shdr){.sh_type = SHT_DYNAMIC, .sh_flags = SHF_WRITE, .sh_link = base + DYNSTR,
-                                  .sh_entsize = sizeof(Elf64_Dyn), .sh_size = DYNAMIC_ENTRIES * sizeof(Elf64_Dyn)};
+    added[DYNAMIC] = (Elf64_Shdr){.sh_type = SHT_DYNAMIC,
+                                  .sh_flags = SHF_WRITE,
+                                  .sh_link = base + DYNSTR,
+                                  .sh_entsize = sizeof(Elf64_Dyn),
+                                  .sh_size = DYNAMIC_ENTRIES * sizeof(Elf64_Dyn)};
     for (size_t i = 0, at = 0; i < ADDED; i++, at += strlen(added_names + at) + 1) {
         added[i].sh_name = name + (Elf64_Word)at;
         added[i].sh_flags |= SHF_ALLOC;
@@ -131,8 +139,10 @@ static void add_sections(linking *link)
 static void cover(Elf64_Phdr *segment, Elf64_Word type, const Elf64_Shdr *section)
 {
     if (!segment->p_type)
-        *segment = (Elf64_Phdr){.p_type = type, .p_offset = section->sh_offset,
-                                .p_vaddr = section->sh_addr, .p_paddr = section->sh_addr,
+        *segment = (Elf64_Phdr){.p_type = type,
+                                .p_offset = section->sh_offset,
+                                .p_vaddr = section->sh_addr,
+                                .p_paddr = section->sh_addr,
                                 .p_align = type == PT_LOAD ? PAGE_BYTES : section->sh_addralign};
     segment->p_flags |= PF_R | (section->sh_flags & SHF_WRITE ? PF_W : 0) |
                         (section->sh_flags & SHF_EXECINSTR ? PF_X : 0);
@@ -157,7 +167,8 @@ static size_t lay_out(linking *link)
                 continue;
             link->new_index[i] = link->output_count++;
             uint64_t *next = now == ZEROS ? &zeros : &offset;
-            uint64_t place = krm_align_up(KRM_MAX(*next, offset), KRM_MAX(section->sh_addralign, 1));
+            uint64_t place =
+                krm_align_up(KRM_MAX(*next, offset), KRM_MAX(section->sh_addralign, 1));
             section->sh_offset = now == ZEROS ? offset : place;
             *next = place + section->sh_size;
             if (now == UNLOADED)
@@ -223,15 +234,17 @@ static const Elf64_Sym *write_symbols(const linking *link, char *file)
 
 static void relocate(const linking *link, char *file, const Elf64_Sym *symbols)
 {
-    for (const Elf64_Shdr *table = link->inputs; table < link->inputs + link->input_count; table++) {
-        FOR_EACH_RELOCATION(relocation, link, table) {
+    for (const Elf64_Shdr *table = link->inputs; table < link->inputs + link->input_count;
+         table++) {
+        FOR_EACH_RELOCATION (relocation, link, table) {
             const Elf64_Shdr *target = &link->sections[table->sh_info];
             uint32_t type = ELF64_R_TYPE(relocation->r_info);
             uint64_t distance = symbols[ELF64_R_SYM(relocation->r_info)].st_value +
                                 (uint64_t)relocation->r_addend -
                                 (target->sh_addr + relocation->r_offset);
             distance >>= type == REL32_HI ? 32 : 0;
-            memcpy(file + target->sh_offset + relocation->r_offset, &distance, type == REL64 ? 8 : 4);
+            memcpy(file + target->sh_offset + relocation->r_offset, &distance,
+                   type == REL64 ? 8 : 4);
         }
     }
 }
