@@ -11,12 +11,29 @@ typedef struct reader {
     uint64_t address;
     int64_t allowance; /* of bytes to check, lest a small file ask for any amount of work */
     uint32_t all_code; /* its checksum, or 0 until that is needed */
+    size_t section;    /* of the last kernel: an unlinked object may have one for each, in order */
 } reader;
 
 /* The caller frees it. */
 static char *name_in(const msgpack_object *text)
 {
     return text->type == MSGPACK_OBJECT_STR ? strndup(text->via.str.ptr, text->via.str.size) : NULL;
+}
+
+static bool checksum_kernel(reader *r, const krm_program *program, uint32_t bytes, uint32_t *crc)
+{
+    const krm_code *code = r->code;
+    uint64_t entry =
+        program->descriptor_address - r->address + (uint64_t)program->descriptor.entry_offset;
+    for (size_t tried = 0; tried < code->section_count && --r->allowance >= 0; tried++) {
+        Elf_Scn *section = elf_getscn(code->elf, r->section);
+        uint64_t start = code->section_offsets[r->section];
+        if (start <= entry && entry - start < elf64_getshdr(section)->sh_size)
+            return (r->allowance -= bytes) >= 0 &&
+                   krm_checksum_code(section, entry - start, bytes, crc);
+        r->section = (r->section + 1) % code->section_count;
+    }
+    return false;
 }
 
 static bool is_sealed(reader *r, const krm_program *program, const msgpack_object *field)
@@ -31,11 +48,8 @@ static bool is_sealed(reader *r, const krm_program *program, const msgpack_objec
             r->all_code = krm_checksum_all_code(code->elf);
         return r->all_code && seal.crc == r->all_code;
     }
-    uint64_t offset;
     uint32_t crc = 0;
-    Elf_Scn *section = krm_entry_section(code, program, r->address, &offset);
-    return seal.bytes && (r->allowance -= seal.bytes) >= 0 &&
-           krm_checksum_code(section, offset, seal.bytes, &crc) && crc == seal.crc;
+    return seal.bytes && checksum_kernel(r, program, seal.bytes, &crc) && crc == seal.crc;
 }
 
 /* Returns what is used, or NULL. */

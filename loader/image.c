@@ -111,20 +111,6 @@ krm_status krm_build_image(krm_code *code)
     return code->linked ? load_segments(code) : load_sections(code, symbol_count);
 }
 
-Elf_Scn *krm_entry_section(const krm_code *code, const krm_program *program, uint64_t address,
-                           uint64_t *out_offset)
-{
-    uint64_t entry =
-        program->descriptor_address - address + (uint64_t)program->descriptor.entry_offset;
-    for (size_t i = 0; i < code->section_count; i++) {
-        *out_offset = entry - code->section_offsets[i];
-        if (code->section_offsets[i] <= entry &&
-            *out_offset < elf64_getshdr(elf_getscn(code->elf, i))->sh_size)
-            return elf_getscn(code->elf, i);
-    }
-    return NULL;
-}
-
 krm_status krm_build_raw_image(krm_code *code, const void *descriptor, const void *instructions,
                                size_t size)
 {

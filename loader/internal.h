@@ -72,9 +72,6 @@ uint64_t krm_symbol_offset(const krm_code *code, const Elf64_Sym *symbol);
 krm_status krm_read_globals(krm_code *code);
 bool krm_has_namesake(const krm_code *code, const krm_global *global);
 
-/* The section that holds a kernel's first instruction, and the offset there; or NULL. */
-Elf_Scn *krm_entry_section(const krm_code *code, const krm_program *program, uint64_t address,
-                           uint64_t *out_offset);
 
 krm_status krm_build_image(krm_code *code);
 

@@ -10,7 +10,8 @@
 
 #define BLANKS " \t"
 #define LINE_ENDS "\r\n"
-#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
+#define MNEMONIC "abcdefghijklmnopqrstuvwxyz0123456789_"
+#define WORD MNEMONIC "ABCDEFGHIJKLMNOPQRSTUVWXYZ."
 #define MOST_REGISTERS 32 /* in one operand */
 
 typedef enum verdict { REFUSED, NO_RESULT, HAS_RESULT } verdict;
@@ -20,18 +21,20 @@ static const struct family {
     const char *prefix;
     verdict verdict;
 } families[] = {
-    {"v_movrel", REFUSED},     {"v_swap", REFUSED},      {"v_cmpx", REFUSED},
-    {"v_", HAS_RESULT},        {"ds_gws", REFUSED},      {"ds_ordered", REFUSED},
-    {"ds_write", NO_RESULT},   {"ds_store", NO_RESULT},  {"ds_", HAS_RESULT},
-    {"s_nop", NO_RESULT},      {"s_wait", NO_RESULT},    {"s_barrier", NO_RESULT},
-    {"s_sleep", NO_RESULT},    {"s_setprio", NO_RESULT}, {"s_delay_alu", NO_RESULT},
-    {"s_cmp", NO_RESULT},      {"s_mov_", HAS_RESULT},   {"s_movk_", HAS_RESULT},
-    {"s_add", HAS_RESULT},     {"s_sub_", HAS_RESULT},   {"s_subb_", HAS_RESULT},
-    {"s_mul", HAS_RESULT},     {"s_and", HAS_RESULT},    {"s_or", HAS_RESULT},
-    {"s_xor", HAS_RESULT},     {"s_not", HAS_RESULT},    {"s_lsh", HAS_RESULT},
-    {"s_ashr", HAS_RESULT},    {"s_bf", HAS_RESULT},     {"s_bcnt", HAS_RESULT},
-    {"s_brev", HAS_RESULT},    {"s_min", HAS_RESULT},    {"s_max", HAS_RESULT},
-    {"s_cselect", HAS_RESULT}, {"s_pack", HAS_RESULT},
+    {"v_movrel", REFUSED},      {"v_swap", REFUSED},        {"v_cmpx", REFUSED},
+    {"v_", HAS_RESULT},         {"ds_read", HAS_RESULT},    {"ds_load", HAS_RESULT},
+    {"ds_swizzle", HAS_RESULT}, {"ds_permute", HAS_RESULT}, {"ds_bpermute", HAS_RESULT},
+    {"ds_write", NO_RESULT},    {"ds_store", NO_RESULT},    {"ds_add", NO_RESULT},
+    {"ds_min", NO_RESULT},      {"ds_max", NO_RESULT},      {"s_nop", NO_RESULT},
+    {"s_wait", NO_RESULT},      {"s_barrier", NO_RESULT},   {"s_sleep", NO_RESULT},
+    {"s_setprio", NO_RESULT},   {"s_delay_alu", NO_RESULT}, {"s_cmp", NO_RESULT},
+    {"s_mov_", HAS_RESULT},     {"s_movk_", HAS_RESULT},    {"s_add_pc", REFUSED},
+    {"s_add", HAS_RESULT},      {"s_sub_", HAS_RESULT},     {"s_subb_", HAS_RESULT},
+    {"s_mul", HAS_RESULT},      {"s_and", HAS_RESULT},      {"s_or", HAS_RESULT},
+    {"s_xor", HAS_RESULT},      {"s_not", HAS_RESULT},      {"s_lsh", HAS_RESULT},
+    {"s_ashr", HAS_RESULT},     {"s_bf", HAS_RESULT},       {"s_bcnt", HAS_RESULT},
+    {"s_brev", HAS_RESULT},     {"s_min", HAS_RESULT},      {"s_max", HAS_RESULT},
+    {"s_cselect", HAS_RESULT},  {"s_pack", HAS_RESULT},
 };
 
 typedef struct block {
@@ -89,31 +92,31 @@ static bool is_foreign_register(const block *b, const char *word, size_t length)
 /* The first operand must be an output, or a register named outright, which is checked apart. */
 static bool writes_input(const block *b, const char *operands)
 {
-    operands += strspn(operands, BLANKS);
     return *operands == '$' && strtol(operands + 1 + (operands[1] == '{'), NULL, 10) >= b->outputs;
+}
+
+static verdict judge_mnemonic(const char *mnemonic, size_t length)
+{
+    for (size_t i = 0; i < KRM_COUNT(families) && !memmem(mnemonic, length, "exec", 4); i++)
+        if (starts_with(mnemonic, families[i].prefix))
+            return families[i].verdict == NO_RESULT && memmem(mnemonic, length, "_rtn", 4)
+                       ? HAS_RESULT
+                       : families[i].verdict;
+    return REFUSED;
 }
 
 static bool is_harmless(const block *b, const char *line, const char *end)
 {
-    size_t length = strspn(line, WORD);
-    const struct family *family = families;
-    while (family < families + KRM_COUNT(families) && !starts_with(line, family->prefix))
-        family++;
-    if (family == families + KRM_COUNT(families) || family->verdict == REFUSED ||
-        memmem(line, length, "exec", 4) || (line + length < end && !strchr(BLANKS, line[length])))
-        return false;
-    /* An atomic in LDS has a result only if it says so. */
-    bool has_result = family->verdict == HAS_RESULT &&
-                      (*line != 'd' || b->outputs || memmem(line, length, "rtn", 3) ||
-                       starts_with(line, "ds_read") || starts_with(line, "ds_load"));
-    const char *at = line + length;
-    /* That would make it a label or an assignment, with anything after it. */
-    if (strchr(":=", at[strspn(at, BLANKS)] ? at[strspn(at, BLANKS)] : ' ') ||
-        (has_result && writes_input(b, at)))
+    size_t length = strspn(line, MNEMONIC);
+    verdict found = judge_mnemonic(line, length);
+    const char *at = line + length + strspn(line + length, BLANKS);
+    /* Without a blank after it, or with a colon, the word may be a label. */
+    if (found == REFUSED || (at < end && (at == line + length || *at == ':')) ||
+        (found == HAS_RESULT && writes_input(b, at)))
         return false;
     for (; at < end; at += KRM_MAX(length, 1)) {
         length = strspn(at, WORD);
-        if (length ? is_foreign_register(b, at, length) : !strchr(BLANKS "${}[](),:-+|&", *at))
+        if (length ? is_foreign_register(b, at, length) : !strchr(BLANKS "${}[](),:-+|", *at))
             return false;
     }
     return true;
@@ -152,17 +155,39 @@ void visit_assembly(proof *p, LLVMValueRef call)
     }
 }
 
+/* The input that is tied to that output, or NULL. Inputs follow the outputs' constraints. */
+static LLVMValueRef tied_input(const block *b, LLVMValueRef call, long output)
+{
+    long input = -b->outputs;
+    for (const char *c = b->constraints; c; c = strchr(c, ','), input++) {
+        char *end;
+        c += *c == ',';
+        if (strtol(c, &end, 10) == output && end != c && (!*end || *end == ','))
+            return input >= 0 && input < LLVMGetNumArgOperands(call)
+                       ? LLVMGetOperand(call, (unsigned)input)
+                       : NULL;
+    }
+    return NULL;
+}
+
 /* With no instructions, as in asm("" : "+v"(pointer)), an output is the input tied to it. */
 void expand_assembly(proof *p, node *self)
 {
     if (self->at == AS_NUMBER)
         return;
     block b = block_of(self->value);
-    const char *rest = b.text, *end, *inputs = strchr(b.constraints, ',');
-    if (b.outputs == 1 && inputs && inputs[1] == '0' && (!inputs[2] || inputs[2] == ',') &&
-        LLVMGetNumArgOperands(self->value) && !next_statement(&rest, &end) &&
-        LLVMTypeOf(LLVMGetOperand(self->value, 0)) == LLVMTypeOf(self->value))
-        flow(p, ask_value(p, LLVMGetOperand(self->value, 0), self->at), self);
+    LLVMTypeRef type = LLVMTypeOf(self->value);
+    unsigned output = 0;
+    int64_t at = self->at;
+    if (has_kind(self->value, LLVMStructTypeKind)) {
+        output = LLVMElementAtOffset(p->unit->layout, type, (uint64_t)at);
+        at -= (int64_t)LLVMOffsetOfElement(p->unit->layout, type, output);
+        type = LLVMStructGetTypeAtIndex(type, output);
+    }
+    const char *rest = b.text, *end;
+    LLVMValueRef input = next_statement(&rest, &end) ? NULL : tied_input(&b, self->value, output);
+    if (input && LLVMTypeOf(input) == type && at + POINTER_BYTES <= size_of(p, type))
+        flow(p, ask_value(p, input, at), self);
     else
         add_single(p, self, FROM_INTEGER);
 }

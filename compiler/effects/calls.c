@@ -66,7 +66,7 @@ static void expand_variadic(proof *p, node *self)
 {
     add_parameter(p, self->value,
                   (parameter_node){self, LLVMCountParams(self->value), true,
-                                   !strcmp(name_of(self->value), "printf")});
+                                   !strcmp(name_of(self->value), "krm_printf")});
 }
 
 void take_variadic(proof *p, node *to, LLVMValueRef function)

@@ -1,7 +1,5 @@
 /* Addresses that were split into two words and put together again, as code does to build a buffer
  * resource by hand or to make a pointer uniform. */
-#include <string.h>
-
 #include "compiler/effects/proof.h"
 
 #define WORD_BYTES 4
@@ -78,9 +76,7 @@ static word source_of(const proof *p, word w)
                         : (word){LLVMGetOperand(value, lane >= lanes), lane % lanes * WORD_BYTES};
     }
     case LLVMCall:
-        return !strcmp(name_of(LLVMGetCalledValue(value)), "llvm.amdgcn.readfirstlane.i32")
-                   ? (word){first, 0}
-                   : w;
+        return calls(value, "llvm.amdgcn.readfirstlane.i32") ? (word){first, 0} : w;
     default:
         return w;
     }

@@ -150,6 +150,7 @@ static const rule rules[] = {
     RULE("set.rounding", HARMLESS),
     RULE("invariant", HARMLESS),
     RULE("lifetime", HARMLESS),
+    RULE("read_register", HARMLESS),
     RULE("sideeffect", HARMLESS),
     RULE("stacksave", HARMLESS),
     RULE("stackrestore", HARMLESS),

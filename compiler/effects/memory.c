@@ -1,9 +1,8 @@
 /* What each access touches, and what a load from private memory, LDS or a constant may find. */
 #include <string.h>
 
+#include "base/print_buffer.h"
 #include "compiler/effects/proof.h"
-
-#define PRINT_BUFFER "krm_print_buffer"
 
 typedef struct load {
     node *to;
@@ -74,7 +73,7 @@ static void record(proof *p, origin *o, uint32_t effect)
 
 static bool is_print_buffer(const origin *o)
 {
-    return o->kind == FROM_GLOBAL && !strcmp(name_of(o->value), PRINT_BUFFER);
+    return o->kind == FROM_GLOBAL && !strcmp(name_of(o->value), KRM_PRINT_SYMBOL);
 }
 
 static void access_shared(proof *p, origin *o, const access *how)
@@ -84,7 +83,7 @@ static void access_shared(proof *p, origin *o, const access *how)
     else if (how->observable)
         mark_observable(p, how->observable, how->instruction);
     if (o->kind == FROM_ARGUMENT || o->kind == FROM_GLOBAL)
-        record(p, o, how->effect);
+        record(p, o->picked ? o->picked : o, how->effect);
     else
         mark_unknown(p,
                      o->kind == FROM_MEMORY       ? "loaded-pointer"
@@ -136,7 +135,19 @@ node *add_access(proof *p, LLVMValueRef pointer, int64_t at, access how)
     node *address = ask(p, OF_VALUE, kept, 0, NULL);
     flow(p, ask_value(p, pointer, at), address);
     watch(p, address, (watcher){.see = see_accessed, .access = kept});
+    address->value = how.instruction;
+    if (kept->space != SPACE_LDS && kept->space != SPACE_PRIVATE)
+        push(p, &p->addresses, address);
     return address;
+}
+
+void find_baseless_accesses(proof *p)
+{
+    for (const list *l = p->addresses; l; l = l->next) {
+        const node *address = l->item;
+        if (!address->facts)
+            mark_unknown(p, "integer-pointer", NULL, address->value);
+    }
 }
 
 static void add_load(proof *p, origin *o, node *to, span offset)
@@ -173,11 +184,30 @@ static void take_contents(proof *p, node *to, origin *o, span offset)
     flow(p, shared, to);
 }
 
+static void see_picked(proof *p, watcher *self, const fact *seen)
+{
+    origin *o = seen->origin;
+    if (o->kind == FROM_ARGUMENT && !o->picked) {
+        o = table_record(&p->table, OF_PARAMETER, o, 0, sizeof *o, NULL);
+        *o = (origin){FROM_ARGUMENT, .picked = seen->origin};
+    }
+    add_fact(p, self->to, o, seen->offset);
+}
+
+static node *through_index(proof *p, node *to)
+{
+    node *candidates = allocate(p, sizeof *candidates);
+    watch(p, candidates, (watcher){.see = see_picked, .to = to});
+    return candidates;
+}
+
 static void see_loaded(proof *p, watcher *self, const fact *seen)
 {
     node *to = self->to;
     origin *o = reached(p, seen->origin, space_of(self->value));
     span offset = span_add(seen->offset, span_at(to->at));
+    if (o->kind >= FROM_SEGMENT && offset.step && to->at != AS_NUMBER)
+        to = through_index(p, to);
     if (o->kind > FROM_SEGMENT)
         take_contents(p, to, o, offset);
     else if (o->kind == FROM_VARIADIC)

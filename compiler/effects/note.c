@@ -128,13 +128,10 @@ void note_add_kernel(msgpack_packer *packer, proof *p)
 /* IR that was saved after an earlier proof may have been edited since. */
 static void drop_old_notes(LLVMModuleRef module)
 {
-    for (LLVMValueRef next, old = LLVMGetFirstGlobal(module); old; old = next) {
-        next = LLVMGetNextGlobal(old);
+    for (LLVMValueRef old = LLVMGetFirstGlobal(module); old; old = LLVMGetNextGlobal(old)) {
         const char *section = LLVMGetSection(old);
-        if (section && !strcmp(section, KRM_NOTE_SECTION)) {
-            LLVMReplaceAllUsesWith(old, LLVMConstNull(LLVMTypeOf(old)));
-            LLVMDeleteGlobal(old);
-        }
+        if (section && !strcmp(section, KRM_NOTE_SECTION))
+            LLVMSetSection(old, "");
     }
 }
 

@@ -4,6 +4,8 @@
 
 /* A remainder below this is an address's misalignment, and no way to another allocation. */
 #define LARGEST_ALIGNMENT 4096
+#define DEEPEST_SUM 6
+#define MOST_TERMS (1 << DEEPEST_SUM)
 
 static void see_atomics_alone(proof *p, watcher *self, const fact *seen)
 {
@@ -38,15 +40,51 @@ static bool is_address(LLVMValueRef value)
     return opcode_of(value) == LLVMPtrToInt || opcode_of(value) == LLVMPtrToAddr;
 }
 
-/* The distance between two places in one allocation is an ordinary number. */
+typedef struct terms {
+    LLVMValueRef values[MOST_TERMS];
+    int count;
+    bool has_address, is_irregular;
+} terms;
+
+static bool is_extreme(LLVMValueRef value)
+{
+    return calls(value, "llvm.umax.i64") || calls(value, "llvm.umin.i64");
+}
+
+/* Takes a sum apart, and returns how many more addresses it adds than it subtracts. */
+static int weigh(LLVMValueRef value, terms *found, int depth)
+{
+    LLVMOpcode opcode = opcode_of(value);
+    int64_t constant;
+    if (depth && opcode == LLVMXor && constant_integer(LLVMGetOperand(value, 1), &constant) &&
+        constant == -1)
+        return -weigh(LLVMGetOperand(value, 0), found, depth - 1);
+    if (depth && (opcode == LLVMAdd || opcode == LLVMSub || is_extreme(value))) {
+        int left = weigh(LLVMGetOperand(value, 0), found, depth - 1);
+        int right = weigh(LLVMGetOperand(value, 1), found, depth - 1);
+        found->is_irregular |= opcode == LLVMCall && left != right;
+        return opcode == LLVMCall ? left : opcode == LLVMAdd ? left + right : left - right;
+    }
+    found->values[found->count++] = value;
+    found->has_address |= is_address(value);
+    return is_address(value);
+}
+
+/* The distance between two places in one allocation is an ordinary number. The optimiser makes such
+ * sums too, to count the passes of a loop over pointers. */
 static bool take_distance(proof *p, node *to)
 {
-    LLVMValueRef ends[] = {LLVMGetOperand(to->value, 0), LLVMGetOperand(to->value, 1)};
-    if (!is_address(ends[0]) || !is_address(ends[1]) || has_kind(to->value, LLVMVectorTypeKind))
+    terms found = {.count = 0};
+    if (!has_kind(to->value, LLVMIntegerTypeKind) || weigh(to->value, &found, DEEPEST_SUM) ||
+        !found.has_address || found.is_irregular)
         return false;
     watcher how = {.see = see_subtracted, .to = to, .first = allocate(p, sizeof(origin *))};
-    for (int i = 0; i < 2; i++)
-        watch(p, ask_value(p, LLVMGetOperand(ends[i], 0), 0), how);
+    for (int i = 0; i < found.count; i++) {
+        if (is_address(found.values[i]))
+            watch(p, ask_value(p, LLVMGetOperand(found.values[i], 0), 0), how);
+        else
+            flow(p, ask_value(p, found.values[i], AS_NUMBER), to);
+    }
     return true;
 }
 
@@ -84,8 +122,10 @@ void expand_number(proof *p, node *self)
         if (size_of(p, scalar_type(LLVMGetOperand(value, 0))) >= POINTER_BYTES)
             add_single(p, self, FROM_DIFFERENCE);
         break;
+    case LLVMAdd:
     case LLVMSub:
-        take_operands(p, self, !take_distance(p, self));
+        if (!take_distance(p, self))
+            take_operands(p, self, true);
         break;
     case LLVMAnd:
     case LLVMURem:

@@ -12,8 +12,9 @@ typedef enum ending { RETURN, TRAP, EXIT, ENDINGS } ending;
 typedef struct block_facts {
     list *predecessors;
     int64_t number, loop_end; /* the last block that branches back to this one */
-    bool reaches[ENDINGS];    /* on some path from here */
-    bool prints;              /* itself, rather than through a call */
+    ending end;
+    bool reaches[ENDINGS]; /* on some path from here */
+    bool prints;           /* itself, rather than through a call */
 } block_facts;
 
 static block_facts *facts_of(proof *p, LLVMBasicBlockRef block)
@@ -35,13 +36,16 @@ static void spread_back(proof *p, block_facts *from, ending end)
     }
 }
 
-static bool ends_wave(LLVMBasicBlockRef block)
+/* Unoptimised code carries on after a call that does not return. ENDINGS if the block has none. */
+static ending ending_of(LLVMBasicBlockRef block)
 {
-    FOR_EACH_INSTRUCTION (call, block)
-        if (LLVMIsACallInst(call) &&
-            !strcmp(name_of(LLVMGetCalledValue(call)), "llvm.amdgcn.endpgm"))
-            return true;
-    return false;
+    FOR_EACH_INSTRUCTION (instruction, block) {
+        if (calls(instruction, "llvm.amdgcn.endpgm"))
+            return EXIT;
+        if (calls(instruction, "llvm.trap") || LLVMIsAUnreachableInst(instruction))
+            return TRAP;
+    }
+    return LLVMIsAReturnInst(LLVMGetBasicBlockTerminator(block)) ? RETURN : ENDINGS;
 }
 
 static void map_blocks(proof *p, LLVMValueRef function)
@@ -53,18 +57,19 @@ static void map_blocks(proof *p, LLVMValueRef function)
         block_facts *from = facts_of(p, block);
         LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
         from->number = ++count;
-        for (unsigned i = 0; i < LLVMGetNumSuccessors(end); i++) {
+        from->end = ending_of(block);
+        for (unsigned i = 0; from->end == ENDINGS && i < LLVMGetNumSuccessors(end); i++) {
             block_facts *to = facts_of(p, LLVMGetSuccessor(end, i));
             push(p, &to->predecessors, from);
             to->loop_end = to->number ? count : 0;
         }
     }
     FOR_EACH_BLOCK (block, function) {
-        LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
-        if (!LLVMGetNumSuccessors(end))
-            spread_back(p, facts_of(p, block), LLVMIsAUnreachableInst(end) ? TRAP : RETURN);
-        if (ends_wave(block))
-            spread_back(p, facts_of(p, block), EXIT);
+        block_facts *last = facts_of(p, block);
+        if (last->end != ENDINGS)
+            spread_back(p, last, last->end);
+        if (last->end == EXIT)
+            spread_back(p, last, TRAP);
     }
 }
 

@@ -10,6 +10,7 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/Target.h>
 #include <obstack.h>
+#include <string.h>
 
 #include "base/effects.h"
 #include "compiler/effects/span.h"
@@ -60,6 +61,9 @@ typedef struct origin {
     LLVMValueRef value;
     int64_t offset;  /* of an argument, in the segment */
     bool is_pointer; /* the argument is declared as one */
+    /* A variable index may pick any of an argument's slots, whatever their types. This origin then
+     * stands for that one, and is not taken for either a pointer or an integer. */
+    struct origin *picked;
     uint32_t access;
     struct origin *next_accessed;
     struct load *loads;
@@ -146,6 +150,7 @@ struct proof {
     routine *routines;
     list *parameters;      /* the kernel's */
     list *unless_trapping; /* findings that make it observable, except on the way to a trap */
+    list *addresses;       /* the node of each access that may be to global memory */
     bool reads_atomics;
     bool ends_early; /* a function that it calls can end the wave with no failure */
 
@@ -227,6 +232,8 @@ typedef struct access {
 
 /* Returns the node of the address. */
 node *add_access(proof *p, LLVMValueRef pointer, int64_t at, access how);
+/* An address that came from nowhere is an offset from null, or was never written. */
+void find_baseless_accesses(proof *p);
 void overwrite_lds(proof *p);
 /* `to` takes what lies `to->at` bytes past the pointer. */
 void take_loaded(proof *p, node *to, LLVMValueRef pointer);
@@ -318,6 +325,11 @@ static inline const char *name_of(LLVMValueRef value)
 {
     size_t length;
     return LLVMGetValueName2(value, &length);
+}
+
+static inline bool calls(LLVMValueRef value, const char *name)
+{
+    return LLVMIsACallInst(value) && !strcmp(name_of(LLVMGetCalledValue(value)), name);
 }
 
 static inline LLVMValueRef function_of(LLVMValueRef instruction)

@@ -3,10 +3,12 @@
 #include "compiler/effects/effects.h"
 #include "compiler/effects/note.h"
 
-/* A kernel has this many steps for each instruction and operand of its own. The module has as many
- * again, and SPARE_STEPS, for the functions that kernels call and for whichever needs more. */
+/* Each kernel has steps for itself, and for each of its instructions and operands. The module has
+ * as many again, and SPARE_STEPS, for the functions that kernels call; a kernel may take half of
+ * what is left of those. */
+#define STEPS_PER_KERNEL 20000
 #define STEPS_PER_ITEM 32
-#define SPARE_STEPS 4000000
+#define SPARE_STEPS 8000000
 
 void mark_unknown(proof *p, const char *reason, const char *subject, LLVMValueRef instruction)
 {
@@ -47,6 +49,8 @@ static void prove_kernel(proof *p)
     lay_out_arguments(p);
     reach(p, p->kernel);
     solve(p);
+    if (p->steps_left > 0)
+        find_baseless_accesses(p);
     if (p->steps_left > 0 && p->unless_trapping)
         find_surviving_prints(p);
     if (p->steps_left > 0 && p->reads_atomics && !p->observable.reason) {
@@ -89,11 +93,12 @@ void krm_prove_effects(LLVMModuleRef module)
     for (LLVMValueRef f = LLVMGetFirstFunction(module); f; f = LLVMGetNextFunction(f)) {
         if (!has_entry(f))
             continue;
-        proof p = {.unit = &u, .kernel = f, .steps_left = spare + survey(&u, f)};
+        int64_t share = spare / 2;
+        proof p = {.unit = &u, .kernel = f, .steps_left = share + STEPS_PER_KERNEL + survey(&u, f)};
         table_start(&p.table);
         prove_kernel(&p);
         note_add_kernel(&packer, &p);
-        spare = KRM_MAX(KRM_MIN(spare, p.steps_left), 0);
+        spare -= share - KRM_MAX(KRM_MIN(share, p.steps_left), 0);
         table_finish(&p.table);
     }
     note_attach(module, body.data, body.size);

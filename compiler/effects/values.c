@@ -44,7 +44,10 @@ static void take_part(proof *p, node *to, LLVMValueRef value, span positions)
 
 static void see_moved(proof *p, watcher *self, const fact *seen)
 {
-    add_fact(p, self->to, seen->origin, span_add(seen->offset, self->shift));
+    if (seen->origin->kind == FROM_FUNCTION)
+        add_single(p, self->to, FROM_INTEGER);
+    else
+        add_fact(p, self->to, seen->origin, span_add(seen->offset, self->shift));
 }
 
 void take_moved(proof *p, node *to, LLVMValueRef pointer, int64_t at, span shift)
@@ -130,7 +133,7 @@ void take_cast(proof *p, node *to, LLVMValueRef pointer)
 
 static void see_as_pointer(proof *p, watcher *self, const fact *seen)
 {
-    if (seen->origin->kind == FROM_ARGUMENT && !seen->origin->is_pointer)
+    if (seen->origin->kind == FROM_ARGUMENT && !seen->origin->is_pointer && !seen->origin->picked)
         add_single(p, self->to, FROM_INTEGER);
     else
         add_fact(p, self->to, seen->origin, seen->offset);
