@@ -22,6 +22,7 @@ import hip
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE = Path(__file__).with_name("hip_stalls.c")
+LINK_HIP = (f"-L{hip.LIBRARY.parent}", f"-Wl,-rpath,{hip.LIBRARY.parent}", "-lamdhip64")
 ROUNDS = 3
 LAUNCHES = ROUNDS * 41
 
@@ -66,12 +67,21 @@ class Rig:
     def link(self) -> None:
         """Builds the program as most are built, with HIP's versioned symbols."""
         self.program = self.scratch / "linked"
-        options = ["-g", "-O1", "-DLINKED", f"-I{ROOT}", f"-Wl,-rpath,{hip.LIBRARY.parent}"]
-        self.run("clang-22", *options, SOURCE, hip.LIBRARY, "-o", self.program)
+        self.run(
+            "clang-22", "-g", "-O1", "-DLINKED", f"-I{ROOT}", SOURCE, *LINK_HIP, "-o", self.program
+        )
 
 
 def slices(trace: Any, category: str) -> list[Any]:
     return [e for e in trace["traceEvents"] if e["ph"] == "X" and e["cat"] == category]
+
+
+def planted_in(source: Path, function: str) -> set[tuple[str, str]]:
+    return {
+        (match[1], f"{function} ({source.name}:{number})")
+        for number, line in enumerate(source.read_text().splitlines(), 1)
+        if (match := re.search(r"stall: ([a-z-]+)", line))
+    }
 
 
 def check_spans(trace: Any) -> None:
@@ -92,11 +102,7 @@ def names_the_stalls(rig: Rig, chip: str, lookup: str) -> None:
     summary = rig.run(*tools[0], *tools[1], rig.program, *rig.code(chip), "stalls", lookup)
     trace = rig.load("trace.json")
     check_spans(trace)
-    planted = {
-        (match[1], f"with_stalls ({SOURCE.name}:{number})")
-        for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
-        if (match := re.search(r"stall: ([a-z-]+)", line))
-    }
+    planted = planted_in(SOURCE, "with_stalls")
     expect("planted stalls", len(planted), 5)
     stalls = trace["otherData"]["stalls"]
     found = {(s["kind"], at) for s in stalls for at in s["at"].split(", from ")}
@@ -111,6 +117,24 @@ def accuses_no_clean_program(rig: Rig, chip: str) -> None:
     trace = rig.load("trace.json")
     check_spans(trace)
     expect(f"{summary}stalls", trace["otherData"]["stalls"], [])
+
+
+def reads_chevrons(rig: Rig, chip: str) -> None:
+    source = SOURCE.with_name("hip_chevrons.hip")
+    device = [
+        f"--offload-arch={chip}",
+        "-nogpulib",
+        "-nogpuinc",
+        "-no-hip-rt",
+        "-fhip-new-launch-api",
+    ]
+    rig.run("clang++-22", "-g", *device, source, *LINK_HIP, "-o", "chevrons")
+    summary = rig.run(*rig.trace, *rig.sim(chip), "./chevrons")
+    trace = rig.load("trace.json")
+    names = Counter(e["name"] for e in slices(trace, "kernel"))
+    expect("kernels", names, {f"void fill<{n}>(unsigned int*)": 4 for n in (1, 2)})
+    found = {(s["kind"], s["at"]) for s in trace["otherData"]["stalls"] if s["waited_ns"]}
+    expect(f"{summary}stalls", found, planted_in(source, "main"))
 
 
 def marks_needless_barriers(rig: Rig, chip: str) -> None:
@@ -133,6 +157,7 @@ CASES: dict[str, Callable[[Rig], None]] = {
         names_the_stalls, chip="gfx1201", lookup="proc-address"
     ),
     "a clean program": partial(accuses_no_clean_program, chip="gfx1100"),
+    "a single-source program": partial(reads_chevrons, chip="gfx1100"),
     "needless barriers": partial(marks_needless_barriers, chip="gfx1100"),
 }
 

@@ -114,6 +114,7 @@ void *trace_new(recording *trace, size_t size);
 const char *text_clean(recording *trace, const char *bytes, size_t capacity);
 G_GNUC_PRINTF(2, 3) const char *text_format(recording *trace, const char *format, ...);
 const char *text_demangle(recording *trace, const char *symbol);
+const char *text_kind(krm_trace_kind kind);
 typedef struct short_text {
     char text[32];
 } short_text;

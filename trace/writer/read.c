@@ -117,15 +117,6 @@ static queue *find_queue(reader *from, process *owner, const krm_log_command *re
     return item;
 }
 
-static const char *name_command(recording *trace, const krm_log_command *record)
-{
-    static const char *const names[] = {
-        [KRM_TRACE_LAUNCH] = "kernel", [KRM_TRACE_COPY] = "copy",     [KRM_TRACE_FILL] = "fill",
-        [KRM_TRACE_AWAIT] = "wait",    [KRM_TRACE_SIGNAL] = "signal", [KRM_TRACE_REPLAY] = "graph",
-    };
-    return text_or(trace, record->name, names[record->what.kind]);
-}
-
 /* Gives times to what has none: a graph spans its nodes, and the rest follow the last command. */
 static void place_command(recording *trace, command *item)
 {
@@ -159,7 +150,7 @@ static void *read_command(reader *from, const void *data)
                       .number = (krm_log_ref)((const char *)record - from->trace->log),
                       .queue = find_queue(from, owner, record),
                       .call = trace_object(from->trace, record->call, KRM_LOG_CALL),
-                      .name = name_command(from->trace, record),
+                      .name = text_or(from->trace, record->name, text_kind(what->kind)),
                       .submitted = record->submitted_ns,
                       .begin = record->begin_ns,
                       .end = record->end_ns};

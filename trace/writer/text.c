@@ -35,6 +35,15 @@ const char *text_demangle(recording *trace, const char *symbol)
     return text;
 }
 
+const char *text_kind(krm_trace_kind kind)
+{
+    static const char *const names[] = {
+        [KRM_TRACE_LAUNCH] = "kernel", [KRM_TRACE_COPY] = "copy",     [KRM_TRACE_FILL] = "fill",
+        [KRM_TRACE_AWAIT] = "wait",    [KRM_TRACE_SIGNAL] = "signal", [KRM_TRACE_REPLAY] = "graph",
+    };
+    return names[kind];
+}
+
 static short_text scaled(uint64_t amount, double step, const char *const units[4])
 {
     double value = (double)amount;

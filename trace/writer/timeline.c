@@ -181,16 +181,11 @@ static void add_spans(timeline *out, const krm_log_command *record)
 
 static void write_command(timeline *out, const command *item)
 {
-    static const char *const categories[] = {
-        [KRM_TRACE_LAUNCH] = "kernel", [KRM_TRACE_COPY] = "copy",     [KRM_TRACE_FILL] = "fill",
-        [KRM_TRACE_AWAIT] = "wait",    [KRM_TRACE_SIGNAL] = "signal", [KRM_TRACE_REPLAY] = "graph",
-    };
     const krm_log_command *record = item->record;
     const krm_trace_command *what = &record->what;
     char number[24];
     snprintf(number, sizeof number, "%" PRIu64, item->number);
-    open_slice(out, categories[what->kind], item->name, place_of(item), item->end, "number",
-               number);
+    open_slice(out, text_kind(what->kind), item->name, place_of(item), item->end, "number", number);
     if (!item->timed)
         fputs(",\"timed\":false", out->to);
     uint64_t stream =
