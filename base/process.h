@@ -4,9 +4,10 @@
 #include <pthread.h>
 
 #include "base/error.h"
+#include "base/util.h"
 
 /* Rises in each child of fork. State from an earlier generation is the parent's. */
-extern unsigned krm_generation;
+extern KRM_INTERNAL unsigned krm_generation;
 
 /* Guards process-wide state. A fork waits for it, so a child never finds it taken. */
 extern pthread_mutex_t krm_process_lock;

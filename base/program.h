@@ -28,6 +28,17 @@ typedef struct krm_argument {
     uint32_t source; /* of a hidden one: its offset in krm_hidden_values */
 } krm_argument;
 
+/* What the queues work out once, so that a launch need not. */
+typedef struct krm_launch_layout {
+    uint32_t slot_bytes;
+    /* The arguments start with this many of eight bytes, and then of four up to the second. */
+    uint32_t wide_end, narrow_end;
+    uint32_t initiator;
+    uint32_t usual_hidden; /* where the hidden arguments start, if they are the usual ones alone */
+    enum { KRM_NONE_IMPLIED, KRM_USUAL_IMPLIED, KRM_OTHERS_IMPLIED } implied;
+    bool takes_only_arguments; /* in its user SGPRs: their address */
+} krm_launch_layout;
+
 typedef struct krm_program {
     char *name, *symbol; /* the kernel's, and its descriptor's */
     amdhsa_descriptor descriptor;
@@ -40,6 +51,7 @@ typedef struct krm_program {
     uint32_t explicit_count, hidden_count;
     krm_argument *explicit_arguments, *hidden_arguments;
     krm_effects effects;
+    krm_launch_layout layout;
     uint64_t code_epoch; /* rises with each upload of code to the device */
 } krm_program;
 

@@ -66,6 +66,12 @@ static inline krm_status krm_gpu_owned(const krm_gpu *gpu)
                     "this handle was inherited over fork; open the device again in the child");
 }
 
+static inline bool krm_gpu_is_usable(const krm_gpu *gpu)
+{
+    return gpu->generation == krm_generation &&
+           !atomic_load_explicit(&gpu->failure, memory_order_relaxed);
+}
+
 /* Repeats a failure that is already known, without a system call. */
 static inline krm_status krm_gpu_status(const krm_gpu *gpu)
 {

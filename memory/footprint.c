@@ -49,7 +49,7 @@ void krm_footprint_add(krm_footprint *footprint, krm_allocation *allocation, uin
                        uint64_t end, uint32_t use)
 {
     const krm_block *block = allocation->block;
-    footprint->traits |= block->traits | KRM_ACCESS_RANGED;
+    footprint->traits |= block->traits;
     if (footprint->count == KRM_MAX_ACCESSES) {
         footprint->traits |= KRM_UNKNOWN;
         return;
@@ -68,8 +68,7 @@ static void add_allocation(krm_heap *heap, krm_footprint *footprint, krm_allocat
     if (!reach)
         reach = &whole;
     krm_footprint_add(footprint, allocation, reach->start, reach->end, use);
-    if (allocation->block->traits & KRM_SHARED_MEMORY && use & KRM_EFFECT_WRITES)
-        footprint->traits |= KRM_WRITES_SHARED;
+    footprint->traits |= krm_traits_of_pointer(allocation->block->traits, use);
 }
 
 void krm_footprint_add_pointer(krm_heap *heap, krm_footprint *footprint, uint64_t pointer,

@@ -16,12 +16,12 @@ enum {
 
 typedef struct krm_access {
     krm_allocation *allocation; /* two mappings of one buffer give the same, and the same range */
-    uint32_t use;
+    uint64_t use;
     uint64_t start, end;
 } krm_access;
 
 enum {
-    /* KRM_SHARED_MEMORY and KRM_ACCESS_RANGED, for any of the accesses, and: */
+    /* A footprint has KRM_SHARED_MEMORY if any of its blocks does, and: */
     KRM_UNKNOWN = 32,
     KRM_OBSERVABLE = 64,
     KRM_WRITES_SHARED = 128,
@@ -37,6 +37,12 @@ typedef struct krm_footprint {
 #define KRM_FOOTPRINT(name)                       \
     krm_access name##_accesses[KRM_MAX_ACCESSES]; \
     krm_footprint name = {.accesses = name##_accesses}
+
+/* What an access through a pointer adds to a footprint's traits, given its block's. */
+static inline uint32_t krm_traits_of_pointer(uint32_t traits, uint32_t use)
+{
+    return traits | (traits & KRM_SHARED_MEMORY && use & KRM_EFFECT_WRITES ? KRM_WRITES_SHARED : 0);
+}
 
 /* Takes no lock. NULL where that is not enough to tell, and for a pointer into no allocation. */
 static inline krm_allocation *krm_heap_glance(const krm_heap *heap, uint64_t pointer,

@@ -1,23 +1,32 @@
 /* A launch, straight to the GPU. */
-#include "queues/internal.h"
+#include "queues/quick_launch.h"
 
-/* A slot that no invalidate precedes must not share a line with one that has been read. */
-KRM_INLINE krm_slot fill_slot(krm_queue *queue, const krm_program *program,
-                              const krm_launch_desc *launch, uint32_t barrier)
+bool krm_queue_get_ready(krm_client *client, const krm_program *program)
 {
-    uintptr_t address = (uintptr_t)queue->arguments.cursor;
-    if (!(barrier & KRM_INVALIDATE))
-        address = krm_align_up(address, KRM_CACHE_LINE_BYTES);
-    queue->arguments.cursor = (char *)address + krm_slot_size(program);
-    krm_slot slot = {(char *)address, address};
-    krm_write_arguments(&queue->emitter, slot, program, launch);
-    return slot;
+    krm_queue *queue = client->queue;
+    if (!queue->packets.base || krm_queue_needs_care(queue) ||
+        krm_queue_try_room(client, (krm_needs){.argument_bytes = krm_most_slot_bytes(program)}))
+        return false;
+    if (krm_queue_has_news(queue))
+        krm_queue_take_news(queue);
+    return true;
 }
 
-/* With room to align it, and for a packet to steer. */
-static inline uint32_t most_slot_bytes(const krm_program *program)
+/* The registers go to the GPU with whatever packet comes next. */
+bool krm_queue_select(krm_queue *queue, const krm_program *program, krm_dim3 block,
+                      uint32_t shared_bytes)
 {
-    return program->argument_bytes + 4 * KRM_ARGUMENT_ALIGNMENT;
+    krm_emitter *emitter = &queue->emitter;
+    if (program->code_epoch > queue->code_epoch)
+        return false;
+    krm_queue_record_launch(queue, program);
+    if (queue->transport == KRM_TRANSPORT_PM4)
+        queue->packets.cursor = (char *)krm_emit_registers(
+            emitter, (uint32_t *)queue->packets.cursor, program, block, shared_bytes);
+    emitter->selected = program;
+    emitter->block = block;
+    emitter->shared_bytes = shared_bytes;
+    return true;
 }
 
 static void submit_as_pm4(krm_queue *queue, const krm_program *program,
@@ -37,16 +46,16 @@ static void submit_as_pm4(krm_queue *queue, const krm_program *program,
     krm_queue_submit(queue, p, &(krm_submission){.waits = barrier & KRM_WAIT, .lengthy = true});
 }
 
-/* Has the lock, and releases it. */
-__attribute__((noinline)) static krm_status
-launch_with_care(krm_client *client, const krm_program *program, const krm_launch_desc *launch,
-                 const krm_footprint *footprint, uint64_t guard)
+static krm_status submit(krm_client *client, const krm_program *program,
+                         const krm_launch_desc *launch, const krm_footprint *footprint,
+                         uint64_t guard)
 {
     krm_queue *queue = client->queue;
-    KRM_TRY(krm_queue_make_room(client, (krm_needs){.argument_bytes = most_slot_bytes(program)}));
+    KRM_TRY(krm_queue_begin(client, (krm_needs){.argument_bytes = krm_most_slot_bytes(program)}));
     uint32_t barrier = krm_queue_track(queue, footprint, program->code_epoch);
-    krm_queue_record_launch(queue, queue->ready_program = program);
-    krm_slot slot = fill_slot(queue, program, launch, barrier);
+    krm_queue_record_launch(queue, program);
+    krm_slot slot = krm_queue_take_slot(queue, program, barrier);
+    krm_write_arguments(&queue->emitter, slot, program, launch);
     uint64_t times = 0;
     if (KRM_TRACING) {
         queue->traced.name = program->name;
@@ -70,40 +79,11 @@ launch_with_care(krm_client *client, const krm_program *program, const krm_launc
 krm_status krm_queue_launch_guarded(krm_client *client, const krm_program *program,
                                     const krm_launch_desc *launch, uint64_t guard)
 {
-    krm_lock_take(&client->queue->lock);
-    return launch_with_care(client, program, launch, &(krm_footprint){.traits = KRM_UNKNOWN},
-                            guard);
+    return submit(client, program, launch, &(krm_footprint){.traits = KRM_UNKNOWN}, guard);
 }
 
 krm_status krm_queue_launch(krm_client *client, const krm_program *program,
                             const krm_launch_desc *launch, const krm_footprint *footprint)
 {
-    krm_queue *queue = atomic_load_explicit(&client->queue, memory_order_relaxed);
-    krm_lock_take(&queue->lock);
-    if (KRM_RARELY(queue->ready_client != client || launch->indirect_grid ||
-                   krm_queue_has_news(queue) ||
-                   !krm_ring_has_room(&queue->arguments, most_slot_bytes(program)) ||
-                   !krm_ring_has_room(&queue->packets, KRM_COMMAND_BYTES)))
-        return launch_with_care(client, program, launch, footprint, 0);
-    if (program != queue->ready_program) {
-        if (KRM_RARELY(program->code_epoch > queue->code_epoch))
-            return launch_with_care(client, program, launch, footprint, 0);
-        krm_queue_record_launch(queue, queue->ready_program = program);
-    }
-    if (footprint->traits & KRM_ORDERED)
-        krm_queue_expose_locked(queue, queue->signalled + 1);
-    uint32_t barrier = krm_track_kernel(&queue->hazards, footprint);
-    krm_slot slot = fill_slot(queue, program, launch, barrier);
-    if (queue->transport == KRM_TRANSPORT_PM4) {
-        krm_emitter *emitter = &queue->emitter;
-        uint32_t *p = krm_emit_usual_barrier(emitter, (uint32_t *)queue->packets.cursor, barrier);
-        p = krm_emit_registers(emitter, p, program, launch);
-        krm_submit_to_ring(queue, krm_emit_dispatch(emitter, p, program, launch, slot));
-    } else {
-        amdhsa_dispatch_packet packet = krm_dispatch_packet(program, launch, slot.address);
-        krm_submit_aql_slots(
-            queue, 1, krm_write_aql_slot(queue, &packet, krm_aql_barrier(queue->gpu, barrier)));
-    }
-    krm_lock_release(&queue->lock);
-    return KRM_OK;
+    return submit(client, program, launch, footprint, 0);
 }

@@ -1,14 +1,61 @@
 #include "queues/emitter.h"
 
-void krm_write_implied_arguments(const krm_emitter *emitter, krm_slot slot,
-                                 const krm_program *program, const krm_launch_desc *launch)
+void krm_emitter_init(krm_emitter *emitter, const krm_gpu *gpu)
 {
-    const krm_dim3 *grid = &launch->grid, *block = &launch->block;
+    *emitter = (krm_emitter){.gpu = gpu, .chip = gpu->chip};
+    uint32_t *end = krm_emit_barrier(emitter, emitter->invalidate, KRM_INVALIDATE);
+    emitter->invalidate_dwords = (uint32_t)(end - emitter->invalidate);
+}
+
+static bool has_usual_hidden(const krm_program *program)
+{
+    if (program->hidden_count != 2)
+        return false;
+    uint32_t base = program->hidden_arguments->offset;
+    const uint32_t rest = offsetof(krm_usual_hidden, global_offset);
+    const krm_argument usual[] = {
+        {base, offsetof(krm_usual_hidden, reserved), offsetof(krm_hidden_values, block_count)},
+        {base + rest, sizeof(krm_usual_hidden) - rest, offsetof(krm_hidden_values, global_offset)},
+    };
+    return base >= program->explicit_bytes &&
+           !memcmp(program->hidden_arguments, usual, sizeof usual);
+}
+
+void krm_plan_launches(krm_program *program)
+{
+    krm_launch_layout *layout = &program->layout;
+    uint32_t properties = program->descriptor.properties, i = 0, offset = 0;
+    bool has_packet = properties & AMDHSA_DISPATCH_POINTER;
+    layout->slot_bytes = krm_packet_offset(program) + has_packet * sizeof(amdhsa_dispatch_packet);
+    for (uint32_t size = 8; size >= 4; size /= 2) {
+        const krm_argument *arguments = program->explicit_arguments;
+        for (; i < program->explicit_count && arguments[i].size == size &&
+               arguments[i].offset == offset;
+             i++)
+            offset += size;
+        *(size == 8 ? &layout->wide_end : &layout->narrow_end) = i;
+    }
+    layout->initiator = INITIATOR_ENABLE | INITIATOR_START_AT_ZERO | INITIATOR_ORDER_MODE |
+                        (properties & AMDHSA_WAVE32 ? INITIATOR_WAVE32 : 0);
+    layout->implied = has_packet || program->hidden_count ? KRM_OTHERS_IMPLIED : KRM_NONE_IMPLIED;
+    if (!has_packet && has_usual_hidden(program)) {
+        layout->implied = KRM_USUAL_IMPLIED;
+        layout->usual_hidden = program->hidden_arguments->offset;
+    }
+    layout->takes_only_arguments =
+        (properties & ~AMDHSA_WAVE32) == AMDHSA_KERNARG_POINTER && !program->descriptor.preload;
+}
+
+void krm_write_other_arguments(const krm_emitter *emitter, krm_slot slot,
+                               const krm_program *program, krm_dim3 grid, krm_dim3 block,
+                               uint32_t shared_bytes)
+{
+    const krm_launch_desc launch = {.grid = grid, .block = block, .shared_bytes = shared_bytes};
     const krm_hidden_values values = {
-        .block_count = {grid->x, grid->y, grid->z},
-        .group_size = {(uint16_t)block->x, (uint16_t)block->y, (uint16_t)block->z},
-        .grid_dims = launch->indirect_grid ? 3 : krm_dimensions(launch),
-        .dynamic_lds_bytes = launch->shared_bytes,
+        .block_count = {grid.x, grid.y, grid.z},
+        .group_size = {(uint16_t)block.x, (uint16_t)block.y, (uint16_t)block.z},
+        .grid_dims = krm_dimensions(grid, block),
+        .dynamic_lds_bytes = shared_bytes,
         .queue = emitter->queue_descriptor,
     };
     for (uint32_t i = 0; i < program->hidden_count; i++) {
@@ -17,7 +64,14 @@ void krm_write_implied_arguments(const krm_emitter *emitter, krm_slot slot,
     }
     if (program->descriptor.properties & AMDHSA_DISPATCH_POINTER)
         *(amdhsa_dispatch_packet *)(slot.bytes + krm_packet_offset(program)) =
-            krm_dispatch_packet(program, launch, slot.address);
+            krm_dispatch_packet(program, &launch, slot.address);
+}
+
+void krm_write_arguments(const krm_emitter *emitter, krm_slot slot, const krm_program *program,
+                         const krm_launch_desc *launch)
+{
+    krm_pack_arguments(slot.bytes, program, launch);
+    krm_write_implied_arguments(emitter, slot, program, launch);
 }
 
 uint32_t *krm_emit_barrier(const krm_emitter *emitter, uint32_t *p, uint32_t barrier)
@@ -58,8 +112,8 @@ static uint32_t *emit_scratch(const krm_emitter *emitter, uint32_t *p)
     return krm_pm4_fill_registers(p, COMPUTE_TMPRING_SIZE, 1, emitter->scratch.tmpring_size);
 }
 
-uint32_t *krm_emit_program(krm_emitter *emitter, uint32_t *p, const krm_program *program,
-                           uint32_t shared_bytes)
+static uint32_t *emit_program(krm_emitter *emitter, uint32_t *p, const krm_program *program,
+                              uint32_t shared_bytes)
 {
     const krm_chip *chip = emitter->chip;
     const amdhsa_descriptor *descriptor = &program->descriptor;
@@ -83,6 +137,22 @@ uint32_t *krm_emit_program(krm_emitter *emitter, uint32_t *p, const krm_program 
                      (krm_preload_count(descriptor) ? 256 : 0);
     p = krm_pm4_u64(krm_pm4_set_registers(p, COMPUTE_PGM_LO, 2), entry >> 8);
     return krm_pm4_fill_registers(p, chip->rsrc3_register, 1, descriptor->rsrc3);
+}
+
+uint32_t *krm_emit_registers(krm_emitter *emitter, uint32_t *p, const krm_program *program,
+                             krm_dim3 block, uint32_t shared_bytes)
+{
+    emitter->selected = NULL;
+    if (program != emitter->program || shared_bytes != emitter->shared_bytes)
+        p = emit_program(emitter, p, program, shared_bytes);
+    if (krm_same_block(block, emitter->block))
+        return p;
+    emitter->block = block;
+    p = krm_pm4_set_registers(p, COMPUTE_NUM_THREAD_X, 3);
+    *p++ = block.x;
+    *p++ = block.y;
+    *p++ = block.z;
+    return p;
 }
 
 uint32_t *krm_emit_user_sgprs(krm_emitter *emitter, uint32_t *packet, const krm_program *program,
@@ -151,5 +221,5 @@ uint32_t *krm_emit_setup(krm_emitter *emitter, uint32_t *p, const krm_program *p
     uint32_t *copied = launch->indirect_grid ? krm_emit_block_counts(p, program, launch, slot) : p;
     if (copied > p)
         p = krm_emit_barrier(emitter, copied, KRM_INVALIDATE | for_processor);
-    return krm_emit_registers(emitter, p, program, launch);
+    return krm_emit_registers(emitter, p, program, launch->block, launch->shared_bytes);
 }

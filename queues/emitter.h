@@ -16,6 +16,7 @@
 typedef struct krm_emitter {
     const krm_gpu *gpu;
     const krm_chip *chip;
+    uint32_t invalidate[8], invalidate_dwords; /* the packet */
 
     /* What packets take from their queue. */
     krm_scratch scratch;
@@ -25,17 +26,26 @@ typedef struct krm_emitter {
     /* What the registers hold. They persist between dispatches (Mesa radv_emit_compute_pipeline),
      * and over preemption, which saves them in the queue's descriptor (Linux v11_compute_mqd). */
     const krm_program *program;
-    uint32_t shared_bytes;
     krm_dim3 block;
+    uint32_t shared_bytes;
     uint32_t resources[2];
+    /* Needs nothing more to be launched with that block and those bytes, under AQL too. */
+    const krm_program *selected;
 
     uint64_t dispatch_count;
 } krm_emitter;
 
+void krm_emitter_init(krm_emitter *emitter, const krm_gpu *gpu);
+
 static inline void krm_forget_registers(krm_emitter *emitter)
 {
-    emitter->program = NULL;
+    emitter->program = emitter->selected = NULL;
     emitter->block.x = 0;
+}
+
+static inline bool krm_same_block(krm_dim3 a, krm_dim3 b)
+{
+    return (a.x | (uint64_t)a.y << 32) == (b.x | (uint64_t)b.y << 32) && a.z == b.z;
 }
 
 /* Where a launch's arguments lie, for the host and for the GPU. */
@@ -51,29 +61,27 @@ static inline uint32_t krm_packet_offset(const krm_program *program)
     return (uint32_t)krm_align_up(program->argument_bytes, KRM_ARGUMENT_ALIGNMENT);
 }
 
-static inline uint32_t krm_slot_size(const krm_program *program)
+/* The GPU fills in an indirect one, which may have three dimensions. */
+static inline krm_dim3 krm_grid_of(const krm_launch_desc *launch)
 {
-    bool has_packet = program->descriptor.properties & AMDHSA_DISPATCH_POINTER;
-    return krm_packet_offset(program) + has_packet * (uint32_t)sizeof(amdhsa_dispatch_packet);
+    return launch->indirect_grid ? (krm_dim3){2, 2, 2} : launch->grid;
 }
 
-static inline uint16_t krm_dimensions(const krm_launch_desc *launch)
+static inline uint16_t krm_dimensions(krm_dim3 grid, krm_dim3 block)
 {
-    return (launch->grid.z | launch->block.z) > 1   ? 3
-           : (launch->grid.y | launch->block.y) > 1 ? 2
-                                                    : 1;
+    return (grid.z | block.z) > 1 ? 3 : (grid.y | block.y) > 1 ? 2 : 1;
 }
 
 /* Its header holds only its type. */
 static inline amdhsa_dispatch_packet
 krm_dispatch_packet(const krm_program *program, const krm_launch_desc *launch, uint64_t arguments)
 {
-    const krm_dim3 *grid = &launch->grid, *block = &launch->block;
+    const krm_dim3 grid = krm_grid_of(launch), block = launch->block;
     return (amdhsa_dispatch_packet){
         .header = AMDHSA_PACKET_DISPATCH,
-        .dimensions = krm_dimensions(launch),
-        .block = {(uint16_t)block->x, (uint16_t)block->y, (uint16_t)block->z},
-        .grid = {grid->x * block->x, grid->y * block->y, grid->z * block->z},
+        .dimensions = krm_dimensions(grid, block),
+        .block = {(uint16_t)block.x, (uint16_t)block.y, (uint16_t)block.z},
+        .grid = {grid.x * block.x, grid.y * block.y, grid.z * block.z},
         .private_bytes = program->descriptor.private_bytes,
         .lds_bytes = program->descriptor.lds_bytes + launch->shared_bytes,
         .descriptor = program->descriptor_address,
@@ -81,17 +89,41 @@ krm_dispatch_packet(const krm_program *program, const krm_launch_desc *launch, u
     };
 }
 
-/* The hidden arguments, and the packet. */
-void krm_write_implied_arguments(const krm_emitter *emitter, krm_slot slot,
-                                 const krm_program *program, const krm_launch_desc *launch);
+/* The hidden arguments that LLVM gives any kernel that asks for the size of its block or grid. */
+typedef struct krm_usual_hidden {
+    krm_dim3 block_count;
+    uint16_t group_size[3], remainder[3];
+    uint64_t reserved[2], global_offset[3];
+    uint16_t grid_dims;
+} __attribute__((packed)) krm_usual_hidden;
 
-KRM_INLINE void krm_write_arguments(const krm_emitter *emitter, krm_slot slot,
-                                    const krm_program *program, const krm_launch_desc *launch)
+/* It takes the launch in pieces, so that its caller's can stay in registers. */
+void krm_write_other_arguments(const krm_emitter *emitter, krm_slot slot,
+                               const krm_program *program, krm_dim3 grid, krm_dim3 block,
+                               uint32_t shared_bytes);
+
+/* The hidden arguments, and the packet. */
+KRM_INLINE void krm_write_implied_arguments(const krm_emitter *emitter, krm_slot slot,
+                                            const krm_program *program,
+                                            const krm_launch_desc *launch)
 {
-    krm_pack_arguments(slot.bytes, program, launch);
-    if (program->hidden_count | (program->descriptor.properties & AMDHSA_DISPATCH_POINTER))
-        krm_write_implied_arguments(emitter, slot, program, launch);
+    const krm_dim3 grid = krm_grid_of(launch), block = launch->block;
+    if (program->layout.implied == KRM_USUAL_IMPLIED) {
+        krm_usual_hidden *hidden = (void *)(slot.bytes + program->layout.usual_hidden);
+        memset(hidden, 0, offsetof(krm_usual_hidden, grid_dims));
+        hidden->block_count = grid;
+        hidden->group_size[0] = (uint16_t)block.x;
+        hidden->group_size[1] = (uint16_t)block.y;
+        hidden->group_size[2] = (uint16_t)block.z;
+        hidden->grid_dims = krm_dimensions(grid, block);
+    } else if (program->layout.implied) {
+        krm_write_other_arguments(emitter, slot, program, grid, block, launch->shared_bytes);
+    }
 }
+
+/* Those, and the explicit ones. */
+void krm_write_arguments(const krm_emitter *emitter, krm_slot slot, const krm_program *program,
+                         const krm_launch_desc *launch);
 
 static inline bool krm_l2_may_be_stale(const krm_gpu *gpu)
 {
@@ -119,9 +151,10 @@ KRM_INLINE uint32_t *krm_emit_usual_barrier(const krm_emitter *emitter, uint32_t
         return krm_emit_barrier(emitter, p, barrier);
     if (barrier & KRM_WAIT)
         p = krm_pm4_wait_for_dispatches(p);
-    if (barrier & KRM_INVALIDATE)
-        p = krm_pm4_acquire(p, emitter->chip, emitter->chip->acquire_data);
-    return p;
+    if (!(barrier & KRM_INVALIDATE))
+        return p;
+    memcpy(p, emitter->invalidate, sizeof emitter->invalidate);
+    return p + emitter->invalidate_dwords;
 }
 
 /* Each die has an L2 of its own, which agent scope writes back and invalidates. No scope covers the
@@ -139,25 +172,9 @@ static inline uint16_t krm_aql_barrier(const krm_gpu *gpu, uint32_t barrier)
 /* The registers that no launch changes. It forgets the others. */
 uint32_t *krm_emit_preamble(krm_emitter *emitter, uint32_t *p);
 
-uint32_t *krm_emit_program(krm_emitter *emitter, uint32_t *p, const krm_program *program,
-                           uint32_t shared_bytes);
-
 /* Those of the registers for a kernel and its block that change. */
-KRM_INLINE uint32_t *krm_emit_registers(krm_emitter *emitter, uint32_t *p,
-                                        const krm_program *program, const krm_launch_desc *launch)
-{
-    if (program != emitter->program || launch->shared_bytes != emitter->shared_bytes)
-        p = krm_emit_program(emitter, p, program, launch->shared_bytes);
-    const krm_dim3 block = launch->block;
-    if (block.x == emitter->block.x && block.y == emitter->block.y && block.z == emitter->block.z)
-        return p;
-    emitter->block = block;
-    p = krm_pm4_set_registers(p, COMPUTE_NUM_THREAD_X, 3);
-    *p++ = block.x;
-    *p++ = block.y;
-    *p++ = block.z;
-    return p;
-}
+uint32_t *krm_emit_registers(krm_emitter *emitter, uint32_t *p, const krm_program *program,
+                             krm_dim3 block, uint32_t shared_bytes);
 
 uint32_t *krm_emit_user_sgprs(krm_emitter *emitter, uint32_t *p, const krm_program *program,
                               krm_slot slot);
@@ -167,13 +184,11 @@ KRM_INLINE uint32_t *krm_emit_dispatch(krm_emitter *emitter, uint32_t *p,
                                        const krm_program *program, const krm_launch_desc *launch,
                                        krm_slot slot)
 {
-    uint32_t properties = program->descriptor.properties;
-    if ((properties & ~AMDHSA_WAVE32) == AMDHSA_KERNARG_POINTER && !program->descriptor.preload)
+    if (program->layout.takes_only_arguments)
         p = krm_pm4_u64(krm_pm4_set_registers(p, COMPUTE_USER_DATA_0, 2), slot.address);
     else
         p = krm_emit_user_sgprs(emitter, p, program, slot);
-    uint32_t initiator = INITIATOR_ENABLE | INITIATOR_START_AT_ZERO | INITIATOR_ORDER_MODE |
-                         (properties & AMDHSA_WAVE32 ? INITIATOR_WAVE32 : 0);
+    uint32_t initiator = program->layout.initiator;
     if (KRM_RARELY(launch->indirect_grid))
         return krm_pm4_dispatch_indirect(p, (uintptr_t)launch->indirect_grid, initiator);
     return krm_pm4_dispatch(p, launch->grid.x, launch->grid.y, launch->grid.z, initiator);

@@ -9,27 +9,24 @@ void krm_hazards_init(krm_hazards *hazards, uint32_t tracker)
     hazards->last_dispatch = hazards->last_ordered = 0;
     hazards->owed = KRM_INVALIDATE;
     krm_hazards_apply(hazards, KRM_HEAVIEST);
+    hazards->layout = UINT64_MAX;
 }
 
-/* The first range that ends after `address`. Ranges mostly come in rising order. */
-static uint32_t first_after(const krm_range_set *set, uint64_t address)
+/* The first range that ends after `address`. */
+static inline krm_range *first_after(const krm_range_set *set, uint64_t address)
 {
-    uint32_t low = 0, high = set->count;
-    if (!high || set->ranges[high - 1].end <= address)
-        return high;
-    while (low < high) {
-        uint32_t middle = (low + high) / 2;
-        if (set->ranges[middle].end > address)
-            high = middle;
-        else
-            low = middle + 1;
+    krm_range *low = (krm_range *)set->ranges;
+    for (size_t left = set->count; left;) {
+        size_t half = left / 2;
+        low += low[half].end > address ? 0 : left - half;
+        left = half;
     }
     return low;
 }
 
-static void add_range(krm_range_set *set, krm_range added)
+__attribute__((noinline)) static void insert_range(krm_range_set *set, krm_range added)
 {
-    krm_range *first = set->ranges + first_after(set, added.start - 1), *last = first;
+    krm_range *first = first_after(set, added.start - 1), *last = first;
     krm_range *end = set->ranges + set->count;
     for (; last < end && last->start <= added.end; last++)
         added = (krm_range){KRM_MIN(added.start, last->start), KRM_MAX(added.end, last->end)};
@@ -37,6 +34,20 @@ static void add_range(krm_range_set *set, krm_range added)
         memmove(first + 1, last, (size_t)(end - last) * sizeof *last);
     set->count += (uint32_t)(first + 1 - last);
     *first = added;
+}
+
+/* Ranges mostly come in rising order. */
+KRM_INLINE void add_range(krm_range_set *set, krm_range added)
+{
+    krm_range *end = set->ranges + set->count;
+    if (!set->count || end[-1].end < added.start) {
+        *end = added;
+        set->count++;
+    } else if (end[-1].start <= added.start) {
+        end[-1].end = KRM_MAX(end[-1].end, added.end);
+    } else if (set->ranges->start > added.start || set->ranges->end < added.end) {
+        insert_range(set, added);
+    }
 }
 
 /* Whether an unfinished command, of those behind `stamp` and `set`, touches any of the access. */
@@ -47,8 +58,10 @@ KRM_INLINE bool meets(const krm_hazards *hazards, uint64_t stamp, const krm_rang
         return false;
     if (stamp & 1 || !(access->use & KRM_ACCESS_RANGED))
         return true;
-    uint32_t index = first_after(set, access->start);
-    return index < set->count && set->ranges[index].start < access->end;
+    if (!set->count || access->end <= set->ranges->start ||
+        access->start >= set->ranges[set->count - 1].end)
+        return false;
+    return first_after(set, access->start)->start < access->end;
 }
 
 KRM_INLINE uint32_t hazard_of(const krm_hazards *hazards, const krm_access *access)
@@ -76,38 +89,44 @@ KRM_INLINE uint32_t hazards_of(const krm_hazards *hazards, const krm_footprint *
     /* Nothing tells when another agent last wrote. */
     if (footprint->traits & KRM_SHARED_MEMORY)
         barrier |= KRM_INVALIDATE | KRM_SHARED;
-    for (uint32_t i = 0; i < footprint->count; i++)
-        barrier |= hazard_of(hazards, &footprint->accesses[i]);
+    const krm_access *access = footprint->accesses, *end = access + footprint->count;
+    for (; access < end && ~barrier & (KRM_WAIT | KRM_INVALIDATE); access++)
+        barrier |= hazard_of(hazards, access);
     return barrier;
+}
+
+KRM_INLINE void stamp_in(krm_hazards *hazards, uint64_t *last, krm_range_set *set,
+                         const krm_access *access)
+{
+    if (!(access->use & KRM_ACCESS_RANGED) || (*last & 1 && *last > hazards->finished)) {
+        *last = hazards->now + 1;
+        return;
+    }
+    *last = hazards->now;
+    add_range(set, (krm_range){access->start, access->end});
 }
 
 KRM_INLINE void stamp(krm_hazards *hazards, const krm_access *access)
 {
     krm_stamps *stamps = &access->allocation->stamps[hazards->tracker];
-    bool writes = access->use & KRM_EFFECT_WRITES;
-    uint64_t *last = writes ? &stamps->write : &stamps->read;
-    if (access->use & KRM_ACCESS_BY_PROCESSOR)
-        return;
-    bool whole = !(access->use & KRM_ACCESS_RANGED) || (*last > hazards->finished && *last & 1);
-    *last = hazards->now + whole;
-    if (!whole)
-        add_range(writes ? &hazards->writes : &hazards->reads,
-                  (krm_range){access->start, access->end});
+    if (access->use & KRM_EFFECT_WRITES)
+        stamp_in(hazards, &stamps->write, &hazards->writes, access);
+    else if (!(access->use & KRM_ACCESS_BY_PROCESSOR))
+        stamp_in(hazards, &stamps->read, &hazards->reads, access);
 }
 
-uint32_t krm_track_any_kernel(krm_hazards *hazards, const krm_footprint *footprint)
+uint32_t krm_track_kernel(krm_hazards *hazards, const krm_footprint *footprint)
 {
-    uint32_t barrier = hazards->owed | hazards_of(hazards, footprint);
+    uint32_t barrier = hazards_of(hazards, footprint);
     if (KRM_MAX(hazards->reads.count, hazards->writes.count) + footprint->count > KRM_MAX_RANGES)
         barrier |= KRM_WAIT;
-    hazards->owed = 0;
-    krm_hazards_apply(hazards, barrier);
-    hazards->last_dispatch = hazards->now + 1;
+    barrier = krm_hazards_dispatch(hazards, barrier);
     if (footprint->traits & KRM_ORDERED)
-        hazards->last_ordered = hazards->now + 1;
+        hazards->last_ordered = hazards->last_dispatch;
     else
-        for (uint32_t i = 0; i < footprint->count; i++)
-            stamp(hazards, &footprint->accesses[i]);
+        for (const krm_access *access = footprint->accesses, *end = access + footprint->count;
+             access < end; access++)
+            stamp(hazards, access);
     return barrier;
 }
 

@@ -30,12 +30,19 @@ typedef struct krm_range_set {
     krm_range ranges[KRM_MAX_RANGES];
 } krm_range_set;
 
+#define KRM_RECENT_BITS 10
+
 typedef struct krm_hazards {
     uint32_t tracker; /* which of an allocation's stamps are its own */
     uint32_t owed;    /* cache actions for the next kernel */
     uint64_t now, finished, visible;
     uint64_t last_dispatch, last_ordered;
     krm_range_set reads, writes;
+
+    /* Pointers into whole allocations of the GPU's own, by hash, as of one layout of its heap. */
+    uint64_t layout;
+    uint64_t recent_pointers[1 << KRM_RECENT_BITS];
+    krm_stamps *recent_stamps[1 << KRM_RECENT_BITS];
 } krm_hazards;
 
 void krm_hazards_init(krm_hazards *hazards, uint32_t tracker);
@@ -61,12 +68,22 @@ static inline void krm_hazards_apply(krm_hazards *hazards, uint32_t barrier)
         hazards->visible = hazards->finished;
 }
 
+/* Takes into account a kernel, but for its accesses, and returns its whole barrier. */
+KRM_INLINE uint32_t krm_hazards_dispatch(krm_hazards *hazards, uint32_t barrier)
+{
+    barrier |= hazards->owed;
+    hazards->owed = 0;
+    krm_hazards_apply(hazards, barrier);
+    hazards->last_dispatch = hazards->now + 1;
+    return barrier;
+}
+
 /* The barrier that one access needs. */
 uint32_t krm_hazard_of(const krm_hazards *hazards, const krm_access *access);
 
 /* Each returns the barrier for a command, and takes it and the command into account. The first is
  * for kernels, the second for an engine that reads no cache before L2 and holds later packets. */
-uint32_t krm_track_any_kernel(krm_hazards *hazards, const krm_footprint *footprint);
+uint32_t krm_track_kernel(krm_hazards *hazards, const krm_footprint *footprint);
 uint32_t krm_track_transfer(krm_hazards *hazards, const krm_footprint *footprint);
 
 /* The barrier behind the newest write and read that conflict with a command. */
@@ -76,30 +93,19 @@ static inline uint32_t krm_barrier_after(const krm_hazards *hazards, uint64_t wr
            (write > hazards->visible ? KRM_INVALIDATE : 0);
 }
 
-/* The same as the first, and quicker for whole allocations of the GPU's own. */
-KRM_INLINE uint32_t krm_track_kernel(krm_hazards *hazards, const krm_footprint *footprint)
-{
-    if (footprint->traits)
-        return krm_track_any_kernel(hazards, footprint);
-    const krm_access *first = footprint->accesses, *end = first + footprint->count;
-    size_t tracker = hazards->tracker;
-    uint64_t write = hazards->last_ordered, read = 0;
-    for (const krm_access *access = first; access < end; access++) {
-        const krm_stamps *stamps = &access->allocation->stamps[tracker];
-        write = KRM_MAX(write, stamps->write);
-        if (access->use & KRM_EFFECT_WRITES)
-            read = KRM_MAX(read, stamps->read);
-    }
-    uint32_t barrier = hazards->owed | krm_barrier_after(hazards, write, read);
-    hazards->owed = 0;
-    krm_hazards_apply(hazards, barrier);
-    uint64_t stamp = hazards->last_dispatch = hazards->now + 1;
-    for (const krm_access *access = first; access < end; access++) {
-        krm_stamps *stamps = &access->allocation->stamps[tracker];
-        *(access->use & KRM_EFFECT_WRITES ? &stamps->write : &stamps->read) = stamp;
-    }
-    return barrier;
-}
+/* Where a kernel's pointers lie in its packed arguments: those that it writes, then the others. */
+typedef struct krm_pointer_offsets {
+    size_t written, count;
+    uint32_t *offsets;
+} krm_pointer_offsets;
+
+#define KRM_NOT_TRACKED UINT32_MAX
+
+/* krm_track_kernel, and far quicker, for a kernel that touches only what its pointers lead to.
+ * Unless each is null or leads to a whole allocation of the GPU's own, it changes nothing and
+ * returns KRM_NOT_TRACKED. */
+uint32_t krm_track_pointers(krm_hazards *hazards, const krm_heap *heap, const char *arguments,
+                            const krm_pointer_offsets *pointers);
 
 static inline krm_range krm_range_of(const krm_access *access)
 {

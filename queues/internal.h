@@ -40,8 +40,7 @@ struct krm_queue {
     /* Who may launch with no more ado than room in the rings: the last command's client, unless a
      * signal followed it, or each command needs care. */
     const krm_client *ready_client;
-    const krm_program *ready_program; /* the last in `launches`, if no signal or news followed */
-    uint64_t own_news, news_seen;     /* its bit in the GPU's news, and their count */
+    uint64_t own_news, news_seen; /* its bit in the GPU's news, and their count */
     krm_ring packets, arguments;
     krm_hardware_queue hardware;
     krm_emitter emitter;
@@ -103,6 +102,12 @@ krm_status krm_queue_start_locked(krm_queue *queue, bool copy_engine);
 
 /* Commands */
 
+static inline bool krm_queue_needs_care(const krm_queue *queue)
+{
+    return queue->transport == KRM_TRANSPORT_JOBS || queue->copies_done || queue->gpu->full_sync ||
+           KRM_TRACING;
+}
+
 typedef struct krm_needs {
     uint32_t argument_bytes;
     uint32_t packet_bytes; /* beyond KRM_COMMAND_BYTES */
@@ -114,6 +119,9 @@ typedef struct krm_needs {
  * lock, which the first takes and the second already has. */
 krm_status krm_queue_begin(krm_client *client, krm_needs needs);
 krm_status krm_queue_make_room(krm_client *client, krm_needs needs);
+
+/* The same without waiting. Returns the timeline value that it would wait for, or else zero. */
+uint64_t krm_queue_try_room(krm_client *client, krm_needs needs);
 
 /* Gets ready for a command that runs kernels, up to `code_epoch`, and returns its barrier. */
 uint32_t krm_queue_track(krm_queue *queue, const krm_footprint *footprint, uint64_t code_epoch);
@@ -132,6 +140,7 @@ static inline char *krm_queue_take_arguments(krm_queue *queue, uint32_t bytes)
 /* For the report of a fault. */
 static inline void krm_queue_record_launch(krm_queue *queue, const krm_program *program)
 {
+    queue->emitter.selected = NULL;
     if (queue->launches[queue->last_launch].program != program)
         queue->last_launch = (queue->last_launch + 1) % KRM_SLOTS;
     queue->launches[queue->last_launch] = (krm_launch_record){program, queue->signalled + 1};

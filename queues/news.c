@@ -10,7 +10,7 @@ void krm_queue_take_news(krm_queue *queue)
 {
     queue->news_seen = queue->gpu->news & -ONE_ITEM;
     queue->hazards.owed |= KRM_INVALIDATE;
-    queue->ready_program = NULL; /* a new program may have the address of a freed one */
+    queue->emitter.selected = NULL; /* a new program may have the address of a freed one */
 }
 
 void krm_queue_expose_locked(krm_queue *queue, uint64_t value)

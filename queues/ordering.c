@@ -48,7 +48,7 @@ uint32_t krm_queue_track(krm_queue *queue, const krm_footprint *footprint, uint6
     if (queue->transport == KRM_TRANSPORT_JOBS)
         hazards->owed |= KRM_NEW_CODE | KRM_INVALIDATE | KRM_SHARED;
     uint32_t forced = prepare(queue, footprint, false);
-    return forced | krm_track_any_kernel(hazards, footprint);
+    return forced | krm_track_kernel(hazards, footprint);
 }
 
 uint32_t krm_queue_track_transfer(krm_queue *queue, const krm_footprint *footprint, bool on_sdma)

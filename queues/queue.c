@@ -15,7 +15,7 @@ krm_status krm_queue_create(krm_gpu *gpu, uint32_t index, int priority, krm_wait
     queue->priority = priority;
     queue->wait_mode = wait;
     queue->own_news = 1u << index;
-    queue->emitter = (krm_emitter){.gpu = gpu, .chip = gpu->chip};
+    krm_emitter_init(&queue->emitter, gpu);
     queue->copies.accesses = queue->copy_accesses;
     krm_hazards_init(&queue->hazards, index);
     krm_status status = krm_timeline_create(gpu, index, &queue->timeline);

@@ -34,26 +34,46 @@ void krm_queue_stop_if_idle(krm_queue *queue);
 
 /* Commands. Each acts as if after the one before, and waits on the host only for room in a ring. */
 
-/* Lays out the caller's arguments as the kernel takes them. */
-KRM_INLINE void krm_pack_arguments(char *to, const krm_program *program,
+/* Fills in its layout. */
+void krm_plan_launches(krm_program *program);
+
+/* Lays out the caller's arguments as the kernel takes them. False if one of `args` is NULL. */
+KRM_INLINE bool krm_pack_arguments(char *to, const krm_program *program,
                                    const krm_launch_desc *launch)
 {
     void *const *values = launch->args;
     if (!values) {
         if (program->explicit_bytes)
             memcpy(to, launch->packed_args, program->explicit_bytes);
-        return;
+        return true;
     }
-    const krm_argument *argument = program->explicit_arguments;
-    for (void *const *end = values + program->explicit_count; values < end; values++, argument++) {
+    /* Counting down saves an instruction for each. */
+    size_t wide_end = program->layout.wide_end, narrow_end = program->layout.narrow_end;
+    for (size_t left = wide_end; left; left--) {
+        if (!values[left - 1])
+            return false;
+        memcpy(to + 8 * (left - 1), values[left - 1], 8);
+    }
+    if (wide_end == program->explicit_count)
+        return true;
+    for (size_t left = narrow_end - wide_end; left; left--) {
+        if (!values[wide_end + left - 1])
+            return false;
+        memcpy(to + 8 * wide_end + 4 * (left - 1), values[wide_end + left - 1], 4);
+    }
+    for (size_t i = narrow_end; i < program->explicit_count; i++) {
+        const krm_argument *argument = &program->explicit_arguments[i];
+        if (!values[i])
+            return false;
         /* Constant sizes compile to one move. */
         if (argument->size == 8)
-            memcpy(to + argument->offset, *values, 8);
+            memcpy(to + argument->offset, values[i], 8);
         else if (argument->size == 4)
-            memcpy(to + argument->offset, *values, 4);
+            memcpy(to + argument->offset, values[i], 4);
         else
-            memcpy(to + argument->offset, *values, argument->size);
+            memcpy(to + argument->offset, values[i], argument->size);
     }
+    return true;
 }
 
 /* Everything in `launch` has been checked, and scratch is large enough. */

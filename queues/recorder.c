@@ -12,7 +12,7 @@
 
 void krm_room_for_launch(krm_room *room, const krm_program *program)
 {
-    room->data += krm_slot_size(program);
+    room->data += program->layout.slot_bytes;
     room->packets += COMMAND_BYTES + BATCH_BYTES;
 }
 
@@ -172,12 +172,11 @@ krm_place krm_record_launch(krm_recorder *recorder, const krm_program *program,
     if (launch->indirect_grid && program->hidden_count)
         hazards->owed |= KRM_WAIT;
     bool covered = alongside && !launch->indirect_grid && hazards->last_ordered > hazards->finished;
-    uint32_t barrier =
-        note_barrier(recorder, covered ? 0 : krm_track_any_kernel(hazards, footprint));
+    uint32_t barrier = note_barrier(recorder, covered ? 0 : krm_track_kernel(hazards, footprint));
     note_program(recorder->batch, program);
 
     krm_place place = {recorder->data, .aql = recorder->batch->aql};
-    krm_slot slot = take_data(recorder, krm_slot_size(program));
+    krm_slot slot = take_data(recorder, program->layout.slot_bytes);
     krm_write_arguments(emitter, slot, program, launch);
     if (place.aql) {
         place.packets = krm_recorded_bytes(recorder);

@@ -75,7 +75,6 @@ krm_status krm_queue_replay(krm_client *client, const krm_image *image, const kr
             queue->hazards.finished = KRM_MAX(queue->hazards.finished, earlier);
         for (size_t i = 0; i < KRM_NAMED_PROGRAMS && batch->programs[i]; i++)
             krm_queue_record_launch(queue, batch->programs[i]);
-        queue->ready_program = NULL;
         if (KRM_TRACING) {
             queue->traced.name = "section";
             uint64_t times =
@@ -111,7 +110,7 @@ krm_status krm_queue_patch(krm_client *client, krm_image *image, krm_allocation 
 {
     krm_slot slot = {image->bytes + place.arguments, image->address + place.arguments};
     krm_write_arguments(&image->emitter, slot, program, launch);
-    KRM_TRY(send(client, image, memory, place.arguments, krm_slot_size(program)));
+    KRM_TRY(send(client, image, memory, place.arguments, program->layout.slot_bytes));
     char *packets = image->bytes + place.packets;
     if (place.aql) {
         amdhsa_dispatch_packet *packet = (amdhsa_dispatch_packet *)packets;

@@ -63,9 +63,24 @@ static void note_command(krm_client *client, krm_queue *queue)
         await_end_of_pipe(queue);
     atomic_store_explicit(&queue->horizon, queue->signalled + 1, memory_order_relaxed);
     atomic_store_explicit(&client->horizon, queue->signalled + 1, memory_order_relaxed);
-    bool needs_care = queue->transport == KRM_TRANSPORT_JOBS || queue->copies_done ||
-                      queue->gpu->full_sync || KRM_TRACING;
-    queue->ready_client = needs_care ? NULL : client;
+    queue->ready_client = krm_queue_needs_care(queue) ? NULL : client;
+}
+
+uint64_t krm_queue_try_room(krm_client *client, krm_needs needs)
+{
+    krm_queue *queue = client->queue;
+    /* A signal between two streams lets the first be waited for without the second. */
+    if (queue->client != client)
+        krm_queue_signal_locked(queue);
+    queue->client = client;
+    uint64_t needed = find_room(queue, &queue->arguments, needs.argument_bytes);
+    if (!needed && needs.sdma)
+        needed = find_room(queue, &queue->sdma_packets, KRM_SDMA_BATCH_BYTES);
+    if (!needed)
+        needed = find_room(queue, &queue->packets, KRM_COMMAND_BYTES + needs.packet_bytes);
+    if (!needed)
+        note_command(client, queue);
+    return needed;
 }
 
 krm_status krm_queue_make_room(krm_client *client, krm_needs needs)
@@ -74,23 +89,13 @@ krm_status krm_queue_make_room(krm_client *client, krm_needs needs)
     for (;;) {
         krm_status status =
             queue->packets.base && !needs.sdma ? KRM_OK : krm_queue_start_locked(queue, needs.sdma);
-        /* A signal between two streams lets the first be waited for without the second. */
-        if (queue->client != client)
-            krm_queue_signal_locked(queue);
-        queue->client = client;
-        uint64_t needed = find_room(queue, &queue->arguments, needs.argument_bytes);
-        if (!needed && needs.sdma)
-            needed = find_room(queue, &queue->sdma_packets, KRM_SDMA_BATCH_BYTES);
-        if (!needed)
-            needed = find_room(queue, &queue->packets, KRM_COMMAND_BYTES + needs.packet_bytes);
+        uint64_t needed = status ? 0 : krm_queue_try_room(client, needs);
         if (!status && !needed)
-            break;
+            return KRM_OK;
         krm_lock_release(&queue->lock);
         KRM_TRY(status ? status : krm_queue_wait(queue, needed, KRM_FOREVER));
         krm_lock_take(&queue->lock);
     }
-    note_command(client, queue);
-    return KRM_OK;
 }
 
 krm_status krm_queue_begin(krm_client *client, krm_needs needs)

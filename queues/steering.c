@@ -42,7 +42,6 @@ static void submit_scaling(krm_queue *queue, amdhsa_dispatch_packet *draft, cons
 {
     for (int axis = 0; axis < 3; axis++)
         draft->grid[axis] = draft->block[axis];
-    draft->dimensions = 3;
     draft->reserved1 = (uintptr_t)counts;
     krm_submit_aql(queue,
                    &(amdhsa_dispatch_packet){.header = AMDHSA_PACKET_DISPATCH,

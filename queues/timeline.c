@@ -28,7 +28,7 @@ uint64_t krm_queue_signal_locked(krm_queue *queue)
     krm_queue_join_copies(queue);
     uint64_t value = ++queue->signalled;
     queue->ready_client = NULL;
-    queue->ready_program = NULL;
+    queue->emitter.selected = NULL; /* so that its launches are recorded with the new horizon */
     if (KRM_TRACING)
         krm_trace_mark(queue, KRM_TRACE_SIGNAL, value, 0);
     uint32_t *p = krm_pm4_release(krm_queue_cursor(queue), queue->gpu->chip->release_host,

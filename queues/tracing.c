@@ -81,7 +81,7 @@ uint64_t krm_trace_command_times(krm_queue *queue, krm_trace_kind kind,
         bool ranged = access->use & KRM_ACCESS_RANGED;
         uint64_t start = ranged ? access->start : access->allocation->address;
         uint64_t size = ranged ? access->end - start : access->allocation->size;
-        spans[i] = (krm_trace_span){start, size, access->use & (KRM_READ | KRM_WRITE),
+        spans[i] = (krm_trace_span){start, size, (uint32_t)access->use & (KRM_READ | KRM_WRITE),
                                     (access->use & KRM_ACCESS_EXACT) != 0};
     }
     krm_trace_command *command = &queue->traced;

@@ -86,42 +86,120 @@ static void add_pointers(const krm_launch_desc *launch, krm_footprint *footprint
     const krm_kernel *kernel = launch->kernel;
     krm_device *device = kernel->device;
     pthread_mutex_lock(&device->lock);
-    for (uint32_t i = 0; i < kernel->site_count; i++) {
-        uint64_t pointer = krm_pointer_at(launch, &kernel->sites[i]);
+    for (uint32_t i = 0; i < kernel->pointers.count; i++) {
+        const krm_argument_use *site = &kernel->sites[i];
+        uint64_t pointer;
+        memcpy(&pointer,
+               launch->args ? (const char *)launch->args[site->index] + site->offset
+                            : (const char *)launch->packed_args + kernel->pointers.offsets[i],
+               sizeof pointer);
         if (pointer)
-            krm_footprint_add_pointer(&device->heap, footprint, pointer, kernel->sites[i].use);
+            krm_footprint_add_pointer(&device->heap, footprint, pointer, site->access);
     }
     pthread_mutex_unlock(&device->lock);
 }
 
-krm_status krm_find_any_footprint(const krm_launch_desc *launch, krm_footprint *out)
+/* With spans, the caller answers for all but what the compiler did prove. */
+KRM_INLINE void start_footprint(const krm_kernel *kernel, bool has_spans, krm_footprint *out)
 {
-    const krm_kernel *kernel = launch->kernel;
     out->count = 0;
-    out->traits = kernel->traits & (launch->spans ? KRM_OBSERVABLE : KRM_ORDERED);
-    if (launch->spans)
-        KRM_TRY(add_spans(launch, out));
-    else
-        add_pointers(launch, out);
+    out->traits = kernel->traits & (has_spans ? KRM_OBSERVABLE : KRM_ORDERED);
     for (uint32_t i = 0; i < kernel->global_count; i++) {
         const krm_global_effect *global = &kernel->program->effects.globals[i];
         if (global->size)
             krm_footprint_add(out, kernel->module->memory, global->address,
                               global->address + global->size, global->access);
     }
+}
+
+krm_status krm_find_footprint(const krm_launch_desc *launch, krm_footprint *out)
+{
+    const krm_kernel *kernel = launch->kernel;
+    start_footprint(kernel, launch->spans, out);
+    if (launch->spans)
+        KRM_TRY(add_spans(launch, out));
+    else
+        add_pointers(launch, out);
     return launch->indirect_grid
                ? krm_add_operand(kernel->device, out, "indirect grid",
                                  (uintptr_t)launch->indirect_grid, sizeof(krm_dim3))
                : KRM_OK;
 }
 
-static bool make_site(const krm_program *program, krm_argument_use use, krm_pointer_site *out)
+static bool glance_at_spans(const krm_heap *heap, const krm_span *span, size_t count,
+                            krm_footprint *out)
 {
-    if (use.index >= program->explicit_count || !is_use(use.access))
+    krm_access *access = out->accesses + out->count;
+    if (count > KRM_MAX_ACCESSES - out->count)
         return false;
-    const krm_argument *argument = &program->explicit_arguments[use.index];
-    *out = (krm_pointer_site){use.index, use.offset, argument->offset + use.offset, use.access};
-    return (uint64_t)use.offset + sizeof(uint64_t) <= argument->size;
+    out->count += (uint32_t)count;
+    uint64_t base = 0, size = 0;
+    krm_allocation *allocation = NULL;
+    for (const krm_span *end = span + count; span < end; span++, access++) {
+        uint64_t start = (uintptr_t)span->start;
+        /* Those of an arena need one look between them. */
+        if (start - base >= size) {
+            uint32_t traits;
+            if (!(allocation = krm_heap_glance(heap, start, &traits)))
+                return false;
+            out->traits |= traits;
+            base = allocation->address;
+            size = allocation->size;
+        }
+        if (span->size - 1 >= size - (start - base) || !is_use(span->access))
+            return false;
+        *access =
+            (krm_access){allocation, span->access | KRM_ACCESS_RANGED, start, start + span->size};
+    }
+    return true;
+}
+
+bool krm_glance_at_footprint(const krm_kernel *kernel, const char *arguments, const krm_span *spans,
+                             size_t span_count, krm_footprint *out)
+{
+    const krm_heap *heap = &kernel->device->heap;
+    start_footprint(kernel, spans, out);
+    if (spans)
+        return glance_at_spans(heap, spans, span_count, out);
+    for (uint32_t i = 0; i < kernel->pointers.count; i++) {
+        uint64_t pointer;
+        memcpy(&pointer, arguments + kernel->pointers.offsets[i], sizeof pointer);
+        if (!pointer)
+            continue;
+        uint32_t traits, use = kernel->sites[i].access;
+        krm_allocation *allocation = krm_heap_glance(heap, pointer, &traits);
+        if (!allocation)
+            return false;
+        out->accesses[out->count++] = (krm_access){.allocation = allocation, .use = use};
+        out->traits |= krm_traits_of_pointer(traits, use);
+    }
+    return true;
+}
+
+static bool is_site(const krm_program *program, krm_argument_use use)
+{
+    return use.index < program->explicit_count && is_use(use.access) &&
+           (uint64_t)use.offset + sizeof(uint64_t) <= program->explicit_arguments[use.index].size;
+}
+
+static krm_status set_sites(krm_kernel *kernel, const krm_argument_use *uses, uint32_t count)
+{
+    krm_argument_use *sites = calloc(count + 1, sizeof *sites + sizeof(uint32_t));
+    if (!sites)
+        return krm_out_of_host_memory();
+    krm_pointer_offsets pointers = {.count = count, .offsets = (uint32_t *)(sites + count)};
+    for (uint32_t i = 0, last = count; i < count; i++) {
+        uint32_t at = uses[i].access & KRM_WRITE ? (uint32_t)pointers.written++ : --last;
+        sites[at] = uses[i];
+        pointers.offsets[at] =
+            kernel->program->explicit_arguments[uses[i].index].offset + uses[i].offset;
+    }
+    free(kernel->sites);
+    kernel->sites = sites;
+    kernel->pointers = pointers;
+    kernel->traits &= ~KRM_UNKNOWN;
+    kernel->touches_only_pointers = !kernel->traits && !kernel->global_count;
+    return KRM_OK;
 }
 
 static krm_argument_use use_of(const krm_program *program, krm_pointer_effect effect)
@@ -140,46 +218,32 @@ krm_status krm_kernel_take_effects(krm_kernel *kernel)
     kernel->traits = KRM_UNKNOWN | (effects->observable ? KRM_OBSERVABLE : 0);
     if (!effects->known || effects->pointer_count + effects->global_count > KRM_MAX_ACCESSES)
         return KRM_OK;
-    if (!(kernel->sites = calloc(effects->pointer_count + 1, sizeof *kernel->sites)))
-        return krm_out_of_host_memory();
+    krm_argument_use uses[KRM_MAX_ACCESSES];
     for (uint32_t i = 0; i < effects->pointer_count; i++)
-        if (!make_site(kernel->program, use_of(kernel->program, effects->pointers[i]),
-                       &kernel->sites[i]))
+        if (!is_site(kernel->program, uses[i] = use_of(kernel->program, effects->pointers[i])))
             return KRM_OK;
-    kernel->site_count = effects->pointer_count;
     kernel->global_count = effects->global_count;
-    kernel->traits &= ~KRM_UNKNOWN;
-    return KRM_OK;
+    return set_sites(kernel, uses, effects->pointer_count);
 }
 
 krm_status krm_kernel_declare(krm_kernel *kernel, const krm_argument_use *uses, size_t count)
 {
     if (!kernel || (count && !uses))
         return krm_null_argument(__func__);
-    if (count > KRM_MAX_ACCESSES)
+    if (count > KRM_MAX_ACCESSES - kernel->global_count)
         return krm_refuse_kernel(kernel->program,
-                                 "was declared %zu pointers; declare at most %d, or none", count,
-                                 KRM_MAX_ACCESSES);
-    krm_pointer_site *sites = calloc(count + 1, sizeof *sites);
-    if (!sites)
-        return krm_out_of_host_memory();
-    for (size_t i = 0; i < count; i++) {
-        if (make_site(kernel->program, uses[i], &sites[i]))
-            continue;
-        free(sites);
-        return krm_refuse_kernel(kernel->program,
-                                 "cannot have access %u through a pointer at byte %u of argument "
-                                 "%u; count its %u arguments from 0, and use KRM_READ, KRM_WRITE "
-                                 "or both",
-                                 uses[i].access, uses[i].offset, uses[i].index,
-                                 kernel->program->explicit_count);
-    }
-    free(kernel->sites);
-    kernel->sites = sites;
-    kernel->site_count = (uint32_t)count;
-    kernel->traits &= ~KRM_UNKNOWN;
+                                 "was declared %zu pointers; declare at most %u, or give spans",
+                                 count, KRM_MAX_ACCESSES - kernel->global_count);
+    for (size_t i = 0; i < count; i++)
+        if (!is_site(kernel->program, uses[i]))
+            return krm_refuse_kernel(
+                kernel->program,
+                "cannot have access %u through a pointer at byte %u of argument "
+                "%u; count its %u arguments from 0, and use KRM_READ, KRM_WRITE "
+                "or both",
+                uses[i].access, uses[i].offset, uses[i].index, kernel->program->explicit_count);
     kernel->device->heap.layout++;
-    return KRM_OK;
+    return set_sites(kernel, uses, (uint32_t)count);
 }
 
 krm_status krm_declare_part(krm_device *device, const void *ptr, size_t size)

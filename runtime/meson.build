@@ -9,7 +9,8 @@ hot_sources += files('launch.c', 'effects.c')
 core_dependencies = [libdrm, libdrm_amdgpu, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')]
 # What every command runs is built for speed, and the rest for size.
 hot = static_library('kermes-hot', hot_sources,
-  c_args: core_arguments,
+  # Their loops are a few turns long.
+  c_args: [core_arguments, '-fno-unroll-loops', '-fno-tree-vectorize'],
   include_directories: includes,
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=2'],

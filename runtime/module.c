@@ -41,6 +41,7 @@ static krm_status make_kernels(krm_module *module)
         if (descriptor->properties & AMDHSA_DYNAMIC_STACK)
             descriptor->private_bytes = (uint32_t)KRM_MIN(
                 (uint64_t)descriptor->private_bytes + device->stack_bytes, UINT32_MAX);
+        krm_plan_launches(program);
         module->kernels[i] = (krm_kernel){
             device, program, krm_scratch_wave_bytes(device->gpu.chip, program), .module = module};
         KRM_TRY(krm_kernel_take_effects(&module->kernels[i]));

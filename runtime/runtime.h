@@ -62,21 +62,18 @@ struct krm_event {
     LIST_ENTRY(krm_event) link;
 };
 
-/* A pointer among a kernel's arguments, through which it reads or writes. */
-typedef struct krm_pointer_site {
-    uint32_t argument, within; /* for arguments that come one by one */
-    uint32_t offset;           /* for packed ones */
-    uint32_t use;
-} krm_pointer_site;
-
 struct krm_kernel {
     krm_device *device;
     const krm_program *program;
     uint64_t scratch_wave_bytes;
     krm_module *module;
-    krm_pointer_site *sites;
-    uint32_t site_count, global_count;
+
+    /* Its effects. The sites are in the order of the offsets, and share their memory. */
+    krm_argument_use *sites;
+    krm_pointer_offsets pointers;
+    uint32_t global_count;
     uint32_t traits; /* of its launches' footprints */
+    bool touches_only_pointers;
 };
 
 struct krm_module {
