@@ -135,7 +135,7 @@ static int ascending(const void *left, const void *right)
 static void print_spread(double *times, int count, double scale, const char *unit)
 {
     qsort(times, (size_t)count, sizeof *times, ascending);
-    printf(" %.3g / %.3g %s |", times[0] / scale, times[count / 2] / scale, unit);
+    printf(" %.4g / %.4g %s |", times[0] / scale, times[count / 2] / scale, unit);
 }
 
 static char *source_of(const struct workload *work, int number)

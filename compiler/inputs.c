@@ -20,7 +20,9 @@ uint64_t krm_file_stamp(const struct stat *file)
 
 uint64_t krm_settled_stamp(const struct stat *file)
 {
-    return file->st_ctime + SETTLING_SECONDS < time(NULL) ? krm_file_stamp(file) : 0;
+    /* What has no size, as in /proc, changes without notice. */
+    return file->st_size && file->st_ctime + SETTLING_SECONDS < time(NULL) ? krm_file_stamp(file)
+                                                                           : 0;
 }
 
 krm_input *krm_inputs_add(krm_bytes *list, krm_input_kind kind, const char *path)
@@ -53,15 +55,22 @@ static bool has_same_contents(const krm_input *input)
 static bool holds(krm_input *input, bool *restamped)
 {
     struct stat file;
-    if (stat(input->path, &file))
+    const krm_input *parent = (const krm_input *)((const char *)input - input->parent);
+    input->unchanged = true;
+    if ((input->parent && parent->unchanged) || stat(input->path, &file))
         return input->kind == KRM_INPUT_ABSENT;
-    if (input->kind == KRM_INPUT_ABSENT || S_ISDIR(file.st_mode))
-        return input->kind == KRM_INPUT_DIRECTORY;
+    if (input->kind == KRM_INPUT_ABSENT ||
+        S_ISDIR(file.st_mode) != (input->kind == KRM_INPUT_DIRECTORY))
+        return false;
     if (input->stamp == krm_file_stamp(&file))
         return true;
-    /* Taken before the file is read, as a later change must not pass for settled. */
+    input->unchanged = false;
+    /* Taken before the contents are checked, as a later change must not pass for settled. */
     uint64_t stamp = krm_settled_stamp(&file);
-    if (input->kind != KRM_INPUT_READ || !S_ISREG(file.st_mode) || !has_same_contents(input))
+    if (input->kind == KRM_INPUT_DIRECTORY && input->stamp)
+        return true; /* it changes, as a working directory does, so a new stamp would not last */
+    if (input->kind != KRM_INPUT_DIRECTORY &&
+        (input->kind != KRM_INPUT_READ || !S_ISREG(file.st_mode) || !has_same_contents(input)))
         return false;
     *restamped |= stamp != input->stamp;
     input->stamp = stamp;

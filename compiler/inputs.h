@@ -18,7 +18,11 @@ typedef enum krm_input_kind {
 
 typedef struct krm_input {
     uint32_t kind, bytes; /* to the next record */
-    uint64_t stamp;       /* 0 where it cannot vouch for the contents */
+    /* An absent path stays so while its directory is unchanged, or absent too. That spares most of
+     * the checks, since a header is looked for in every directory before its own. */
+    uint32_t parent;    /* how far back that record is, or 0 */
+    uint32_t unchanged; /* as the last check found */
+    uint64_t stamp;     /* 0 where it cannot vouch for the contents */
     XXH128_hash_t hash;
     char path[];
 } krm_input;

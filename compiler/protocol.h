@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 
-#define KRM_PROTOCOL 0x6b726d01u /* changes with anything in this file or in inputs.h */
+#define KRM_PROTOCOL 0x6b726d02u /* changes with anything in this file or in inputs.h */
 #define KRM_WORKER_NAME "kermes-compiler"
 #define KRM_WORKER_SOCKET 3
 #define KRM_MAX_DIAGNOSTIC_BYTES KRM_MIB(1)

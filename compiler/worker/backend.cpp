@@ -4,6 +4,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Linker/Linker.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/TargetParser/TargetParser.h>
 
@@ -25,6 +26,15 @@ bool krm_check_chip(krm_job *job)
         return krm_option_error(job, "%s lacks a feature that %s names; leave that out",
                                 job->processor, job->chip);
     return true;
+}
+
+bool krm_set_llvm_option(krm_job *job, const char *option)
+{
+    const char *arguments[] = {"", option};
+    job->spoils_worker = true;
+    return cl::ParseCommandLineOptions(2, arguments, "", &nulls()) ||
+           krm_option_error(job, "LLVM does not take -mllvm %s; see `llc-22 --help-hidden`",
+                            option);
 }
 
 void krm_on_failed_allocation(void (*end)())

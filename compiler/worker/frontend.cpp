@@ -1,5 +1,6 @@
 // Runs clang in this process. It has no C interface, and starting it costs more than a small
 // kernel.
+#include <clang/Basic/DiagnosticFrontend.h>
 #include <clang/Basic/SourceManager.h>
 #include <clang/CodeGen/CodeGenAction.h>
 #include <clang/Driver/CreateInvocationFromArgs.h>
@@ -17,6 +18,53 @@ using namespace clang;
 // Kept until the next job, so that the back end's diagnostics can name source lines.
 static std::unique_ptr<CompilerInstance> instance;
 
+namespace
+{
+
+struct DriverPrinter : TextDiagnosticPrinter {
+    using TextDiagnosticPrinter::TextDiagnosticPrinter;
+
+    // Clang's own words for this are pages of command lines.
+    void HandleDiagnostic(DiagnosticsEngine::Level level, const Diagnostic &diagnostic) override
+    {
+        if (diagnostic.getID() == diag::err_fe_expected_compiler_job)
+            llvm::errs() << "error: a flag names a second source or target; leave it out\n";
+        else
+            TextDiagnosticPrinter::HandleDiagnostic(level, diagnostic);
+    }
+};
+
+struct ClockWatcher : PPCallbacks {
+    krm_job *job;
+
+    explicit ClockWatcher(krm_job *job) : job(job)
+    {
+    }
+
+    void MacroExpands(const Token &name, const MacroDefinition &, SourceRange,
+                      const MacroArgs *) override
+    {
+        StringRef macro = name.getIdentifierInfo()->getName();
+        job->unrepeatable |= macro == "__DATE__" || macro == "__TIME__" || macro == "__TIMESTAMP__";
+    }
+};
+
+struct Action : EmitLLVMOnlyAction {
+    krm_job *job;
+
+    explicit Action(krm_job *job) : EmitLLVMOnlyAction(llvm::unwrap(job->context)), job(job)
+    {
+    }
+
+    bool BeginSourceFileAction(CompilerInstance &compiler) override
+    {
+        compiler.getPreprocessor().addPPCallbacks(std::make_unique<ClockWatcher>(job));
+        return EmitLLVMOnlyAction::BeginSourceFileAction(compiler);
+    }
+};
+
+} // namespace
+
 static std::unique_ptr<CompilerInvocation> run_driver(const krm_job *job, const krm_bytes *flags)
 {
     std::vector<const char *> arguments = {KRM_CLANG, "--no-default-config"};
@@ -27,7 +75,7 @@ static std::unique_ptr<CompilerInvocation> run_driver(const krm_job *job, const 
         arguments.push_back(*flag);
 
     DiagnosticOptions options;
-    TextDiagnosticPrinter printer(llvm::errs(), options);
+    DriverPrinter printer(llvm::errs(), options);
     CreateInvocationOptions how;
     how.Diags = CompilerInstance::createDiagnostics(*llvm::vfs::getRealFileSystem(), options,
                                                     &printer, false);
@@ -71,14 +119,13 @@ LLVMModuleRef krm_run_frontend(krm_job *job, const krm_bytes *flags)
     instance->setVirtualFileSystem(llvm::makeIntrusiveRefCnt<RecordedFiles>(job));
     instance->createDiagnostics(new ExplainingPrinter(llvm::errs(), instance->getDiagnosticOpts()));
     instance->setVerboseOutputStream(llvm::nulls()); // "1 error generated."
-    EmitLLVMOnlyAction action(llvm::unwrap(job->context));
+    Action action(job);
     std::unique_ptr<llvm::Module> module =
         instance->ExecuteAction(action) ? action.takeModule() : nullptr;
     if (!module) {
         job->verdict = KRM_REJECTED;
         return nullptr;
     }
-    job->unrepeatable |= instance->getPreprocessor().SawDateOrTime();
     return llvm::wrap(module.release());
 }
 

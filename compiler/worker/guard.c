@@ -52,7 +52,7 @@ static void on_failed_allocation(void)
     krm_abandon_job(KRM_OVER_MEMORY);
 }
 
-/* LLVM exits by itself on an -mllvm option that it does not know. */
+/* LLVM exits by itself on some -mllvm options. */
 static void on_exit_call(void)
 {
     krm_abandon_job(KRM_BAD_OPTION);

@@ -76,6 +76,7 @@ bool krm_locate_cookie(uint64_t cookie, char *out, size_t size);
 
 /* backend.cpp */
 bool krm_check_chip(krm_job *job);
+bool krm_set_llvm_option(krm_job *job, const char *option);
 void krm_on_failed_allocation(void (*end)(void));
 void krm_handle_diagnostics(krm_job *job);
 LLVMModuleRef krm_parse_ir(krm_job *job, const char *data_layout);

@@ -1,5 +1,4 @@
 /* The chip, and those of clang's flags that the steps after the front end must know. */
-#include <llvm-c/Support.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -103,8 +102,8 @@ bool krm_read_job_options(krm_job *job)
     job->level = '3';
     for (const char *const *flag = job->flags; *flag; flag++) {
         if (!strcmp(*flag, "-mllvm") && flag[1]) {
-            job->spoils_worker = true;
-            LLVMParseCommandLineOptions(2, (const char *[]){"error", *++flag}, NULL);
+            if (!krm_set_llvm_option(job, *++flag))
+                return false;
         } else if (starts(*flag, "-X") && flag[1] && has_frontend) {
             flag++;
         } else if (is_refused(*flag)) {

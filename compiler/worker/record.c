@@ -1,11 +1,14 @@
 /* Builds the job's list of inputs, in which each path appears once. */
 #include "compiler/worker/record.h"
 
+#include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <link.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "compiler/inputs.h"
 #include "compiler/worker/job.h"
@@ -66,9 +69,10 @@ static int compare_paths(const void *left, const void *right)
 
 /* The first look at a path is the one that counts. It comes before the read, so a change between
  * the two leaves a stale stamp, never stale contents. */
-static krm_input *look_up(const char *path)
+static krm_input *add_once(const char *path, const krm_input *directory)
 {
     void *offset = (void *)inputs.size;
+    size_t parent = directory ? inputs.size - (size_t)((const char *)directory - inputs.data) : 0;
     void **found = krm_inputs_add(&inputs, KRM_INPUT_ABSENT, path)
                        ? tsearch(offset, &by_path, compare_paths)
                        : NULL;
@@ -82,9 +86,18 @@ static krm_input *look_up(const char *path)
         inputs.size = (size_t)offset;
     } else if (!stat(path, &file)) {
         input->kind = S_ISDIR(file.st_mode) ? KRM_INPUT_DIRECTORY : KRM_INPUT_PRESENT;
-        input->stamp = S_ISREG(file.st_mode) && file.st_size ? krm_settled_stamp(&file) : 0;
+        input->stamp = krm_settled_stamp(&file);
+    } else if (lstat(path, &file) && errno == ENOENT) { /* not a link, whose target may appear */
+        input->parent = (uint32_t)parent;
     }
     return input;
+}
+
+static krm_input *look_up(const char *path)
+{
+    if (strlen(path) >= PATH_MAX || !access(path, F_OK))
+        return add_once(path, NULL);
+    return add_once(path, add_once(dirname(strdupa(path)), NULL));
 }
 
 void krm_record_lookup(const char *path)
