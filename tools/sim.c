@@ -51,6 +51,8 @@ static vgpu_run *share_run(const char *directory, const vgpu_run *described)
 
 static int conclude(const vgpu_run *run, const char *report, int status)
 {
+    if (run->timing_mode)
+        sim_print_timing(run);
     bool reported = !report || sim_write_report(report, run);
     uint64_t violations = run->violation_count;
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGBUS && !machine_large_bar(&run->machine, 0))

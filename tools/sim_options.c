@@ -19,6 +19,12 @@ static const char usage[] =
     "  --gpus N               1 to 8 GPUs, repeating the list of chips\n"
     "  --report FILE          write counts and violations as JSON\n"
     "  --trace FILE           write a timeline for Perfetto, with needless barriers marked\n"
+    "  --time[=MODE]          model the GPU's time. By default (sample) only part of a large\n"
+    "                         dispatch runs, so RESULTS ARE WRONG; exact runs it all, and\n"
+    "                         full times it all too\n"
+    "  --clock MHZ            the sustained clock, for --time\n"
+    "  --time-set NAME=VALUE  change a constant of the model; --time-set list prints them\n"
+    "  --time-constants FILE  change those in a JSON file\n"
     "  --null                 retire packets without running shaders\n"
     "  --no-check             skip the checks for races, stale reads and missing waits\n"
     "  --vram SIZE            each GPU's VRAM, such as 64M or 2G\n"
@@ -215,6 +221,14 @@ static bool apply_option(int option, vgpu_run *run, wishes *wanted, sim_options 
     case 'T':
         out->trace = optarg;
         return true;
+    case 'm':
+        return sim_parse_time_mode(optarg, run);
+    case 'M':
+        return sim_parse_clock(optarg);
+    case 's':
+        return sim_parse_constant(optarg);
+    case 'S':
+        return sim_read_constants(optarg);
     case 'n':
         machine->null = true;
         return true;
@@ -240,6 +254,10 @@ int sim_parse_options(int argc, char **argv, vgpu_run *run, sim_options *out)
         {"gpus", required_argument, NULL, 'g'},
         {"report", required_argument, NULL, 'r'},
         {"trace", required_argument, NULL, 'T'},
+        {"time", optional_argument, NULL, 'm'},
+        {"clock", required_argument, NULL, 'M'},
+        {"time-set", required_argument, NULL, 's'},
+        {"time-constants", required_argument, NULL, 'S'},
         {"null", no_argument, NULL, 'n'},
         {"no-check", no_argument, NULL, 'C'},
         {"vram", required_argument, NULL, 'v'},
@@ -271,6 +289,10 @@ int sim_parse_options(int argc, char **argv, vgpu_run *run, sim_options *out)
                 puts(call_names[i]);
             return 0;
         }
+        if (option == 's' && !strcmp(optarg, "list")) {
+            sim_list_constants();
+            return 0;
+        }
         if (option == ':' || option == '?') {
             sim_fail("%s %s; see `krm sim --help`", argv[at],
                      option == ':' ? "needs a value" : "is not an option");
@@ -284,5 +306,5 @@ int sim_parse_options(int argc, char **argv, vgpu_run *run, sim_options *out)
         return EXIT_USAGE;
     }
     out->program = argv + optind;
-    return build_machine(&wanted, &run->machine) ? -1 : EXIT_USAGE;
+    return build_machine(&wanted, &run->machine) && sim_settle_constants(run) ? -1 : EXIT_USAGE;
 }

@@ -19,7 +19,7 @@ static const char *const counter_names[VGPU_COUNTER_COUNT] = {
 };
 
 /* A name from a code object may be any bytes, and JSON holds only UTF-8. */
-static void set_text(json_t *object, const char *key, const char *text, size_t capacity)
+void sim_set_text(json_t *object, const char *key, const char *text, size_t capacity)
 {
     char plain[sizeof(vgpu_violation_record)];
     size_t length = strnlen(text, capacity);
@@ -32,7 +32,7 @@ static void set_text(json_t *object, const char *key, const char *text, size_t c
 static json_t *describe_violation(const vgpu_violation_record *record)
 {
     json_t *object = json_object();
-#define SET(field) set_text(object, #field, record->field, sizeof record->field)
+#define SET(field) SIM_SET_TEXT(object, record, field)
     SET(kind);
     SET(message);
     SET(kernel);
@@ -62,13 +62,15 @@ static json_t *describe_run(const vgpu_run *run)
             json_array_append_new(violations, describe_violation(&run->violations[i]));
     json_object_set_new(report, "violation_count", json_integer((json_int_t)count));
     json_object_set_new(report, "violations", violations);
+    if (run->timing_mode)
+        sim_describe_timing(run, report);
     return report;
 }
 
 bool sim_write_report(const char *path, const vgpu_run *run)
 {
     json_t *report = describe_run(run);
-    char *text = json_dumps(report, JSON_INDENT(2));
+    char *text = json_dumps(report, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     json_decref(report);
     if (!text)
         return sim_fail("out of memory for the report");

@@ -8,6 +8,8 @@
 #include <stdint.h>
 
 #include "vgpu/report.h"
+#include "vgpu/timing/constants.h"
+#include "vgpu/timing/results.h"
 
 #define VGPU_RUN_VARIABLE "KRM_SIM_DIRECTORY"
 #define VGPU_RUN_FILE "run"
@@ -51,10 +53,14 @@ typedef struct vgpu_run {
     vgpu_machine machine;
     uint32_t failure_count;
     vgpu_failure failures[VGPU_MAX_FAILURES];
+    timing_mode timing_mode;
+    timing_constants constants[VGPU_MAX_GPUS];
+    _Atomic uint64_t modelled_ps[VGPU_MAX_GPUS];
     _Atomic uint64_t driver_calls, failures_injected;
     _Atomic int64_t counters[VGPU_COUNTER_COUNT];
     _Atomic uint64_t violation_count; /* may pass the number kept */
     vgpu_violation_record violations[VGPU_MAX_VIOLATIONS];
+    timing_results timing;
 } vgpu_run;
 
 /* Outside `krm sim`, a private run on a machine with no GPU. */

@@ -46,6 +46,7 @@ int hardware_queue_start(hardware_queue *queue, vm *space, vgpu_queue_config con
     config.private_aperture = kfd ? PRIVATE_APERTURE : 0x1000000000000000;
     config.chip = gpu_chip(space->gpu);
     config.gpu = space->gpu;
+    config.run_timed = vgpu_run_get()->timing_mode ? vgpu_timing_run : NULL;
     config.memory = &space->memory;
     config.null = driver_machine()->null;
     config.check = driver_machine()->check;

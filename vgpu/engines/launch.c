@@ -43,7 +43,7 @@ static bool check_limits(vgpu_queue *queue, const vgpu_dispatch *dispatch)
 }
 
 static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch,
-                       uint64_t scratch_va, bool barrier)
+                       uint64_t scratch_va, bool barrier, bool drained)
 {
     const vgpu_queue_config *config = &queue->config;
     dispatch->chip = config->chip;
@@ -59,7 +59,10 @@ static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatc
     vgpu_dispatch_result result = {.outcome = VGPU_FINISHED};
     if (queue->checker)
         vgpu_check_launch(queue->checker, barrier);
-    if (dispatch->groups[0] && dispatch->groups[1] && dispatch->groups[2])
+    bool has_groups = dispatch->groups[0] && dispatch->groups[1] && dispatch->groups[2];
+    if (has_groups && config->run_timed)
+        config->run_timed(config->gpu, drained, dispatch, &result);
+    else if (has_groups)
         vgpu_shader_run(dispatch, &result);
     if (queue->checker)
         vgpu_check_dispatch(queue->checker, lane, dispatch, scratch_va, &result);
@@ -85,6 +88,8 @@ bool engine_launch(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch, u
     engine_gap *gap = &queue->gap;
     bool barrier =
         gap->follows_dispatch && gap->waited && queue->position <= gap->host_may_know_from;
+    /* For time, the host is taken to wait whenever it could, so that the run repeats. */
+    bool drained = gap->waited || gap->host_may_know_from != UINT64_MAX;
     queue->dispatches++;
     queue->barriers += barrier;
     gap->follows_dispatch = true;
@@ -92,7 +97,8 @@ bool engine_launch(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch, u
     gap->host_may_know_from = UINT64_MAX;
     gap->signal_count = 0;
     vgpu_timeline_dispatch(dispatch, barrier);
-    bool ran = queue->config.null || run_shader(queue, lane, dispatch, scratch_va, barrier);
+    bool ran =
+        queue->config.null || run_shader(queue, lane, dispatch, scratch_va, barrier, drained);
     vgpu_timeline_finish();
     return ran;
 }

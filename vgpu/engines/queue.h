@@ -5,6 +5,7 @@
 
 #include "vgpu/chip.h"
 #include "vgpu/memory.h"
+#include "vgpu/timing/timing.h"
 
 typedef struct vgpu_queue vgpu_queue;
 
@@ -36,7 +37,8 @@ typedef struct vgpu_queue_config {
     vgpu_queue_owner owner;
     vgpu_memory *memory;
     uint64_t lds_aperture, private_aperture;
-    bool null, check; /* krm sim's --null, and the absence of --no-check */
+    bool null, check;             /* krm sim's --null, and the absence of --no-check */
+    vgpu_timed_runner *run_timed; /* NULL without --time */
     const vgpu_queue_events *events;
     void *context;
     /* Unused by kernel rings. */

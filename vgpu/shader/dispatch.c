@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "vgpu/report.h"
-#include "vgpu/shader/program.h"
+#include "vgpu/shader/observer.h"
 
 enum {
     WAVE_TURN = 1 << 16,  /* instructions */
@@ -322,14 +322,18 @@ static void run_grid(core *c)
 {
     run *r = &c->run;
     const uint32_t *groups = r->dispatch->groups;
-    uint64_t total = (uint64_t)groups[0] * groups[1] * groups[2], started = 0;
-    if (!total)
+    vgpu_observer *observer = r->dispatch->observer;
+    uint64_t started = 0;
+    r->groups_to_run = (uint64_t)groups[0] * groups[1] * groups[2];
+    if (!r->groups_to_run)
         return;
     read_resources(r);
     unsigned resident = 0, limit = most_resident(r), admit = 1, idle_rounds = 0;
-    while (resident || started < total) {
-        for (; admit && resident < limit && started < total; admit--)
-            start_group(r, spare_group(c, resident++), started++);
+    while (resident || started < r->groups_to_run) {
+        for (; admit && resident < limit && started < r->groups_to_run; admit--, started++) {
+            group *g = spare_group(c, resident++);
+            start_group(r, g, observer ? observer->choose_group(observer, r, g) : started);
+        }
         bool progress = false;
         for (unsigned i = 0; i < resident;) {
             group *g = c->groups[i];
@@ -345,11 +349,14 @@ static void run_grid(core *c)
         }
         admit = progress ? 1 : resident;
         /* With nothing left to start, they wait for the host or for another queue. */
-        idle_rounds = progress || (resident < limit && started < total) ? 0 : idle_rounds + 1;
+        idle_rounds =
+            progress || (resident < limit && started < r->groups_to_run) ? 0 : idle_rounds + 1;
         if (idle_rounds > 256)
             nanosleep(&(struct timespec){.tv_nsec = KRM_MIN(idle_rounds * 100L, LONGEST_NAP_NS)},
                       NULL);
     }
+    if (observer)
+        observer->finish(observer, r);
 }
 
 static void run_to_outcome(core *c)

@@ -29,6 +29,7 @@ static void block_destroy(program_cache *cache, block *b)
     for (uint32_t i = 0; i < b->count; i++)
         instruction_release(&b->code[i]);
     cache->instructions -= b->count;
+    free(b->timing);
     free(b->code);
     free(b);
 }

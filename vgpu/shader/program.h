@@ -12,6 +12,7 @@ struct block {
     uint64_t serial; /* the last dispatch that compared `bytes` with memory */
     const vgpu_chip *chip;
     bool wave32;
+    struct routine *timing; /* owned; NULL until the timing model meets the block */
     block *next_in_bucket;
 };
 

@@ -7,6 +7,8 @@
 #include "vgpu/chip.h"
 #include "vgpu/memory.h"
 
+typedef struct vgpu_observer vgpu_observer;
+
 /* A dispatch as the command processor hands it to the hardware that starts waves. */
 typedef struct vgpu_dispatch {
     const vgpu_chip *chip;
@@ -28,6 +30,7 @@ typedef struct vgpu_dispatch {
      */
     void (*interrupt)(void *context, uint32_t payload);
     void *interrupt_context;
+    vgpu_observer *observer; /* optional */
 } vgpu_dispatch;
 
 typedef enum vgpu_access_kind {

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
+#include "vgpu/shader/observer.h"
 #include "vgpu/shader/transfer.h"
 
 /* Where one half's lanes go. A lane that is in none of the masks reads zero and writes nothing. */
@@ -347,6 +348,16 @@ INLINE void find_addresses(wave *w, const instruction *in, unsigned half, uint32
         buffer b = read_buffer(w, op);
         address_buffer_lanes(w, in, &b, half, lanes, q);
     }
+}
+
+uint32_t vector_memory_addresses(wave *w, const instruction *in, unsigned half, uint64_t out[LANES])
+{
+    request q;
+    find_addresses(w, in, half, w->s[EXEC + half], &q);
+    memcpy(out, q.address, sizeof q.address);
+    EACH_BIT (lane, q.swizzled)
+        out[lane] = byte_address(&q, lane, 0);
+    return q.linear | q.swizzled;
 }
 
 static void count_access(wave *w, const instruction *in, bool to_memory, bool to_lds)

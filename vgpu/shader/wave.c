@@ -8,10 +8,10 @@
 
 #include "vgpu/report.h"
 #include "vgpu/shader/locate.h"
-#include "vgpu/shader/program.h"
+#include "vgpu/shader/observer.h"
 
 /* Every instruction of every wave passes through here in order: the place to observe them. */
-INLINE void run_blocks(wave *w, bool checked)
+INLINE void run_blocks(wave *w, bool checked, vgpu_observer *observer)
 {
     run *r = w->run;
     for (block *b = programs_find(r, w->pc);;) {
@@ -19,13 +19,18 @@ INLINE void run_blocks(wave *w, bool checked)
         w->budget -= b->count;
         r->instructions += b->count;
         r->matrix_instructions += b->matrix_count;
+        if (observer)
+            observer->enter_block(observer, w, b);
         for (const instruction *in = b->code, *end = in + b->count; in < end; in++) {
             uint64_t watched = 0;
             for (unsigned i = 0; checked && i < REGISTER_WORDS; i++)
                 watched |= in->uses[i] & w->waits.watched[i];
             if (watched)
                 waits_check_use(w, in);
-            in->run(w, in);
+            if (observer && (in->accesses_memory || in->accesses_lds))
+                observer->access(observer, w, in);
+            if (!observer || !observer->skips_matrix || !in->is_matrix)
+                in->run(w, in);
         }
         if (w->state != WAVE_READY || w->budget <= 0)
             return;
@@ -36,14 +41,24 @@ INLINE void run_blocks(wave *w, bool checked)
     }
 }
 
-VERSIONED(run_checked, void, (wave * w), run_blocks(w, true));
+VERSIONED(run_checked, void, (wave * w), run_blocks(w, true, NULL));
+
+__attribute__((noinline)) static void run_observed(wave *w, vgpu_observer *observer)
+{
+    observer->begin_turn(observer, w);
+    if (w->state == WAVE_READY)
+        run_blocks(w, w->checked, observer);
+    observer->end_turn(observer, w);
+}
 
 void wave_run(wave *w)
 {
-    if (w->checked)
+    if (w->run->dispatch->observer)
+        run_observed(w, w->run->dispatch->observer);
+    else if (w->checked)
         run_checked[w->run->level](w);
     else
-        run_blocks(w, false);
+        run_blocks(w, false, NULL);
 }
 
 void wave_set_mode(wave *w, uint32_t mode)

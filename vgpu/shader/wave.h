@@ -83,7 +83,7 @@ struct run {
     bool spans_two_caches;
     unsigned lanes, vgprs, agprs, sgprs;
     uint32_t lds_bytes, scratch_wave_bytes, scratch_slots;
-    uint64_t instructions, matrix_instructions;
+    uint64_t groups_to_run, instructions, matrix_instructions;
     program_cache *programs;
     footprint *touched;
     vgpu_window windows[CACHED_WINDOWS];

@@ -1,0 +1,47 @@
+/* What the waves of a dispatch did, kept for the replay.
+ *
+ * A wave's trace has the number of each routine that it entered, followed by words for the
+ * routine's accesses: an lds_cost for LDS, a line for a scalar load, and for vector memory an
+ * access_head and its lines. */
+#pragma once
+
+#include "vgpu/timing/banks.h"
+#include "vgpu/timing/caches.h"
+
+typedef struct access_head {
+    uint8_t lines, repeats; /* the most lanes of an atomic that share an address */
+    uint16_t bytes;
+} access_head;
+
+typedef struct wave_trace {
+    uint32_t *words;
+    size_t count, capacity;
+    uint64_t instructions; /* that it ran, recorded or not */
+    bool spun;             /* in its last turn */
+} wave_trace;
+
+typedef struct group_trace {
+    uint64_t number;
+    unsigned wave_count;
+    bool cut; /* its waves are ended early */
+    wave_trace waves[];
+} group_trace;
+
+typedef struct recorder {
+    const timing_constants *k;
+    memory_state *memory;
+    routine **routines;
+    size_t routine_count, routine_capacity;
+    wave_trace *trace; /* of the wave that is running, or NULL */
+    const block *block;
+    bank_memo banks;
+} recorder;
+
+void record_block(recorder *rec, wave *w, block *b);
+void record_access(recorder *rec, wave *w, const instruction *in);
+
+/* The lines that the groups read between them, over the sum of those that each reads. */
+double traces_distinct_share(run *r, const recorder *rec, const group_trace *const *traces,
+                             unsigned count);
+uint64_t trace_instructions(const group_trace *trace);
+void trace_destroy(group_trace *trace);
