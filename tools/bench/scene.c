@@ -10,6 +10,8 @@
 /* A ring's first lap takes a page fault for every few dozen launches. */
 #define WARM_UP_CALLS 40000
 #define WARM_UP_NS KRM_MILLISECONDS(100)
+/* On a busy machine, a row that waits can take a thousand times as long. */
+#define SAMPLING_NS KRM_MILLISECONDS(1000)
 
 /* The build names the chips. Each has a code object of its own, which any HIP can load. */
 #define DECLARE(chip) extern const krm_kernel_source bench_code_##chip;
@@ -115,7 +117,9 @@ static void warm_up(const bench_row *row)
 void time_calls(const bench_row *row)
 {
     warm_up(row);
-    for (int batch = 0; batch < (row->batches ? row->batches : DEFAULT_BATCHES); batch++)
+    int batches = row->batches ? row->batches : DEFAULT_BATCHES;
+    uint64_t end = krm_now_ns() + SAMPLING_NS;
+    for (int batch = 0; batch < batches && krm_now_ns() < end; batch++)
         bench_sample(run_batch(row));
 }
 
