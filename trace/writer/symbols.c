@@ -115,7 +115,8 @@ const char *symbols_describe(symbols *opened, recording *trace, const krm_log_si
 {
     g_autoptr(GString) text = g_string_new(NULL);
     chain frames = {.trace = trace, .text = text};
-    for (size_t i = 0; i < KRM_LOG_FRAMES && site->return_addresses[i]; i++) {
+    for (size_t i = 0; i < KRM_LOG_FRAMES && site->return_addresses[i] && !frames.reached_main;
+         i++) {
         /* A return address may belong to the next line, or the next function. */
         uint64_t address = site->return_addresses[i] - site->modules[i].bias - 1;
         const char *path = trace_object(trace, site->modules[i].path, KRM_LOG_TEXT);
