@@ -28,6 +28,7 @@ static json_t *list_instructions(const listing *how, krm_slice code, uint64_t ad
         char text[LONGEST_TEXT], words[LONGEST_INSTRUCTION / 4 * 9 + 1] = "";
         const uint8_t *bytes = (const uint8_t *)code.data + at;
         length = disassemble(&how->chip, how->wave32, bytes, code.size - at, text);
+        uint64_t here = address + at;
         bool decoded = length != 0;
         length = decoded ? length : 4;
         for (size_t i = 0; i < length / 4; i++) {
@@ -38,11 +39,10 @@ static json_t *list_instructions(const listing *how, krm_slice code, uint64_t ad
         if (!decoded)
             snprintf(text, sizeof text, ".long 0x%s", words + 1);
         if (how->print)
-            printf("  %6" PRIx64 "  %-64s //%s\n", address + at, text, words);
+            printf("  %6" PRIx64 "  %-64s //%s\n", here, text, words);
         else
-            json_array_append_new(instructions,
-                                  json_pack("{sI ss ss}", "address", (json_int_t)(address + at),
-                                            "text", text, "words", words + 1));
+            json_array_append_new(instructions, json_pack("{sI ss ss}", "address", (json_int_t)here,
+                                                          "text", text, "words", words + 1));
     }
     return instructions;
 }

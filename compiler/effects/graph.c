@@ -31,6 +31,7 @@ void table_finish(table *t)
 
 static void *zeros(table *t, size_t size)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): within glibc's macro */
     return memset(obstack_alloc(&t->arena, size), 0, size);
 }
 

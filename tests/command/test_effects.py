@@ -135,12 +135,14 @@ IR_PARAMETERS = "(G readonly noalias %a, G readnone %b, i32 %n)"
 BOTH = "%x = insertelement <2 x G> poison, G %a, i32 0; %v = insertelement <2 x G> %x, G %b, i32 1;"
 BY_HAND = (
     "%i = ptrtoint G %b to i64; %w = bitcast i64 %i to <2 x i32>;"
-    "%r = shufflevector <2 x i32> %w, <2 x i32> <i32 -1, i32 0>, <4 x i32> <i32 0, i32 1, i32 2, i32 3>;"
+    "%r = shufflevector <2 x i32> %w, <2 x i32> <i32 -1, i32 0>,"
+    "<4 x i32> <i32 0, i32 1, i32 2, i32 3>;"
 )
 RESOURCE = "%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(G %b, i16 0, i64 64, i32 0);"
 IR_CASES = [
     ("store i32 1, G %a; call void @lying(G %b)", "w0 w8"),
-    ("call void @llvm.amdgcn.global.load.lds(G %b, ptr addrspace(3) null, i32 4, i32 0, i32 0)", "r8"),
+    ("call void @llvm.amdgcn.global.load.lds(G %b, ptr addrspace(3) null, i32 4, i32 0, i32 0)",
+     "r8"),
     ("call void @llvm.amdgcn.s.sethalt(i32 0)", "?instruction"),
     ('call void asm "global_store_dword $0, $1, off", "v,v"(G %a, i32 1) #0', "?assembly"),
     ("(i8 %c, {i32, G, [2 x G]} %s) %p = extractvalue {i32, G, [2 x G]} %s, 2, 1;"
@@ -150,8 +152,8 @@ IR_CASES = [
      "store i32 1, G %p", "w8"),
     (BOTH + "call void @llvm.masked.scatter(<2 x i32> splat (i32 1), <2 x G> %v,"
      "<2 x i1> splat (i1 1))", "w0 w8"),
-    ("%v = call <2 x i32> @llvm.masked.load.v2i32.p1(G %a, <2 x i1> <i1 1, i1 0>, <2 x i32> poison);"
-     "store <2 x i32> %v, G %b", "r0 w8"),
+    ("%v = call <2 x i32> @llvm.masked.load.v2i32.p1(G %a, <2 x i1> <i1 1, i1 0>,"
+     "<2 x i32> poison); store <2 x i32> %v, G %b", "r0 w8"),
     (BY_HAND + "call void @llvm.amdgcn.raw.buffer.store(i32 1, <4 x i32> %r, i32 %n, i32 0, i32 0)",
      "w8"),
     (BY_HAND + "%v = call i32 @llvm.amdgcn.s.buffer.load.i32(<4 x i32> %r, i32 0, i32 0);"
@@ -170,7 +172,8 @@ IR_CASES = [
     ("%p = load ptr, ptr addrspace(4) @settable; store i32 1, ptr %p", "?loaded-pointer"),
     ("store volatile i32 %n, G @fixed", "?constant-written"),
     ("call void @lying(i32 %n)", "?mismatched-call"),
-    ("%first = load i32, G %a; br label %again; again: %old = phi i32 [%first, %0], [%found, %again];"
+    ("%first = load i32, G %a; br label %again;"
+     "again: %old = phi i32 [%first, %0], [%found, %again];"
      "%new = mul i32 %old, 3; %pair = cmpxchg G %a, i32 %old, i32 %new monotonic monotonic;"
      "%found = extractvalue {i32, i1} %pair, 0; %done = extractvalue {i32, i1} %pair, 1;"
      "br i1 %done, label %end, label %again; end:", "rw0"),
