@@ -238,9 +238,8 @@ static void visit_access(proof *p, LLVMValueRef call, const rule *r)
             if (has_kind(LLVMGetOperand(call, i), LLVMIntegerTypeKind))
                 take_index(p, address, LLVMGetOperand(call, i));
     }
-    /* Where it lands depends on the lane and on M0, more than on the pointer. */
     if (r->action == TO_LDS)
-        overwrite_lds(p);
+        add_access(p, LLVMGetOperand(call, 1), 0, (access){call, .effect = W});
     p->reads_atomics |= r->effect == (R | W) && LLVMGetFirstUse(call);
 }
 

@@ -123,6 +123,7 @@ IR_PRELUDE = """@anonymous = private addrspace(1) global [4 x i32] zeroinitializ
 @settable = protected addrspace(4) externally_initialized constant ptr @anonymous.flat
 @anonymous.flat = internal alias i32, addrspacecast (ptr addrspace(1) @anonymous to ptr)
 @fixed = internal addrspace(1) constant [2 x i32] [i32 1, i32 2]
+@shared = internal addrspace(3) global [64 x i64] poison
 define internal void @lying(ptr addrspace(1) readnone noalias %p) noinline {
   store i32 1, ptr addrspace(1) %p
   ret void
@@ -143,6 +144,9 @@ IR_CASES = [
     ("store i32 1, G %a; call void @lying(G %b)", "w0 w8"),
     ("call void @llvm.amdgcn.global.load.lds(G %b, ptr addrspace(3) null, i32 4, i32 0, i32 0)",
      "r8"),
+    ("store G %a, ptr addrspace(3) @shared;"
+     "call void @llvm.amdgcn.global.load.lds(G %b, ptr addrspace(3) @shared, i32 4, i32 0, i32 0);"
+     "%p = load G, ptr addrspace(3) @shared; store i32 1, G %p", "?loaded-pointer"),
     ("call void @llvm.amdgcn.s.sethalt(i32 0)", "?instruction"),
     ('call void asm "global_store_dword $0, $1, off", "v,v"(G %a, i32 1) #0', "?assembly"),
     ("(i8 %c, {i32, G, [2 x G]} %s) %p = extractvalue {i32, G, [2 x G]} %s, 2, 1;"

@@ -135,6 +135,8 @@ class Writer:
         self.random = random.Random(seed)
         steps = [step for step in PLAIN_STEPS if level != "0" or OPTIMISED_ONLY not in step]
         accesses = PLAIN_ACCESSES + CDNA3_ACCESSES * (chip in ("gfx942", "gfx950"))
+        if chip == "gfx90a":  # where such a load has the cache bits of a coherent one
+            accesses = [access for access in accesses if "nontemporal" not in access]
         self.roots, self.steps, self.accesses, self.wild = (
             dealt(self.random, templates)
             for templates in (ROOTS, steps, accesses, WILD_STEPS + WILD_ACCESSES)
