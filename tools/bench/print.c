@@ -120,16 +120,22 @@ static void print_pairs(const json_t *row, const char *first, const char *second
     }
 }
 
+/* In the order of the sides. A dash keeps the place of one that has none. */
 static void print_ratios(const json_t *row, const char *key)
 {
     const char *side, *separator = "";
     json_t *cell;
+    int gaps = 0;
     json_object_foreach(json_object_get(row, "sides"), side, cell)
     {
-        if (json_object_get(cell, key)) {
-            printf("%s %s", separator, ratio(cell, key).text);
-            separator = ",";
+        if (!json_object_get(cell, key)) {
+            gaps++;
+            continue;
         }
+        for (; gaps; gaps--, separator = ",")
+            printf("%s –", separator);
+        printf("%s %s", separator, ratio(cell, key).text);
+        separator = ",";
     }
     printf(" |");
 }

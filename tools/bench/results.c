@@ -3,6 +3,7 @@
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "tools/bench/simulator.h"
@@ -115,6 +116,12 @@ static json_t *describe_method(void)
     const vgpu_run *run = bench_simulator();
     json_t *notes = json_pack("[s]", "Times are the calling thread's, for one call. Ratios divide "
                                      "minimums, unless they say otherwise.");
+    double load;
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    if (getloadavg(&load, 1) == 1 && load > (double)cores + 1)
+        json_array_append_new(notes, json_sprintf("The machine was busy (a load of %.0f on %ld "
+                                                  "cores), so trust no ratio in a row that waits.",
+                                                  load, cores));
     if (!run)
         return notes;
     json_array_append_new(notes, json_string("This is the virtual GPU: a real doorbell write, and "
