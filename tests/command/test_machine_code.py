@@ -108,8 +108,18 @@ def member_offset(library, structure, member):
     return int(re.search(pattern, text)[1], 0)
 
 
+def with_shared_tails(lines):
+    """The compiler may let two paths share their last store, by a jump that follows a fence."""
+    index = {line.split(":")[0].strip(): i for i, line in enumerate(lines)}
+    for before, line in zip(["", *lines], lines, strict=False):
+        jump = "sfence" in before and re.search(r"\tjmp\t0x(\w+)", line)
+        yield from lines[index[jump[1]] :][:2] if jump else [line]
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86-64 code")
-@pytest.mark.parametrize(("function", "rings"), [("krm_queue_launch", 2), ("krm_queue_submit", 1)])
+@pytest.mark.parametrize(
+    ("function", "rings"), [("krm_launch", 2), ("krm_launch_ex", 2), ("krm_queue_submit", 1)]
+)
 def test_a_store_fence_precedes_the_write_pointer_and_the_doorbell(build, function, rings):
     """A launch rings for PM4 and for AQL. Debug information says which pointer is which."""
     library = build / "runtime/libkermes.so"
@@ -122,7 +132,7 @@ def test_a_store_fence_precedes_the_write_pointer_and_the_doorbell(build, functi
         "llvm-objdump-22", "--no-show-raw-insn", f"--disassemble-symbols={function}", library
     )
     shape, held = "", {}
-    for line in code.splitlines():
+    for line in with_shared_tails(code.splitlines()):
         if load := re.search(r"\tmovq\t(0x\w+)\(%(?!rsp)\w+\), (%\w+)$", line):
             held[load[2]] = pointers.get(int(load[1], 16))
         elif store := re.search(r"\tmovq\t%\w+, \((%\w+)\)$", line):
