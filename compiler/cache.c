@@ -136,7 +136,9 @@ bool krm_cache_load(const krm_cache *cache, krm_unit *unit)
         futimens(fd, NULL);
     close(fd);
     krm_bytes_free(&entry);
-    if (found && restamped)
+    if (!found)
+        krm_unit_clear(unit);
+    else if (restamped)
         krm_cache_store(cache, unit);
     return found;
 }
@@ -167,15 +169,19 @@ static bool is_ours(const char *name)
 /* Removes the least recently used until at most `keep` blocks remain, and returns how many do. */
 static uint64_t evict(const char *shard, uint64_t keep)
 {
-    DIR *directory = opendir(shard);
-    if (!directory)
+    int fd = open(shard, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
         return 0;
+    DIR *directory = fdopendir(fd);
+    if (!directory) {
+        close(fd);
+        return 0;
+    }
     krm_bytes list = {0};
     uint64_t total = 0;
     struct stat file;
     for (const struct dirent *found; (found = readdir(directory));) {
-        if (!is_ours(found->d_name) ||
-            fstatat(dirfd(directory), found->d_name, &file, AT_SYMLINK_NOFOLLOW))
+        if (!is_ours(found->d_name) || fstatat(fd, found->d_name, &file, AT_SYMLINK_NOFOLLOW))
             continue;
         resident one = {file.st_mtim, krm_div_up((uint64_t)file.st_size, BLOCK_BYTES), ""};
         memcpy(one.name, found->d_name, strlen(found->d_name) + 1);
@@ -187,7 +193,7 @@ static uint64_t evict(const char *shard, uint64_t keep)
     if (count)
         qsort(all, count, sizeof *all, oldest_first);
     for (size_t i = 0; i < count && total > keep; total -= all[i++].blocks)
-        unlinkat(dirfd(directory), all[i].name, 0);
+        unlinkat(fd, all[i].name, 0);
     krm_bytes_free(&list);
     closedir(directory);
     return total;

@@ -76,7 +76,7 @@ static krm_status make_units(batch *work)
         return krm_fail(KRM_ERR_INVALID, "assembly and IR are written for one chip; give only one");
     if (!(work->units = calloc(count, sizeof *work->units)))
         return krm_out_of_host_memory();
-    for (; work->count < count; work->count++)
+    for (work->count = 0; work->count < count; work->count++)
         work->units[work->count].chip = chips[work->count];
     return KRM_OK;
 }
@@ -206,11 +206,8 @@ static krm_status compile(const char *path, const void *source, size_t size,
     batch work = {.task = {.source = source, .source_bytes = size}};
     work.task.directory = getcwd(directory, sizeof directory) ? directory : "";
     krm_status status = run(&work, path, options, out);
-    for (size_t i = 0; i < work.count; i++) {
-        krm_bytes_free(&work.units[i].code);
-        krm_bytes_free(&work.units[i].diagnostics);
-        krm_bytes_free(&work.units[i].inputs);
-    }
+    for (krm_unit *unit = work.units; unit && unit < work.units + work.count; unit++)
+        krm_unit_clear(unit);
     free(work.units);
     krm_bytes_free(&work.chips);
     krm_bytes_free(&work.file);

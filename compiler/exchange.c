@@ -28,10 +28,10 @@ static int64_t now_ms(void)
 static void transfer(exchange *talk, short direction, const void *data, size_t size)
 {
     for (char *at = (char *)data; size && talk->state == GOING;) {
+        int64_t left = talk->deadline_ms - now_ms();
         ssize_t moved = direction == POLLOUT
                             ? send(talk->socket, at, size, MSG_DONTWAIT | MSG_NOSIGNAL)
                             : recv(talk->socket, at, size, MSG_DONTWAIT);
-        int64_t left = talk->deadline_ms - now_ms();
         if (moved > 0) {
             at += moved;
             size -= (size_t)moved;

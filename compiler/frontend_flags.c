@@ -6,7 +6,7 @@
 static const char *const common[] = {"-nogpulib", "-O3", NULL};
 
 static const char *const for_c[] = {
-    "-xc", "--target=" KRM_TRIPLE, "-std=c23", "-ffreestanding", "-nostdlibinc", NULL,
+    "-xc", ("--target=" KRM_TRIPLE), "-std=c23", "-ffreestanding", "-nostdlibinc", NULL,
 };
 
 /* Clang would turn the builtin printf into calls to ROCm's library. nvcc lets a brace narrow. */

@@ -28,7 +28,7 @@ typedef struct krm_input {
 } krm_input;
 
 #define KRM_FOR_EACH_INPUT(input, list)                            \
-    for (krm_input *input = (krm_input *)(list)->data;             \
+    for (krm_input * (input) = (krm_input *)(list)->data;          \
          (input) && (char *)(input) < (list)->data + (list)->size; \
          (input) = (krm_input *)((char *)(input) + (input)->bytes))
 

@@ -66,8 +66,10 @@ static void in_parent(void)
 /* The workers stay the parent's, and must see their sockets close when it ends. */
 static void in_child(void)
 {
-    while (!LIST_EMPTY(&workers))
-        forget(LIST_FIRST(&workers));
+    for (krm_worker *worker = LIST_FIRST(&workers), *next; worker; worker = next) {
+        next = LIST_NEXT(worker, link);
+        forget(worker);
+    }
     pthread_cond_init(&returned, NULL);
     pthread_mutex_unlock(&lock);
 }

@@ -22,6 +22,13 @@ typedef struct krm_unit {
     char error[KRM_ERROR_BYTES]; /* since it may have failed on another thread */
 } krm_unit;
 
+static inline void krm_unit_clear(krm_unit *unit)
+{
+    krm_bytes_free(&unit->code);
+    krm_bytes_free(&unit->diagnostics);
+    krm_bytes_free(&unit->inputs);
+}
+
 /* Has a worker fill in the unit's code, diagnostics and inputs. */
 krm_status krm_worker_compile(const krm_task *task, krm_unit *unit);
 

@@ -241,7 +241,8 @@ static int compile(const compiler_calls *compiler, command *cc)
         warnx("could not compile %s", cc->source);
     else if (status)
         warnx("%s", krm_last_error());
-    bool done = !status && (!(cc->wants_rule || cc->rule_file) || write_rule(cc, result)) &&
+    bool done = !status && result &&
+                (!(cc->wants_rule || cc->rule_file) || write_rule(cc, result)) &&
                 write_result(cc->output, result->code, result->size, result);
     compiler->free(result);
     return done ? 0 : status == KRM_ERR_INVALID ? EXIT_USAGE : 1;

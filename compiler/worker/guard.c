@@ -112,7 +112,8 @@ void krm_guard_install(void)
 void krm_guard_begin(const char *name, uint64_t memory_limit)
 {
     source_name = name;
-    limit = memory_limit;
+    /* What earlier jobs left is not this one's. */
+    limit = krm_resident_bytes() + KRM_MIN(memory_limit, UINT64_MAX / 2);
     working = true;
 }
 

@@ -44,10 +44,15 @@ static rank rank_of(const Elf64_Shdr *section)
                                                : CONSTANTS;
 }
 
-#define FOR_EACH_RELOCATION(relocation, link, table)                                         \
-    for (const Elf64_Rela *relocation = (const void *)((link)->object + (table)->sh_offset), \
-                          *end = (relocation) + (table)->sh_size / sizeof *(relocation);     \
-         (table)->sh_type == SHT_RELA && (relocation) < end; (relocation)++)
+static size_t relocation_count(const Elf64_Shdr *section)
+{
+    return section->sh_type == SHT_RELA ? section->sh_size / sizeof(Elf64_Rela) : 0;
+}
+
+static const Elf64_Rela *relocation_at(const linking *link, const Elf64_Shdr *table, size_t index)
+{
+    return (const Elf64_Rela *)(link->object + table->sh_offset) + index;
+}
 
 static bool is_loaded(const linking *link, size_t index)
 {
@@ -56,7 +61,8 @@ static bool is_loaded(const linking *link, size_t index)
 
 static bool is_usual_section(const linking *link, const Elf64_Shdr *section)
 {
-    FOR_EACH_RELOCATION (relocation, link, section) {
+    for (size_t i = 0; i < relocation_count(section); i++) {
+        const Elf64_Rela *relocation = relocation_at(link, section, i);
         uint32_t type = ELF64_R_TYPE(relocation->r_info);
         const Elf64_Sym *symbol = &link->symbols[ELF64_R_SYM(relocation->r_info)];
         if ((type != REL64 && type != REL32_LO && type != REL32_HI) ||
@@ -191,14 +197,15 @@ static void write_sections(const linking *link, char *file, Elf64_Shdr *table)
             continue;
         table[link->new_index[i]] = *section;
         table[link->new_index[i]].sh_link = link->new_index[section->sh_link];
-        const Elf64_Shdr *from = i < link->input_count             ? &link->inputs[i]
-                                 : section == &link->added[DYNSTR] ? &link->inputs[link->strtab]
-                                                                   : NULL;
-        if (from && from->sh_type != SHT_NOBITS)
-            memcpy(file + section->sh_offset, link->object + from->sh_offset, from->sh_size);
+        if (i < link->input_count && section->sh_type != SHT_NOBITS)
+            memcpy(file + section->sh_offset, link->object + link->inputs[i].sh_offset,
+                   link->inputs[i].sh_size);
     }
-    memcpy(file + link->sections[link->strtab].sh_offset + link->inputs[link->strtab].sh_size,
-           added_names, sizeof added_names);
+    const Elf64_Shdr *strings = &link->inputs[link->strtab];
+    memcpy(file + link->added[DYNSTR].sh_offset, link->object + strings->sh_offset,
+           strings->sh_size);
+    memcpy(file + link->sections[link->strtab].sh_offset + strings->sh_size, added_names,
+           sizeof added_names);
 }
 
 static const Elf64_Sym *write_symbols(const linking *link, char *file)
@@ -236,7 +243,8 @@ static void relocate(const linking *link, char *file, const Elf64_Sym *symbols)
 {
     for (const Elf64_Shdr *table = link->inputs; table < link->inputs + link->input_count;
          table++) {
-        FOR_EACH_RELOCATION (relocation, link, table) {
+        for (size_t i = 0; i < relocation_count(table); i++) {
+            const Elf64_Rela *relocation = relocation_at(link, table, i);
             const Elf64_Shdr *target = &link->sections[table->sh_info];
             uint32_t type = ELF64_R_TYPE(relocation->r_info);
             uint64_t distance = symbols[ELF64_R_SYM(relocation->r_info)].st_value +

@@ -84,8 +84,8 @@ def test_ninja_follows_the_dependency_file(build, cc, tmp_path):
     header.write_text("")
     (tmp_path / "k.c").write_text(f'#include "{header.name}"\n' + KERNEL)
     (tmp_path / "build.ninja").write_text(
-        f"rule cc\n  command = '{build}/tools/krm' cc --no-cache --chip gfx1100 -MD -MP $in -o $out\n"
-        "  depfile = k.d\nbuild k.co: cc k.c\n"
+        f"rule cc\n  command = '{build}/tools/krm' cc --no-cache --chip gfx1100 -MD -MP $in"
+        " -o $out\n  depfile = k.d\nbuild k.co: cc k.c\n"
     )
     assert "no work" not in output_of("ninja", cwd=tmp_path)
     assert "no work" in output_of("ninja", cwd=tmp_path)

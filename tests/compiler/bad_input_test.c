@@ -182,10 +182,13 @@ static void damaged_bitcode_is_compiled_or_refused(void **state)
     write_file("a.ll", KERNEL_IR("  store i32 1, ptr addrspace(1) %p\n  ret void\n"));
     assert_int_equal(system("llvm-as-22 a.ll"), 0); // NOLINT(bugprone-command-processor)
     char bitcode[8192];
+    size_t refused = 0, size = 0;
     FILE *file = fopen("a.bc", "r");
-    assert_non_null(file);
-    size_t size = fread(bitcode, 1, sizeof bitcode, file), refused = 0;
-    fclose(file);
+    if (file) {
+        size = fread(bitcode, 1, sizeof bitcode, file);
+        fclose(file);
+    }
+    assert_in_range(size, 100, sizeof bitcode - 1);
     srand48(5);
     for (int round = 0; round < 60; round++) {
         char *byte = &bitcode[random_below((uint32_t)size)], before = *byte;

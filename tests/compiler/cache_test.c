@@ -196,6 +196,8 @@ static void damaged_entries_are_replaced(void **state)
     srand48(1);
     for (uint32_t round = 0; round < 30; round++) {
         int fd = open(entry, O_RDWR);
+        if (fd < 0)
+            abort();
         off_t place = random_below(round % 3 ? (uint32_t)lseek(fd, 0, SEEK_END) : 64);
         unsigned char byte;
         assert_int_equal(pread(fd, &byte, 1, place), 1);
@@ -313,7 +315,7 @@ static pid_t start_compiling(krm_compilation *const *wanted, uint32_t own, long 
         if (seed % 2 && i == seed % 13)
             ualarm(1 + random_below(3000), 0);
     }
-    while (seed % 2)
+    if (seed % 2)
         pause();
     _exit(0);
 }

@@ -39,9 +39,8 @@ void write_file(const char *path, const char *text)
 {
     mkdir(dirname(strdupa(path)), 0700);
     FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    assert_true(fputs(text, file) >= 0);
-    assert_false(fclose(file));
+    bool written = file && fputs(text, file) >= 0;
+    assert_true(file && !fclose(file) && written);
 }
 
 krm_status compile(const char *source, const krm_compile_options *options)
