@@ -1,5 +1,5 @@
 /* Graphs: commands that are recorded once and replayed with one call, and sections of them that the
- * GPU runs or repeats by itself. A replay acts as its commands would in the order of their capture.
+ * GPU runs or repeats by itself. A replay acts as its commands would have on their streams.
  *
  * Between krm_graph_begin and krm_graph_end a stream's launches, copies and fills are recorded and
  * not run. Another stream joins the capture by waiting for an event that was recorded in it. What

@@ -155,3 +155,23 @@ def test_libraries_export_their_header_and_nothing_else(build, library, headers)
     declared = set(re.findall(r"^KRM_API .*?(krm_\w+)\(", text, re.MULTILINE))
     exported = output_of("llvm-nm-22", "-D", "--defined-only", "-j", build / library)
     assert set(exported.split()) == declared
+
+
+def test_the_steering_kernel_is_what_its_comments_say():
+    source = (ROOT / "queues/steering.c").read_text()
+    lines = re.findall(r"^ +((?:0x[0-9A-F]{8}, +)+)/\* (.*) \*/$", source, re.MULTILINE)
+    assert lines[-1][1] == "s_endpgm"
+    held = b"".join(
+        int(word, 16).to_bytes(4, "little")
+        for words, _ in lines
+        for word in words.split(",")[:-1]
+    )
+    listing = subprocess.run(
+        ["llvm-mc-22", "-triple=amdgcn", "-mcpu=gfx9-4-generic", "-show-encoding"],
+        input="\n".join(text for _, text in lines),
+        check=True,
+        capture_output=True,
+        text=True,
+    ).stdout
+    encodings = ",".join(re.findall(r"encoding: \[(.*)\]", listing))
+    assert held == bytes(int(byte, 16) for byte in encodings.split(","))

@@ -3,7 +3,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
-#include <kermes/kermes.h>
+#include <kermes/graph.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -140,6 +140,27 @@ static krm_status use_memory(krm_device *device, krm_stream *stream)
     return krm_peer_map(device, memory, device, &imported);
 }
 
+static krm_status use_graph(krm_device *device, krm_stream *stream, krm_kernel *kernel)
+{
+    void *memory;
+    krm_graph *graph;
+    krm_node node;
+    TRY(krm_malloc(device, 1024, &memory));
+    TRY(krm_declare_part(device, memory, 512));
+    TRY(krm_kernel_declare(kernel, &(krm_argument_use){0, 0, KRM_WRITE}, 1));
+    krm_launch_desc desc = {
+        sizeof desc, kernel, {1, 1, 1}, {64, 1, 1}, .args = (void *[]){&memory}};
+    TRY(krm_graph_begin(stream));
+    TRY(krm_launch_ex(stream, &desc, &node));
+    TRY(krm_section_begin(stream, memory, 1));
+    TRY(krm_copy(stream, memory, &node, sizeof node));
+    TRY(krm_section_end(stream));
+    TRY(krm_graph_end(stream, &graph));
+    desc.block.x = 32;
+    TRY(krm_graph_set_launch(graph, node, &desc));
+    return krm_graph_launch(stream, graph);
+}
+
 static krm_status use_gpu(krm_device **device)
 {
     krm_stream *stream;
@@ -158,6 +179,7 @@ static krm_status use_gpu(krm_device **device)
     TRY(krm_launch(stream, kernel, (krm_dim3){1, 1, 1}, (krm_dim3){64, 1, 1}, 0,
                    (void *[]){&memory}));
     TRY(use_memory(*device, stream));
+    TRY(use_graph(*device, stream, kernel));
     TRY(krm_event_create(*device, &(krm_event_options){sizeof(krm_event_options), .timed = 1},
                          &event));
     TRY(krm_event_record(event, stream));

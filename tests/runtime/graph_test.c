@@ -281,16 +281,66 @@ static void a_loop_costs_only_the_runs_that_it_makes(void **state)
     assert_int_equal(word_at(left), 0);
 }
 
-static void long_graphs_span_several_batches(void **state)
+/* Past one AQL batch, or the 2^20 dwords of one indirect buffer. */
+static void long_graphs_run_whole(void **state)
 {
     (void)state;
-    skip_unless(on_chip("gfx942") && on_aql(), "only AQL has batches this short");
+    skip_unless(on_path("userq") ? on_chip("gfx1100") : on_chip("gfx942") && on_aql(),
+                "one machine of each transport is enough for this long run");
+    uint32_t *counter = words(1), count = on_aql() ? 2100 : 32000;
+    assert_ok(krm_graph_begin(stream));
+    for (uint32_t i = 0; i < count; i++)
+        if (i % 2)
+            run_on_word(stream, "step", counter, 1);
+        else
+            run_mix(stream, "mix_first", (mix_operands){counter, counter, counter, 0, 0});
+    replay_capture();
+    assert_int_equal(word_at(counter), count / 2);
+}
+
+typedef struct replayer {
+    krm_graph *graph;
+    krm_node node;
+    uint32_t *counter;
+    krm_kernel *step;
+    krm_stream *on;
+    krm_status status;
+} replayer;
+
+static void *replay_and_update(void *context)
+{
+    replayer *it = context;
+    uint32_t one = 1;
+    krm_launch_desc desc = {sizeof desc, it->step, dim(1), dim(1),
+                            .args = (void *[]){&it->counter, &one}};
+    for (int i = 0; i < 20 && !it->status; i++) {
+        it->status = krm_graph_set_launch(it->graph, it->node, &desc);
+        it->status = it->status ? it->status : krm_graph_launch(it->on, it->graph);
+    }
+    it->status = it->status ? it->status : krm_stream_sync(it->on);
+    return NULL;
+}
+
+static void threads_share_a_graph(void **state)
+{
+    (void)state;
     uint32_t *counter = words(1);
     assert_ok(krm_graph_begin(stream));
-    for (int i = 0; i < 2100; i++)
-        run_on_word(stream, "step", counter, 1);
-    replay_capture();
-    assert_int_equal(word_at(counter), 2100);
+    run_on_word(stream, "step", counter, 1);
+    krm_node node = krm_graph_last_node(stream);
+    krm_graph *graph = end_capture();
+    replayer replayers[3];
+    pthread_t threads[3];
+    for (int i = 0; i < 3; i++) {
+        replayers[i] =
+            (replayer){graph, node, counter, kernel("step"), i ? new_stream() : stream, KRM_OK};
+        assert_int_equal(pthread_create(&threads[i], NULL, replay_and_update, &replayers[i]), 0);
+    }
+    for (int i = 0; i < 3; i++) {
+        pthread_join(threads[i], NULL);
+        assert_ok(replayers[i].status);
+    }
+    assert_int_equal(word_at(counter), 60);
 }
 
 static void misuse_is_refused_and_loses_nothing(void **state)
@@ -359,7 +409,8 @@ int main(void)
         ordering_test(the_gpu_chooses_a_grid),
         ordering_test(sections_run_as_their_conditions_say),
         ordering_test(a_loop_costs_only_the_runs_that_it_makes),
-        ordering_test(long_graphs_span_several_batches),
+        ordering_test(long_graphs_run_whole),
+        ordering_test(threads_share_a_graph),
         ordering_test(misuse_is_refused_and_loses_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
