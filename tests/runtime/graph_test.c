@@ -106,6 +106,12 @@ static void a_replay_is_one_command_to_its_neighbours(void **state)
     run_on_word(stream, "step", inside, 100);
     assert_int_equal(new_barriers(), 2);
     assert_int_equal(word_at(inside), 111);
+
+    set_word_launch(graph, 1, "step", outside, 1);
+    assert_ok(krm_graph_launch(stream, graph));
+    run_on_word(stream, "step", outside, 1);
+    assert_int_equal(new_barriers(), 1);
+    assert_int_equal(word_at(outside), 3);
 }
 
 static void updates_leave_running_replays_alone(void **state)

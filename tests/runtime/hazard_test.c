@@ -1,5 +1,6 @@
 /* The barriers that programs get, as the virtual GPU counts them. Its checker finds missing ones.
  */
+#include <poll.h>
 #include <sys/mman.h>
 
 #include "tests/runtime/ordering_fixture.h"
@@ -265,18 +266,111 @@ static void what_the_host_has_seen_finish_needs_no_barrier(void **state)
     assert_int_equal(word_at(a), 2);
 }
 
-/* With no invalidate between them, each lap must still see its own arguments. */
-static void independent_launches_outlast_the_argument_ring(void **state)
+/* In each of these only the rule in question stands between a read and a stale line. */
+
+static void another_streams_write_is_seen_however_it_is_awaited(void **state)
 {
     (void)state;
-    skip_unless(on_chip("gfx1100") && !on_path("cs"),
-                "one chip with a GL1 is enough for this long run");
-    uint32_t *in = words(WORDS), *out = words(WORDS);
-    for (uint32_t i = 0; i < 4000; i++)
-        run_mix(stream, "mix", (mix_operands){NULL, in, in, 0, i});
-    run_mix(stream, "mix", (mix_operands){out, in, in, 1, 9});
+    krm_stream *other = new_stream();
+    krm_event *event;
+    assert_ok(krm_event_create(device, NULL, &event));
+    uint32_t *shared = words(1), *unrelated = words(1), *flag = host_memory(sizeof *flag);
+    enum { BY_SYNC, BY_EVENT, BY_DESCRIPTOR, BY_FLAG };
+    for (uint32_t way = BY_SYNC; way <= BY_FLAG; way++) {
+        run_on_word(stream, "put", unrelated, 0);
+        if (way == BY_FLAG)
+            assert_ok(KRM_LAUNCH(other, kernel("put_and_raise"), 1, 1, 0, shared, way, flag));
+        else
+            run_on_word(other, "put", shared, way);
+        if (way == BY_EVENT || way == BY_DESCRIPTOR)
+            assert_ok(krm_event_record(event, other));
+        struct pollfd ready = {.events = POLLIN};
+        assert_ok(way == BY_SYNC         ? krm_stream_sync(other)
+                  : way == BY_EVENT      ? krm_stream_wait_event(stream, event)
+                  : way == BY_DESCRIPTOR ? krm_event_fd(event, &ready.fd)
+                                         : KRM_OK);
+        if (way == BY_DESCRIPTOR) {
+            assert_int_equal(poll(&ready, 1, -1), 1);
+            close(ready.fd);
+        }
+        while (way == BY_FLAG && !*(_Atomic uint32_t *)flag)
+            usleep(100);
+        run_on_word(stream, "step", shared, 10);
+        assert_int_equal(word_at(shared), way + 10);
+    }
+}
+
+static void a_kernel_sees_a_fill_of_what_was_read_before(void **state)
+{
+    (void)state;
+    uint32_t *in = words(WORDS), *out = words(WORDS), *chained = words(1);
+    /* The fill writes other bytes of the line that this loads, so nothing waits. */
+    krm_span spans[] = {{in, 4, KRM_READ}, {chained, 4, KRM_WRITE}};
+    mix_operands first_word = {chained, in, in, 1, 0};
+    krm_launch_desc desc = mix_launch("mix", &first_word);
+    desc.spans = spans;
+    desc.span_count = 2;
+    assert_ok(krm_launch_ex(stream, &desc, NULL));
+    assert_ok(krm_fill(stream, in + 1, 5, 4));
+    run_mix(stream, "mix", (mix_operands){out, in + 1, in + 1, 1, 0});
+    assert_int_equal(word_at(out), mixed(5, 5, 0));
+}
+
+static void a_span_does_not_hide_a_whole_allocation(void **state)
+{
+    (void)state;
+    uint32_t *in = words(WORDS), *out[] = {words(WORDS), words(WORDS)}, value = 1,
+             *last = in + WORDS - 1;
+    run_mix(stream, "mix", (mix_operands){out[0], in, in, WORDS, 0});
+    mix_operands first_word = {out[1], in, in, 1, 0};
+    krm_launch_desc desc = mix_launch("mix", &first_word);
+    desc.spans = (krm_span[]){{in, 4, KRM_READ}, {out[1], 4, KRM_WRITE}};
+    desc.span_count = 2;
+    assert_ok(krm_launch_ex(stream, &desc, NULL));
+    desc = (krm_launch_desc){sizeof desc,
+                             kernel("put"),
+                             dim(1),
+                             dim(1),
+                             .args = (void *[]){&last, &value},
+                             .spans = &(krm_span){last, 4, KRM_WRITE},
+                             .span_count = 1};
+    assert_ok(krm_launch_ex(stream, &desc, NULL));
+    assert_int_equal(new_barriers(), 1);
+}
+
+static void arguments_with_no_invalidate_have_their_lines_to_themselves(void **state)
+{
+    (void)state;
+    skip_unless(!on_path("cs"), "every job invalidates");
+    uint64_t *places = device_memory(4 * sizeof *places), found[4];
+    for (int i = 0; i < 4; i++) {
+        uint64_t *place = places + i;
+        krm_launch_desc desc = {sizeof desc,
+                                kernel("locate_arguments"),
+                                dim(1),
+                                dim(1),
+                                .args = (void *[]){&place},
+                                .spans = &(krm_span){place, sizeof *place, KRM_WRITE},
+                                .span_count = 1};
+        assert_ok(krm_launch_ex(stream, &desc, NULL));
+    }
+    assert_ok(krm_copy(stream, found, places, sizeof found));
+    for (int i = 1; i < 4; i++)
+        assert_true(found[i] / 128 > found[i - 1] / 128);
+}
+
+/* The ring is never full, so no wait on the host brings an invalidate with it. */
+static void each_lap_of_the_ring_sees_its_own_arguments(void **state)
+{
+    (void)state;
+    skip_unless(on_chip("gfx1100") && on_path("userq"), "one machine is enough for this long run");
+    int64_t dispatches = sim_count(VGPU_DISPATCHES);
+    for (uint32_t i = 1; i <= 4000; i++) {
+        run_mix(stream, "mix", (mix_operands){NULL, NULL, NULL, 0, i});
+        while (i % 500 == 0 && sim_count(VGPU_DISPATCHES) < dispatches + i)
+            usleep(1000);
+    }
     assert_int_equal(new_barriers(), 0);
-    assert_int_equal(word_at(out), 9);
 }
 
 static void full_sync_orders_everything(void **state)
@@ -346,7 +440,11 @@ int main(void)
         ordering_test(what_the_host_can_watch_is_ordered),
         ordering_test(unrelated_transfers_add_no_barrier),
         ordering_test(what_the_host_has_seen_finish_needs_no_barrier),
-        ordering_test(independent_launches_outlast_the_argument_ring),
+        ordering_test(another_streams_write_is_seen_however_it_is_awaited),
+        ordering_test(a_kernel_sees_a_fill_of_what_was_read_before),
+        ordering_test(a_span_does_not_hide_a_whole_allocation),
+        ordering_test(arguments_with_no_invalidate_have_their_lines_to_themselves),
+        ordering_test(each_lap_of_the_ring_sees_its_own_arguments),
         ordering_test(full_sync_orders_everything),
         ordering_test(bad_promises_are_refused),
     };

@@ -57,6 +57,17 @@ KRM_KERNEL(1) raise(uint32_t *flag, uint32_t value)
     __atomic_store_n(flag, value, __ATOMIC_RELEASE);
 }
 
+KRM_KERNEL(1) put_and_raise(uint32_t *word, uint32_t value, uint32_t *flag)
+{
+    *word = value;
+    __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
+}
+
+KRM_KERNEL(1) locate_arguments(uint64_t *out)
+{
+    *out = (uint64_t)__builtin_amdgcn_kernarg_segment_ptr();
+}
+
 /* Each block adds to a total what its place and the grid make of it. */
 KRM_KERNEL(2) count_blocks(uint32_t *total)
 {
