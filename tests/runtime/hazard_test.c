@@ -321,6 +321,7 @@ static void a_span_does_not_hide_a_whole_allocation(void **state)
     (void)state;
     uint32_t *in = words(WORDS), *out[] = {words(WORDS), words(WORDS)}, value = 1,
              *last = in + WORDS - 1;
+    assert_ok(krm_launch(stream, kernel("step_left"), dim(1), dim(1), 0, NULL)); /* new code */
     run_mix(stream, "mix", (mix_operands){out[0], in, in, WORDS, 0});
     mix_operands first_word = {out[1], in, in, 1, 0};
     krm_launch_desc desc = mix_launch("mix", &first_word);
