@@ -3,7 +3,9 @@
 
 #include <dlfcn.h>
 #include <err.h>
+#include <limits.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,14 +26,22 @@ typedef uint64_t handle;
     X(destroy_data_set, handle)                                   \
     X(do_action, int, handle, handle, handle)                     \
     X(action_data_get_data, handle, int, size_t, handle *)
+#define HIPRTC_CALLS(X)                                                                      \
+    X(CreateProgram, void **, const char *, const char *, int, const char **, const char **) \
+    X(CompileProgram, void *, int, const char **)                                            \
+    X(GetCodeSize, void *, size_t *)                                                         \
+    X(GetCode, void *, char *)                                                               \
+    X(DestroyProgram, void **)
 #define DECLARE(name, ...) static int (*name)(__VA_ARGS__);
 COMGR_CALLS(DECLARE)
+HIPRTC_CALLS(DECLARE)
 
 enum { LANGUAGE_HIP = 4 };
 enum { DATA_SOURCE = 1, DATA_BITCODE = 6, DATA_EXECUTABLE = 8 };
 enum { SOURCE_TO_BITCODE = 2, BITCODE_TO_RELOCATABLE = 6, LINK_TO_EXECUTABLE = 9 };
 
 static handle settings;
+static const char *libraries;
 
 static void check(int error)
 {
@@ -39,13 +49,21 @@ static void check(int error)
         errx(1, "comgr returned error %d", error);
 }
 
-void comgr_open(const char *path)
+static void *symbol(const char *library, const char *name)
 {
-    void *library = dlopen(path, RTLD_NOW);
-#define LOOK_UP(name, ...)                                                     \
-    if (!library || !(*(void **)&(name) = dlsym(library, "amd_comgr_" #name))) \
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", libraries, library);
+    void *opened = dlopen(path, RTLD_NOW), *found = opened ? dlsym(opened, name) : NULL;
+    if (!found)
         errx(1, "%s", dlerror());
-    COMGR_CALLS(LOOK_UP)
+    return found;
+}
+
+void comgr_open(const char *directory)
+{
+    libraries = directory;
+#define IN_COMGR(name, ...) *(void **)&(name) = symbol("libamd_comgr.so", "amd_comgr_" #name);
+    COMGR_CALLS(IN_COMGR)
     check(create_action_info(&settings));
     check(action_info_set_isa_name(settings, "amdgcn-amd-amdhsa--gfx1100"));
     check(action_info_set_language(settings, LANGUAGE_HIP));
@@ -82,5 +100,21 @@ void *comgr_compile(const char *source, bool is_hip, size_t *out_size)
     check(get_data(data, out_size, code));
     check(release_data(data));
     check(destroy_data_set(set));
+    return code;
+}
+
+void *hiprtc_compile(const char *source, size_t *out_size)
+{
+#define IN_HIPRTC(name, ...) *(void **)&(name) = symbol("libhiprtc.so", "hiprtc" #name);
+    if (!CreateProgram) {
+        HIPRTC_CALLS(IN_HIPRTC)
+    }
+    void *program;
+    check(CreateProgram(&program, source, "kernel.hip", 0, NULL, NULL));
+    check(CompileProgram(program, 2, (const char *[]){"-O3", "--offload-arch=gfx1100"}));
+    check(GetCodeSize(program, out_size));
+    char *code = malloc(*out_size);
+    check(GetCode(program, code));
+    check(DestroyProgram(&program));
     return code;
 }

@@ -1,5 +1,5 @@
 /* Times our compiler beside AMD's comgr. Both results are loaded by Kermes, on gfx1100.
- * Usage: compile LIBAMD_COMGR, with $KRM_CACHE_DIR naming an empty directory. */
+ * Usage: compile HIP_LIBRARY_DIRECTORY, with $KRM_CACHE_DIR naming an empty directory. */
 #include <err.h>
 #include <kermes/compiler.h>
 #include <stdio.h>
@@ -45,8 +45,16 @@ static void large_ir(FILE *to, int number)
     write_ir(to, number, 500);
 }
 
-/* With no header, which comgr has none of here. We still read all of ours. */
 static void small_hip(FILE *to, int number)
+{
+    fprintf(to,
+            "extern \"C\" __global__ void k(const float *x, float *y) {\n"
+            "  y[threadIdx.x] += %d.5f * x[threadIdx.x];\n}\n",
+            number);
+}
+
+/* It needs no header, so comgr reads none. We still read ours. */
+static void bare_hip(FILE *to, int number)
 {
     fprintf(to,
             "extern \"C\" __attribute__((global)) void k(const float *x, float *y) {\n"
@@ -69,11 +77,13 @@ static const struct workload {
     void (*write)(FILE *to, int number);
     krm_language language;
     int rounds;
+    bool by_hiprtc;
 } workloads[] = {
-    {"small IR", small_ir, KRM_LANGUAGE_IR, MAX_ROUNDS},
-    {"IR of 2,500 instructions", large_ir, KRM_LANGUAGE_IR, 11},
-    {"small HIP", small_hip, KRM_LANGUAGE_CUDA, 31},
-    {"small C", small_c, KRM_LANGUAGE_C, 31},
+    {"small IR", small_ir, KRM_LANGUAGE_IR, MAX_ROUNDS, false},
+    {"IR of 2,500 instructions", large_ir, KRM_LANGUAGE_IR, 11, false},
+    {"small HIP, comgr through hiprtc", small_hip, KRM_LANGUAGE_CUDA, 11, true},
+    {"small HIP, comgr with no headers", bare_hip, KRM_LANGUAGE_CUDA, 31, false},
+    {"small C", small_c, KRM_LANGUAGE_C, 31, false},
 };
 
 static void check(krm_status status)
@@ -116,11 +126,13 @@ static double time_ours(const char *source, krm_language language, bool hit)
     return end - start;
 }
 
-static double time_comgr(const char *source, krm_language language)
+static double time_comgr(const char *source, const struct workload *work)
 {
     size_t size;
     double start = now_us();
-    void *code = comgr_compile(source, language == KRM_LANGUAGE_CUDA, &size);
+    void *code = work->by_hiprtc
+                     ? hiprtc_compile(source, &size)
+                     : comgr_compile(source, work->language == KRM_LANGUAGE_CUDA, &size);
     double end = load(code, size);
     free(code);
     return end - start;
@@ -156,7 +168,7 @@ static void measure(const struct workload *work)
         char *source = source_of(work, round + 1);
         ours[round] = time_ours(source, work->language, false);
         hits[round] = time_ours(source, work->language, true);
-        theirs[round] = compared ? time_comgr(source, work->language) : 0;
+        theirs[round] = compared ? time_comgr(source, work) : 0;
         free(source);
     }
     printf("| %s |", work->name);
@@ -178,7 +190,7 @@ static void measure_first(const char *comgr)
     char *source = source_of(workloads, 0);
     double ours = time_ours(source, KRM_LANGUAGE_IR, false), start = now_us();
     comgr_open(comgr);
-    time_comgr(source, KRM_LANGUAGE_IR);
+    time_comgr(source, workloads);
     double theirs = now_us() - start;
     printf("| small IR, first in the process | %.3g ms | %.3g ms | %.2f | |\n", ours / 1e3,
            theirs / 1e3, ours / theirs);
@@ -188,7 +200,7 @@ static void measure_first(const char *comgr)
 int main(int argc, char **argv)
 {
     if (argc != 2)
-        errx(2, "usage: compile LIBAMD_COMGR");
+        errx(2, "usage: compile HIP_LIBRARY_DIRECTORY");
     check(krm_device_open(0, NULL, &device));
     puts("| Measured, minimum / median | Compiled and loaded | comgr | Ours ÷ comgr | Cache hit |\n"
          "|---|---|---|---|---|");
