@@ -38,13 +38,15 @@ static word source_of(const proof *p, word w)
     if (!LLVMIsAInstruction(value) || !LLVMGetNumOperands(value) || w.at % WORD_BYTES)
         return w;
     LLVMValueRef first = LLVMGetOperand(value, 0);
-    bool is_long = has_kind(value, LLVMIntegerTypeKind) && size_of(p, LLVMTypeOf(value)) == 8;
+    bool is_long =
+        has_kind(value, LLVMIntegerTypeKind) && LLVMGetIntTypeWidth(LLVMTypeOf(value)) == 64;
     int64_t lane;
     switch (opcode_of(value)) {
     case LLVMBitCast:
         return (word){first, w.at};
     case LLVMTrunc:
     case LLVMZExt:
+    case LLVMSExt:
         return has_kind(value, LLVMIntegerTypeKind) && !w.at &&
                        (has_words(p, value) || has_words(p, first)) &&
                        (is_long || size_of(p, LLVMTypeOf(first)) == 8)
@@ -54,15 +56,18 @@ static word source_of(const proof *p, word w)
         return is_long && !w.at && operand_is(value, 1, 32) ? (word){first, WORD_BYTES} : w;
     case LLVMShl:
         return is_long && w.at && operand_is(value, 1, 32) ? (word){first, 0} : w;
+    case LLVMAnd:
+        return is_long && is_zero(p, value, WORD_BYTES - w.at) ? (word){first, w.at} : w;
     case LLVMOr:
         for (unsigned i = 0; is_long && i < 2; i++)
             if (is_zero(p, LLVMGetOperand(value, i), w.at))
                 return (word){LLVMGetOperand(value, !i), w.at};
         return w;
     case LLVMExtractElement:
-        return has_words(p, value) && constant_integer(LLVMGetOperand(value, 1), &lane) &&
-                       lane >= 0 && lane < LLVMGetVectorSize(LLVMTypeOf(first))
-                   ? (word){first, lane * WORD_BYTES}
+        return (has_words(p, value) || is_long) &&
+                       constant_integer(LLVMGetOperand(value, 1), &lane) && lane >= 0 &&
+                       lane < LLVMGetVectorSize(LLVMTypeOf(first))
+                   ? (word){first, lane * size_of(p, LLVMTypeOf(value)) + w.at}
                    : w;
     case LLVMInsertElement:
         if (!has_words(p, value) || !constant_integer(LLVMGetOperand(value, 2), &lane) || lane < 0)
@@ -76,7 +81,10 @@ static word source_of(const proof *p, word w)
                         : (word){LLVMGetOperand(value, lane >= lanes), lane % lanes * WORD_BYTES};
     }
     case LLVMCall:
-        return calls(value, "llvm.amdgcn.readfirstlane.i32") ? (word){first, 0} : w;
+        return calls(value, "llvm.amdgcn.readfirstlane.i32") ||
+                       calls(value, "llvm.amdgcn.readfirstlane.i64")
+                   ? (word){first, w.at}
+                   : w;
     default:
         return w;
     }
