@@ -1,5 +1,6 @@
 /* GEMM. The build sets ELEMENT, SIDE, A_ORDER and B_ORDER. */
 #include "kernels/gemm_kernel.h"
+#include "kernels/epilogue.h"
 #include "kernels/tile/tile.h"
 
 constexpr uint32_t DEPTH = GEMM_TILE_ELEMENTS / SIDE;
@@ -128,53 +129,26 @@ KRM_DEVICE void sum_elements(sums *c, operand a, operand b, uint32_t k, uint32_t
     }
 }
 
-/* Stores the first `count` of a lane's results. */
-KRM_DEVICE void store_product(gemm_matrix c, bool wide, int64_t at, uint32_t count,
-                              krm_product values)
-{
-    typedef krm_product unaligned_product __attribute__((aligned(4)));
-    typedef KRM_VECTOR(uint16_t, KRM_SHARE) elements;
-    KRM_GLOBAL float *floats = (KRM_GLOBAL float *)c.data + at;
-    KRM_GLOBAL uint16_t *halves = (KRM_GLOBAL uint16_t *)c.data + at;
-    krm_narrowed narrowed = krm_narrow(ELEMENT, values);
-    if (count == KRM_SHARE && c.inner_stride == 1) {
-        if (wide)
-            *(KRM_GLOBAL unaligned_product *)floats = values;
-        else
-            *(KRM_GLOBAL krm_unaligned_narrowed *)halves = narrowed;
-        return;
-    }
-#pragma clang loop unroll(disable)
-    for (uint32_t i = 0; i < count; i++) {
-        if (wide)
-            floats[i * c.inner_stride] = values[i];
-        else
-            halves[i * c.inner_stride] = ((elements)narrowed)[i];
-    }
-}
-
 KRM_KERNEL(GEMM_THREADS) gemm(gemm_arguments arguments)
 {
-    position block = block_position(arguments.m, arguments.n);
-    operand a = operand_of(arguments.a, block.m, arguments.m, A_ORDER);
-    operand b = operand_of(arguments.b, block.n, arguments.n, B_ORDER);
+    position block = block_position(arguments.epilogue.m, arguments.epilogue.n);
+    operand a = operand_of(arguments.a, block.m, arguments.epilogue.m, A_ORDER);
+    operand b = operand_of(arguments.b, block.n, arguments.epilogue.n, B_ORDER);
     sums c = {};
     if (arguments.vector_k)
         sum_vectors(&c, a, b, arguments.vector_k);
     sum_elements(&c, a, b, arguments.vector_k, arguments.k);
 
     position wave = wave_position();
-    KRM_UNROLL
-    for (uint32_t i = 0; i < M_FRAGMENTS; i++) {
-        uint32_t m = block.m + wave.m + 16 * i + krm_own_row();
-        int64_t row = batch_offset(arguments.c) + m * arguments.c.row_stride;
+    for (uint32_t f = 0; f < M_FRAGMENTS * N_FRAGMENTS; f++) {
+        epilogue_run run = {};
         KRM_UNROLL
-        for (uint32_t j = 0; j < N_FRAGMENTS; j++) {
-            uint32_t n = block.n + wave.n + 16 * j + krm_product_start();
-            if (m < arguments.m && n < arguments.n)
-                store_product(arguments.c, arguments.wide_output,
-                              row + n * arguments.c.inner_stride,
-                              krm_min(arguments.n - n, KRM_SHARE), c.of[i][j]);
-        }
+        for (uint32_t g = 0; g < M_FRAGMENTS * N_FRAGMENTS; g++)
+            for (uint32_t e = 0; e < KRM_SHARE; e++)
+                run[e] = f == g ? c.of[g / N_FRAGMENTS][g % N_FRAGMENTS][e] : run[e];
+        epilogue_place at = {{krm_block_index(2), krm_block_index(1)},
+                             block.m + wave.m + f / N_FRAGMENTS * 16 + krm_own_row(),
+                             block.n + wave.n + f % N_FRAGMENTS * 16 + krm_product_start()};
+        finish_run(&arguments.epilogue, at, run, KRM_SHARE);
     }
 }

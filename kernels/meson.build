@@ -37,7 +37,14 @@ foreach variant : variants
   )
 endforeach
 
-libkermes_ops = library('kermes-ops', 'attention.c', 'gemm.c', 'prepare.c', 'view.c', embedded,
+libkermes_ops = library('kermes-ops',
+  'attention.c',
+  'gemm.c',
+  'gemm_problem.c',
+  'gemm_tiled.c',
+  'prepare.c',
+  'view.c',
+  embedded,
   include_directories: includes,
   dependencies: [kermes, libm],
   gnu_symbol_visibility: 'hidden',

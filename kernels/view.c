@@ -6,7 +6,10 @@
 
 const char *krm_dtype_name(krm_dtype dtype)
 {
-    return dtype == KRM_F16 ? "fp16" : dtype == KRM_BF16 ? "bf16" : "fp32";
+    static const char *const names[] = {"fp16",     "bf16",          "fp32",
+                                        "int8",     "int32",         "fp8 E4M3",
+                                        "fp8 E5M2", "fp8 E4M3 FNUZ", "fp8 E5M2 FNUZ"};
+    return names[dtype - KRM_F16];
 }
 
 krm_shape_text krm_shape_of(const krm_view *view)
@@ -40,7 +43,7 @@ static bool find_span(const krm_tensor *tensor, krm_view *view, int64_t *low, in
 
 static krm_status check_memory(krm_device *device, const krm_tensor *tensor, krm_view *view)
 {
-    int64_t element_bytes = view->dtype == KRM_F32 ? 4 : 2, low = 0, high = 0;
+    int64_t element_bytes = krm_dtype_bytes(view->dtype), low = 0, high = 0;
     if ((uintptr_t)view->data & (uintptr_t)(element_bytes - 1))
         return krm_fail(KRM_ERR_INVALID, "%s is at %p; align it to its %s elements", view->name,
                         view->data, krm_dtype_name(view->dtype));
@@ -71,7 +74,7 @@ krm_status krm_view_of(krm_device *device, const char *name, const krm_tensor *t
     if (tensor->rank < min_rank || tensor->rank > KRM_MAX_RANK)
         return krm_fail(KRM_ERR_INVALID, "%s has %d axes; give it at least %d and at most %d", name,
                         tensor->rank, min_rank, KRM_MAX_RANK);
-    if (tensor->dtype < KRM_F16 || tensor->dtype > KRM_F32)
+    if (tensor->dtype < KRM_F16 || tensor->dtype > KRM_F8_E5M2_FNUZ)
         return krm_fail(KRM_ERR_INVALID, "%s has type %d; use a krm_dtype value", name,
                         (int)tensor->dtype);
     *out = (krm_view){name, tensor->data, tensor->dtype, tensor->rank, .shape = {1, 1, 1, 1}};
@@ -121,9 +124,9 @@ krm_status krm_check_output(const krm_view *output, const krm_view *inputs, int 
 krm_status krm_check_half_inputs(const krm_view *inputs, int input_count)
 {
     for (const krm_view *input = inputs; input < inputs + input_count; input++) {
-        if (input->dtype == KRM_F32)
-            return krm_fail(KRM_ERR_UNSUPPORTED, "%s is fp32; convert it to fp16 or bf16",
-                            input->name);
+        if (krm_dtype_bytes(input->dtype) != 2)
+            return krm_fail(KRM_ERR_UNSUPPORTED, "%s is %s; convert it to fp16 or bf16",
+                            input->name, krm_dtype_name(input->dtype));
         if (input->dtype != inputs->dtype)
             return krm_fail(KRM_ERR_INVALID,
                             "%s is %s and %s is %s; convert one to the other's type", inputs->name,

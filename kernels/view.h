@@ -32,6 +32,11 @@ krm_status krm_check_half_inputs(const krm_view *inputs, int input_count);
 
 const char *krm_dtype_name(krm_dtype dtype);
 
+static inline uint32_t krm_dtype_bytes(krm_dtype dtype)
+{
+    return dtype == KRM_F32 || dtype == KRM_I32 ? 4 : dtype <= KRM_BF16 ? 2 : 1;
+}
+
 /* "[2, 3]", which lives until the end of the expression. */
 typedef struct krm_shape_text {
     char text[64];

@@ -177,8 +177,8 @@ static void bad_tensors_are_refused(void **state)
         {MATRIX(x, KRM_F16, 4, 8), c, "A has shape [8, 8] and B has shape [4, 8]"},
         {a, MATRIX(y, KRM_F16, 8, 4), "the product needs [8, 8]"},
         {MATRIX(x, KRM_BF16, 8, 8), c, "A is fp16 and B is bf16"},
-        {a, MATRIX(y, KRM_BF16, 8, 8), "C is bf16"},
-        {MATRIX(x, 9, 8, 8), c, "krm_dtype"},
+        {a, MATRIX(y, KRM_I8, 8, 8), "C is int8"},
+        {MATRIX(x, 99, 8, 8), c, "krm_dtype"},
         {MATRIX(x, KRM_F16, 8, 9), c, "outside its allocation"},
         {MATRIX(x, KRM_F16, 8, -1), c, "axis 1 of B"},
         {MATRIX(x + 1, KRM_F16, 1, 1), c, "align"},
@@ -193,8 +193,6 @@ static void bad_tensors_are_refused(void **state)
     for (size_t i = 0; i < KRM_COUNT(cases); i++)
         assert_refused(krm_gemm(stream, a, cases[i].b, cases[i].c, NULL), KRM_ERR_INVALID,
                        cases[i].words);
-    assert_refused(krm_gemm(stream, MATRIX(x, KRM_F32, 4, 8), a, c, NULL), KRM_ERR_UNSUPPORTED,
-                   "A is fp32");
     assert_device_works();
 }
 

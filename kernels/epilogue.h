@@ -1,0 +1,178 @@
+/* The device side of a GEMM's epilogue: finish_run() takes sums to C. Every choice in it is made at
+ * run time and is the same for all lanes. It is long, so call it from a loop that is not unrolled.
+ */
+#pragma once
+
+#include <kermes/device.h>
+
+#include "kernels/gemm_operands.h"
+
+#define EPILOGUE_RUN 8
+#define EPILOGUE_VECTOR(type) type __attribute__((ext_vector_type(EPILOGUE_RUN)))
+#define EPILOGUE_EACH(i, count) \
+    _Pragma("clang loop unroll(full)") for (uint32_t i = 0; i < (count); i++)
+
+/* Consecutive elements of a row. */
+typedef EPILOGUE_VECTOR(float) epilogue_run;
+typedef EPILOGUE_VECTOR(uint32_t) epilogue_words;
+typedef EPILOGUE_VECTOR(uint16_t) epilogue_halves;
+
+typedef struct epilogue_place {
+    uint32_t batch[2], m, n;
+} epilogue_place;
+
+/* Which elements of a row a lane has. */
+typedef struct epilogue_extent {
+    uint32_t width; /* a constant */
+    uint32_t count; /* those that exist: from 1 to `width` */
+} epilogue_extent;
+
+KRM_DEVICE int64_t offset_in(gemm_matrix matrix, epilogue_place at)
+{
+    return at.batch[0] * matrix.batch_stride[0] + at.batch[1] * matrix.batch_stride[1] +
+           at.m * matrix.row_stride + at.n * matrix.inner_stride;
+}
+
+/* Elements that do not exist repeat the last, which needs no branch, so the loads overlap. */
+#define EPILOGUE_LOAD(type, run, matrix, offset, extent)                         \
+    do {                                                                         \
+        const KRM_GLOBAL type *from = (KRM_GLOBAL type *)(matrix).data + offset; \
+        if ((matrix).inner_stride == 1 && (extent).count == (extent).width) {    \
+            EPILOGUE_EACH(i, (extent).width)(run)[i] = from[i];                  \
+        } else {                                                                 \
+            EPILOGUE_EACH(i, (extent).width)                                     \
+            {                                                                    \
+                (run)[i] = *from;                                                \
+                from += i + 1 < (extent).count ? (matrix).inner_stride : 0;      \
+            }                                                                    \
+        }                                                                        \
+    } while (0)
+
+KRM_DEVICE epilogue_run load_run(gemm_matrix matrix, krm_dtype type, epilogue_place at,
+                                 epilogue_extent extent)
+{
+    int64_t offset = offset_in(matrix, at);
+    epilogue_run run = {};
+    epilogue_halves halves = {};
+    if (type == KRM_F32) {
+        EPILOGUE_LOAD(float, run, matrix, offset, extent);
+        return run;
+    }
+    EPILOGUE_LOAD(uint16_t, halves, matrix, offset, extent);
+    if (type == KRM_BF16)
+        return (epilogue_run)(__builtin_convertvector(halves, epilogue_words) << 16);
+    return __builtin_convertvector((EPILOGUE_VECTOR(_Float16))halves, epilogue_run);
+}
+
+#define EPILOGUE_STORE(type, run, matrix, offset, extent)                                      \
+    do {                                                                                       \
+        KRM_GLOBAL type *to = (KRM_GLOBAL type *)(matrix).data + offset;                       \
+        bool packed = (matrix).inner_stride == 1;                                              \
+        if (packed && (extent).count == (extent).width) {                                      \
+            EPILOGUE_EACH(i, (extent).width) to[i] = (run)[i];                                 \
+        } else if (packed && (extent).count == (extent).width / 2) {                           \
+            EPILOGUE_EACH(i, (extent).width / 2) to[i] = (run)[i];                             \
+        } else {                                                                               \
+            _Pragma("clang loop unroll(disable)") for (uint32_t i = 0; i < (extent).count;     \
+                                                       i++, to += (matrix).inner_stride) *to = \
+                (run)[i];                                                                      \
+        }                                                                                      \
+    } while (0)
+
+/* Rounds to nearest even. */
+KRM_DEVICE epilogue_halves narrow_run(krm_dtype type, epilogue_run run)
+{
+    if (type == KRM_BF16)
+        return (epilogue_halves) __builtin_convertvector(run, EPILOGUE_VECTOR(__bf16));
+    return (epilogue_halves) __builtin_convertvector(run, EPILOGUE_VECTOR(_Float16));
+}
+
+KRM_DEVICE void store_run(gemm_matrix matrix, krm_dtype type, epilogue_place at,
+                          epilogue_extent extent, epilogue_run run)
+{
+    int64_t offset = offset_in(matrix, at);
+    if (type == KRM_F32 || type == KRM_I32) {
+        EPILOGUE_STORE(float, run, matrix, offset, extent);
+        return;
+    }
+    epilogue_halves halves = narrow_run(type, run);
+    EPILOGUE_STORE(uint16_t, halves, matrix, offset, extent);
+}
+
+/* x P(X < x) for a normal X, within 2e-7 |x|. Source: Abramowitz and Stegun, 7.1.26. */
+KRM_DEVICE float gelu(float x)
+{
+    float t = __builtin_amdgcn_rcpf(1 + 0.3275911f * 0.70710678f * __builtin_fabsf(x));
+    float series = 0.254829592f + t * (-0.284496736f +
+                                       t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+    float tail = 0.5f * t * series * __builtin_amdgcn_exp2f(-0.72134752f * x * x);
+    return x * (x < 0 ? tail : 1 - tail);
+}
+
+KRM_DEVICE epilogue_run activate(krm_activation activation, epilogue_run run, uint32_t width)
+{
+    if (activation == KRM_RELU) {
+        EPILOGUE_EACH(i, width) run[i] = run[i] < 0 ? 0 : run[i]; /* NaN stays */
+    } else if (activation == KRM_GELU) {
+        EPILOGUE_EACH(i, width) run[i] = gelu(run[i]);
+    } else if (activation) {
+        /* Both are x / (1 + 2^(x (a + b x^2))). */
+        float a = activation == KRM_SILU ? -1.44269504f : -2.30220819f;
+        float b = activation == KRM_SILU ? 0 : -0.10294324f;
+        EPILOGUE_EACH(i, width)
+        {
+            float x = run[i];
+            run[i] = x * __builtin_amdgcn_rcpf(1 + __builtin_amdgcn_exp2f(x * (a + b * x * x)));
+        }
+    }
+    return run;
+}
+
+/* The terms are read from the kernel's arguments as they are needed, so `e` must point there. */
+KRM_DEVICE epilogue_run apply_terms(const gemm_epilogue *e, gemm_term first, gemm_term end,
+                                    epilogue_place at, epilogue_extent extent, epilogue_run run)
+{
+    uint32_t types =
+        e->term_types & ((1u << GEMM_TERM_BITS * end) - (1u << GEMM_TERM_BITS * first));
+    while (types) {
+        uint32_t which = (uint32_t)__builtin_ctz(types) / GEMM_TERM_BITS % GEMM_TERMS;
+        uint32_t type = types >> GEMM_TERM_BITS * which & 3;
+        types ^= type << GEMM_TERM_BITS * which;
+        epilogue_run term = load_run(e->terms[which], type, at, extent);
+        if (which < GEMM_BIAS || which == GEMM_MULTIPLIER)
+            run *= term;
+        else
+            run += (which == GEMM_OLD_C ? e->beta : 1) * term;
+    }
+    return run;
+}
+
+/* Takes the first `width` sums of `run`, a constant, which start at `at` in the product. Those
+ * outside it are dropped. For a gate, `width` and `at.n` must be even. If C is int32, `run` holds
+ * the bits of integers. */
+KRM_DEVICE void finish_run(const gemm_epilogue *e, epilogue_place at, epilogue_run run,
+                           uint32_t width)
+{
+    if (at.m >= e->m || at.n >= e->n)
+        return;
+    epilogue_extent extent = {width, e->n - at.n < width ? e->n - at.n : width};
+    if (e->c_type != KRM_I32)
+        run *= e->alpha;
+    run = apply_terms(e, GEMM_A_SCALE, GEMM_MULTIPLIER, at, extent, run);
+    epilogue_run activated = activate(e->activation, run, width);
+    if (e->gated) {
+        activated.lo = activated.even * run.odd;
+        at.n /= 2;
+        extent.count /= 2;
+    }
+    run = apply_terms(e, GEMM_MULTIPLIER, GEMM_TERMS, at, extent, activated);
+    store_run(e->c, e->c_type, at, extent, run);
+}
+
+/* The run for sums of int8, which are `bits`. */
+KRM_DEVICE epilogue_run run_of_integers(const gemm_epilogue *e, epilogue_run bits)
+{
+    return e->c_type == KRM_I32
+               ? bits
+               : __builtin_convertvector((EPILOGUE_VECTOR(int32_t))bits, epilogue_run);
+}

@@ -1,0 +1,29 @@
+/* A GEMM, checked and described once for every kernel that might run it. */
+#pragma once
+
+#include "kernels/gemm_operands.h"
+#include "kernels/view.h"
+
+#define GEMM_MAX_SPANS (3 + GEMM_TERMS)
+
+typedef struct gemm_problem {
+    krm_device *device;
+    const krm_device_info *info;
+    krm_dtype type; /* of A and B */
+    gemm_matrix a, b;
+    uint32_t k, batch[2];
+    gemm_epilogue epilogue; /* with C, M and N */
+    bool transposed;        /* A and B have changed places, so that C's rows are contiguous */
+    bool empty;             /* C is */
+
+    krm_span spans[GEMM_MAX_SPANS]; /* A's and B's, and then the epilogue's */
+    uint32_t span_count, input_span_count;
+
+    void *workspace; /* the caller's, or NULL */
+    size_t workspace_limit;
+    const char *forced; /* the name of a configuration, or NULL */
+} gemm_problem;
+
+krm_status krm_describe_gemm(krm_device *device, const krm_tensor *a, const krm_tensor *b,
+                             const krm_tensor *c, const krm_gemm_options *options,
+                             gemm_problem *out);
