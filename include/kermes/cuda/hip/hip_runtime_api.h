@@ -1,6 +1,8 @@
 /* HIP's runtime API, so that host code parses. */
 #pragma once
 
+#include "hip_runtime.h" /* which may rename warpSize */
+
 #define HIP_VERSION_MAJOR 6
 #define HIP_VERSION_MINOR 3
 #define HIP_VERSION 60300000
