@@ -119,6 +119,9 @@ static void read_argument(command *cc)
         cc->output = value;
     } else if ((value = value_of(cc, "-x"))) {
         cc->options.language = language_named(cc, value);
+        /* The library goes by the name, and takes all but .hip for CUDA. */
+        if (cc->options.language == KRM_LANGUAGE_CUDA)
+            *cc->flags++ = strcmp(value, "hip") ? "-D__CUDACC__" : "-U__CUDACC__";
     } else if ((value = value_of(cc, "-MF"))) {
         cc->rule_file = value;
     } else if ((value = value_of(cc, "-MT"))) {

@@ -69,7 +69,8 @@ OVER(float, erfcf, erfc, (float x))
  * up, with the recurrence below that and the reflection for negative numbers. */
 OVER(double, tgamma, tgamma, (double x))
 {
-    double size = __builtin_fmin(__builtin_fabs(x), 200), product = 1, steps = 0;
+    double size = __builtin_fmin(__builtin_fabs(x), 200), product = 1;
+    int steps = 0;
     if (!(__builtin_fabs(x) > 0x1p-56))
         return 1 / x;
     if (x < 0 && x == __builtin_floor(x))

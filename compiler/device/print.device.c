@@ -89,7 +89,7 @@ KRM_DEVICE bool reserve(krm_print_counters KRM_GLOBAL *counters, uint32_t releas
 #pragma nounroll
     for (int pass = 0; pass < 2; pass++) {
         va_list arguments;
-        va_start(arguments);
+        va_start(arguments, format);
         put(&out, words);
         put_string(&out, format, UINT32_MAX);
         put_arguments(&out, format, arguments);

@@ -173,3 +173,9 @@ def test_an_installation_works_wherever_it_is_moved(build, tmp_path):
         library.unlink()
     assert "install Kermes's compiler" in run().stderr
     assert run("--version").returncode == 0
+
+
+@pytest.mark.parametrize(("language", "lanes"), [("cuda", 32), ("hip", 64)])
+def test_the_language_sets_the_warp_size(cc, tmp_path, language, lanes):
+    (tmp_path / "k.cpp").write_text(f"static_assert(warpSize == {lanes});")
+    cc("--chip", "gfx942", "-x", language, "k.cpp", "-o", "k.co")

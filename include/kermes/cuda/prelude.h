@@ -24,5 +24,5 @@
 #ifdef __CUDACC__
 #include "cuda_runtime_api.h"
 #else
-#include "hip/hip_runtime.h"
+#include "detail/hip.h"
 #endif

@@ -68,6 +68,7 @@ CHECKS(atomics)
     CHECK_ARITHMETIC(krm_bf16, cells + 20);
     krm_atomic_or(&cells[24], 1ull << t % 64);
     krm_atomic_xor(&cells[25], t + 1);
+    // NOLINTNEXTLINE(bugprone-branch-clone): the branches differ by an attribute
     krm_atomic(fetch_max, &cells[26], t, KRM_SCOPE_SYSTEM);
     CHECK(krm_barrier_count(krm_atomic_swap((double *)&cells[27], 1) == 0) == 1);
     CHECK(krm_barrier_count(krm_atomic_cas((float *)&cells[28], 0, 0.5f) == 0) == 1);

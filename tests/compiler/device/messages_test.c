@@ -65,9 +65,7 @@ static void an_installed_nvidia_header_is_named(void **state)
     snprintf(path, sizeof path, "%s/cufft.h", mkdtemp(directory));
     snprintf(flag, sizeof flag, "-isystem%s", directory);
     FILE *header = fopen(path, "w");
-    assert_non_null(header);
-    fputs("struct float2 {};\n", header);
-    fclose(header);
+    assert_true(header && fputs("struct float2 {};\n", header) >= 0 && !fclose(header));
     assert_named("\n#include <cufft.h>", flag, "cuFFT");
     unlink(path);
     rmdir(directory);
@@ -113,6 +111,15 @@ static void common_macro_names_are_left_to_the_source(void **state)
                 "-DT=float", "2.0", "v_div");
 }
 
+static void a_launch_function_instantiates_its_kernel(void **state)
+{
+    (void)state;
+    assert_code("#define HIP_TEMPLATE_KERNEL_LAUNCH\n#include <hip/hip_runtime.h>\n"
+                "template <int, int> __global__ void k() {}\n"
+                "void run() { hipLaunchKernelGGL(k<1, 2>, 1, 1, 0, 0); }",
+                NULL, "_Z1kILi1ELi2EEvv:", "hipLaunch");
+}
+
 static void register_halves_are_avoided(void **state)
 {
     (void)state;
@@ -128,6 +135,7 @@ int main(void)
         cmocka_unit_test(kernels_beside_cublas_calls_compile),
         cmocka_unit_test(only_what_is_used_is_linked),
         cmocka_unit_test(common_macro_names_are_left_to_the_source),
+        cmocka_unit_test(a_launch_function_instantiates_its_kernel),
         cmocka_unit_test(register_halves_are_avoided),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

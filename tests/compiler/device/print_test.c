@@ -29,7 +29,9 @@ static krm_status wait_and_capture(uint64_t timeout_ns)
     int saved[3], files[3];
     for (int fd = 1; fd <= 2; fd++) {
         saved[fd] = dup(fd);
-        dup2(files[fd] = memfd_create("captured", 0), fd);
+        files[fd] = memfd_create("captured", 0);
+        if (saved[fd] < 0 || files[fd] < 0 || dup2(files[fd], fd) < 0)
+            abort();
     }
     krm_status status = krm_stream_wait(stream, timeout_ns);
     for (int fd = 1; fd <= 2; fd++) {
@@ -121,7 +123,7 @@ static void a_damaged_buffer_is_harmless(void **state)
     static const char alphabet[] = "%%%%%snfdc*.l9$";
     krm_print_ring *ring = find_ring();
     srand48(1);
-    for (size_t i = 0; i < sizeof ring->words; i++)
+    for (size_t i = 0; i < (size_t)KRM_PRINT_WORDS * 8; i++)
         ((char *)ring->words)[i] = alphabet[random_below(sizeof alphabet - 1)];
     for (uint32_t cell = 0; cell < KRM_PRINT_CELLS; cell += 4099) {
         ring->complete[cell] = 1;
@@ -142,8 +144,8 @@ static uint32_t check_lines(size_t padding)
     for (char *at = output; *at; at += padding + 1, lines++) {
         unsigned long thread = strtoul(at, &at, 10);
         long turn = strtol(at, &at, 10);
-        assert_true(thread < 512 && turn >= next[thread]);
-        next[thread] = (int)turn + 1;
+        assert_true(thread < 512 && turn >= next[thread % 512]);
+        next[thread % 512] = (int)turn + 1;
         assert_int_equal(strspn(at, "x"), padding);
     }
     return lines;
@@ -202,7 +204,7 @@ static void a_running_kernel_is_heard(void **state)
     launch(module, "print_then_wait", dim(1), dim(1), (void *[]){&gate});
     do
         assert_int_equal(wait_and_capture(10000000), KRM_ERR_TIMEOUT);
-    while (!*output);
+    while (!strcmp(output, ""));
     assert_string_equal(output, "waiting\n");
     *gate = 1;
     assert_prints("");

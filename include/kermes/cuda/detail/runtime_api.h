@@ -67,7 +67,7 @@ struct KRM_(DeviceProp) {
         computeMode, integrated, canMapHostMemory, concurrentKernels, asyncEngineCount,
         deviceOverlap, unifiedAddressing, managedMemory, concurrentManagedAccess,
         pageableMemoryAccess, cooperativeLaunch, streamPrioritiesSupported, ECCEnabled,
-        kernelExecTimeoutEnabled, pciBusID, pciDeviceID, pciDomainID;
+        kernelExecTimeoutEnabled, pciBusID, pciDeviceID, pciDomainID, clockInstructionRate;
 };
 struct KRM_(FuncAttributes) {
     size_t sharedSizeBytes, constSizeBytes, localSizeBytes;

@@ -1,7 +1,7 @@
 /* HIP's runtime API, so that host code parses. */
 #pragma once
 
-#include "hip_runtime.h" /* which may rename warpSize */
+#include "../detail/hip.h"
 
 #define HIP_VERSION_MAJOR 6
 #define HIP_VERSION_MINOR 3
@@ -9,8 +9,6 @@
 #define hipStreamDefault 0 /* a flag, and also used as the null stream */
 #define HIP_SYMBOL(name) name
 #define HIP_KERNEL_NAME(...) __VA_ARGS__
-#define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \
-    kernel<<<grid, block, shared_bytes, stream>>>(__VA_ARGS__)
 
 #define KRM_(name) hip##name
 #include "../detail/runtime_api.h"
