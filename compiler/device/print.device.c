@@ -93,7 +93,7 @@ KRM_DEVICE bool reserve(krm_print_counters KRM_GLOBAL *counters, uint32_t releas
         put(&out, words);
         put_string(&out, format, UINT32_MAX);
         put_arguments(&out, format, arguments);
-        va_end(arguments);
+        va_end(arguments); // NOLINT(clang-analyzer-security.VAList): it misses C23's va_start
         if (pass)
             break;
         words = out.word;
