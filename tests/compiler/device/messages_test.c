@@ -115,9 +115,9 @@ static void a_launch_function_instantiates_its_kernel(void **state)
 {
     (void)state;
     assert_code("#define HIP_TEMPLATE_KERNEL_LAUNCH\n#include <hip/hip_runtime.h>\n"
-                "template <int, int> __global__ void k() {}\n"
-                "void run() { hipLaunchKernelGGL(k<1, 2>, 1, 1, 0, 0); }",
-                NULL, "_Z1kILi1ELi2EEvv:", "hipLaunch");
+                "template <int, int, class F> __global__ void k(F) {}\n"
+                "void run() { struct S {}; hipLaunchKernelGGL(k<1, 2, S>, 1, 1, 0, 0, S{}); }",
+                NULL, "_Z1kILi1ELi2E", "hipLaunch");
 }
 
 static void register_halves_are_avoided(void **state)
