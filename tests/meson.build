@@ -1,6 +1,7 @@
 cmocka = dependency('cmocka', include_type: 'system')
 
 subdir('vgpu/shader')
+subdir('vgpu/timing')
 subdir('vgpu/driver')
 subdir('vgpu/engines')
 subdir('runtime')

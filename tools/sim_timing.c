@@ -37,7 +37,7 @@ static const char *bound_of(const timing_estimate *e)
         pipe = PIPE_MATRIX;
     double stalled = 0;
     for (size_t i = 0; i < STALL_IDLE_COUNT; i++)
-        stalled += e->stalls[i];
+        stalled += e->stalls[i] * e->used;
     double empty = 1 - stalled - KRM_MAX(e->busy[PIPE_MATRIX], e->busy[PIPE_VECTOR]);
     if (e->busy[pipe] >= KRM_MIN(SATURATED, KRM_MAX(stalled, empty)))
         return pipe_names[pipe];

@@ -157,10 +157,9 @@ static uint64_t lane_value(const wave *w, const memory_op *op, unsigned reg, uin
     return join(*wave_lane(w, reg, lane), op->bytes == 8 ? *wave_lane(w, reg + 1, lane) : 0);
 }
 
-void atomic_run(wave *w, const memory_op *op, uint64_t lane, void *target)
+uint64_t atomic_update(wave *w, const memory_op *op, uint64_t value, uint64_t second, void *target)
 {
-    uint64_t value = lane_value(w, op, op->data[0], lane), old, fresh;
-    uint64_t second = atomic_takes_two(&op->atomic) ? lane_value(w, op, op->data[1], lane) : 0;
+    uint64_t old, fresh;
     bool flush = op->atomic.flushes ||
                  !(wave_mode_field(w, MODE_DENORMAL_SHIFT, TYPE_F32) & KEEP_INPUT_DENORMALS);
     /* The host and other queues use the same memory at the same time. */
@@ -181,6 +180,13 @@ void atomic_run(wave *w, const memory_op *op, uint64_t lane, void *target)
     /* A wave that changes memory is working, not spinning. */
     if (fresh != old)
         w->repeated_polls = 0;
+    return old;
+}
+
+void atomic_run(wave *w, const memory_op *op, uint64_t lane, void *target)
+{
+    uint64_t second = atomic_takes_two(&op->atomic) ? lane_value(w, op, op->data[1], lane) : 0;
+    uint64_t old = atomic_update(w, op, lane_value(w, op, op->data[0], lane), second, target);
     for (unsigned word = 0; op->returns && word < op->bytes / 4u; word++)
         *wave_lane(w, op->result + word, lane) = (uint32_t)(old >> 32 * word);
 }

@@ -257,7 +257,7 @@ static void start_group(run *r, group *g, uint64_t number)
         w->index = i;
         for (unsigned half = 0; half < halves; half++, rows += half_rows) {
             w->v[half] = rows;
-            fill_with_garbage[r->level](rows, r->vgprs);
+            fill_with_garbage[r->level](rows, KRM_MIN(r->vgprs + r->agprs, FIRST_AGPR));
             if (r->agprs)
                 fill_with_garbage[r->level](rows + FIRST_AGPR, r->agprs);
         }

@@ -223,6 +223,19 @@ void unstage_transposed(wave *w, const instruction *in, staging data[2])
     unsigned bits = op->transposed_bits, read = op->bytes * 8u / bits,
              kept = in->late_count * 32u / bits;
     unsigned columns = op->space == SPACE_LDS ? 16 : 8;
+    /* The usual case, in which each group of lanes has a 4 by 16 matrix, as one shuffle. */
+    if (op->space == SPACE_LDS && bits == 16 && exec == UINT64_MAX) {
+        for (unsigned half = 0; half < 2; half++) {
+            uint16_t items[2][4][16];
+            memcpy(items, data[half].words, sizeof items);
+            for (unsigned word = 0; word < 2; word++)
+                EACH_LANE (i)
+                    w->v[half][op->result + word][i] = items[i / 16][2 * word][i % 16] |
+                                                       (uint32_t)items[i / 16][2 * word + 1][i % 16]
+                                                           << 16;
+        }
+        return;
+    }
     EACH_BIT (lane, exec) {
         /* A wave64 on RDNA shares the first half's results between both. */
         unsigned half = kept < read ? 0 : (unsigned)lane / LANES,
@@ -245,7 +258,9 @@ static void run_transposing_load(wave *w, const instruction *in)
     for (unsigned half = 0; half < w->halves; half++) {
         lds_access access;
         describe(w, &in->memory, half, 0, &access);
-        if (access.lanes)
+        if (access.lanes == ALL_LANES && access.bytes == 8)
+            read_half(w, in, half, 0, &data[half], 8);
+        else if (access.lanes)
             lds_transfer(w, in, half, &access, &data[half]);
     }
     unstage_transposed(w, in, data);

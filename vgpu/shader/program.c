@@ -113,10 +113,23 @@ static void check_allocation(run *r, const instruction *in, char file, unsigned 
     run_abandon(r, VGPU_HALTED);
 }
 
+/* AGPRs are the part of one allocation that lies past ACCUM_OFFSET, and only the whole has a limit
+ * (CDNA3 ISA 3.6.1). So code that names no AGPR may use that part as VGPRs, as AITER's attention
+ * kernels do. */
+static void lend_agprs(run *r, const instruction *in)
+{
+    r->names_agprs |= in->agprs != 0;
+    if (in->vgprs > r->vgprs && !r->names_agprs && r->vgprs + r->agprs <= FIRST_AGPR) {
+        r->vgprs += r->agprs;
+        r->agprs = 0;
+    }
+}
+
 /* The work that a block needs once in each dispatch. */
 static void admit(run *r, block *b)
 {
     for (const instruction *in = b->code; in < b->code + b->count; in++) {
+        lend_agprs(r, in);
         check_allocation(r, in, 'v', in->vgprs, r->vgprs);
         check_allocation(r, in, 'a', in->agprs, r->agprs);
         check_allocation(r, in, 's', in->sgprs, r->sgprs);

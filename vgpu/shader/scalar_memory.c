@@ -1,5 +1,6 @@
 /* Scalar loads and stores, and the instructions that act on caches. Sources: RDNA3 ISA 8; LLVM
  * AMDGPUUsage, "Memory Model", for what each invalidate and write-back achieves. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "vgpu/shader/transfer.h"
@@ -52,12 +53,53 @@ static void run_access(wave *w, const instruction *in)
         waits_issue(w, in, 1u << QUEUE_SCALAR, 1u << QUEUE_SCALAR);
 }
 
+/* CDNA4 ISA 8.2.2. Like a vector atomic, it is done in the device's cache. */
+static void run_atomic(wave *w, const instruction *in)
+{
+    const memory_op *op = &in->memory;
+    uint64_t offset = scalar_word(w, &op->scalar_offset, 0) + (uint64_t)(int64_t)op->offset[0];
+    uint64_t va = (scalar_read(w, &op->base) + offset) & ~UINT64_C(3), values[2] = {0};
+    if (!check_atomic_alignment(w, in, va))
+        run_abandon(w->run, VGPU_HALTED);
+    for (unsigned i = 0; i <= atomic_takes_two(&op->atomic); i++)
+        memcpy(&values[i], &w->s[op->data[0] + i * op->bytes / 4], op->bytes);
+    const vgpu_window *window = run_window(w->run, in->pc, va, VGPU_READ | VGPU_WRITE);
+    uint8_t *host = window->host + (va - window->va);
+    uint64_t old = atomic_update(w, op, values[0], values[1], host);
+    if (op->returns) {
+        memcpy(&w->s[op->result], &old, op->bytes);
+        wave_note_poll(w, va);
+    }
+    if (!w->checked)
+        return;
+    write_log_add(
+        w->run, &w->group->writes,
+        &(touch){{va, op->bytes, host, in->pc, VGPU_ACCESS_ATOMIC, VGPU_SCOPE_DEVICE}, window->va});
+    waits_issue(w, in, 1u << QUEUE_SCALAR, 1u << QUEUE_SCALAR);
+}
+
+static bool bind_atomic(decoder *d, const char *name, memory_op *op)
+{
+    operand result = d->line->operands[0];
+    char operation[32];
+    bool compare_first;
+    snprintf(operation, sizeof operation, "%s", name);
+    op->action = ACTION_ATOMIC;
+    op->bytes = (uint8_t)parse_atomic(operation, &op->atomic, &compare_first);
+    result.count = op->bytes / 4u;
+    if (op->returns)
+        op->result = bind_late_result(d, &result);
+    d->out->run = run_atomic;
+    return op->bytes;
+}
+
 bool decode_scalar_memory(decoder *d)
 {
     const char *name = d->line->mnemonic;
     const operand *operands = d->line->operands;
     bool from_buffer = skip_prefix(&name, "s_") && skip_prefix(&name, "buffer_");
-    bool stores = skip_prefix(&name, "store_"), unused;
+    bool atomic = !from_buffer && skip_prefix(&name, "atomic_");
+    bool stores = atomic || skip_prefix(&name, "store_");
     if ((!stores && !skip_prefix(&name, "load_")) || operands[1].kind != OPERAND_SCALAR ||
         operands[0].reg >= TRACKED_SCALARS)
         return false;
@@ -76,10 +118,10 @@ bool decode_scalar_memory(decoder *d)
     bool in_register = operands[2].kind == OPERAND_SCALAR;
     op->scalar_offset = in_register ? bind_scalar(d, &operands[2], TYPE_U32) : scalar_constant(0);
     op->offset[0] = (int32_t)take_number(d->line, "offset", in_register ? 0 : operands[2].integer);
-    op->scope = (uint8_t)take_cache_bits(d, &unused);
+    op->scope = (uint8_t)take_cache_bits(d, &op->returns);
     d->out->accesses_memory = true;
     d->out->run = run_access;
-    return true;
+    return !atomic || bind_atomic(d, name, op);
 }
 
 enum cache_action {

@@ -125,6 +125,8 @@ handler *vector_memory_handler(const decoder *d);
 unsigned parse_atomic(char *name, atomic_op *out, bool *compare_first);
 bool atomic_takes_two(const atomic_op *op);
 bool atomic_swaps(const atomic_op *op);
+/* Returns what `target`, which is aligned, held before. */
+uint64_t atomic_update(wave *w, const memory_op *op, uint64_t value, uint64_t second, void *target);
 /* Does one lane's atomic on `target`, which is aligned. */
 void atomic_run(wave *w, const memory_op *op, uint64_t lane, void *target);
 bool check_atomic_alignment(wave *w, const instruction *in, uint64_t address);

@@ -80,7 +80,7 @@ struct run {
     vgpu_dispatch_result *result;
     const isa_traits *isa;
     host_level level;
-    bool spans_two_caches;
+    bool spans_two_caches, names_agprs;
     unsigned lanes, vgprs, agprs, sgprs;
     uint32_t lds_bytes, scratch_wave_bytes, scratch_slots;
     uint64_t groups_to_run, instructions, matrix_instructions;

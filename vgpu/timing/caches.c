@@ -227,6 +227,14 @@ double path_read_scalar(chip_path *chip, cu_path *cu, uint32_t line, double now)
     if (touch_line(&cu->scalar, line, 0))
         return no_earlier(expected, line, now + chip->k->scalar_cache_latency);
     double time = read_beyond_l0(chip, cu, &(journey){.served = now}, line, false);
+    /* The first waves all wait for the arguments to reach L2. That happens once however long the
+     * dispatch is, so it must not be scaled with the sample. */
+    double from_l2 = now + chip->latency[PIPE_L2];
+    if (now < chip->k->wave_start_cycles + chip->latency[PIPE_L2] && time > from_l2) {
+        chip->first_fetch = KRM_MAX(chip->first_fetch, time - from_l2);
+        arrival_slot(cu->die->arrivals, KRM_COUNT(cu->die->arrivals), line)->time = (float)from_l2;
+        time = from_l2;
+    }
     *expected = (arrival){line >> LINE_SHIFT, (float)time};
     return time;
 }

@@ -70,6 +70,7 @@ typedef struct chip_path {
     double line_cycles[PIPE_COUNT], latency[PIPE_COUNT];
     uint64_t reads[CACHE_LEVELS], hits[CACHE_LEVELS];
     double own_misses, owed_misses; /* see sample_plan */
+    double first_fetch;             /* of the arguments, which is kept out of the replay */
     double dram_bytes;
     double hot_until[64]; /* of addresses that atomics contend for */
 } chip_path;

@@ -3,11 +3,12 @@
 
 #include "vgpu/shader/disassembler.h"
 
-enum { REGISTER_BANKS = 4, MOST_SOURCES = 3, NO_REGISTER = UINT16_MAX };
+enum { REGISTER_BANKS = 4, MOST_SOURCES = 3, READ_AHEAD = 2 };
 
 /* What the register file's operand caches hold from the last vector instruction. */
 typedef struct operand_cache {
     uint16_t held[REGISTER_BANKS][MOST_SOURCES];
+    unsigned backlog[REGISTER_BANKS]; /* reads that each bank still owes */
 } operand_cache;
 
 typedef struct pricing {
@@ -119,11 +120,11 @@ static void price_matrix(pricing *p)
     bind_operands(s, p->lines, 1);
 }
 
-/* Each bank gives one register in a cycle. An operand that the last instruction read in the same
- * place comes from a cache instead (RDNA3 ISA 7.6). */
+/* Each bank gives one register in a cycle. An operand that was read lately comes from the bank's
+ * cache instead (RDNA3 ISA 7.6). Returns the cycles by which the banks fall too far behind. */
 static unsigned bank_conflicts(pricing *p)
 {
-    unsigned reads[REGISTER_BANKS] = {0}, most = 1;
+    unsigned *reads = p->operands.backlog, most = 1 + READ_AHEAD;
     for (const statement *line = p->lines; line < p->lines + p->line_count; line++) {
         for (unsigned source = 0; source < MOST_SOURCES; source++) {
             bool result = source == 2 && accumulates(line->mnemonic);
@@ -138,7 +139,10 @@ static unsigned bank_conflicts(pricing *p)
             held[source] = (uint16_t)o->reg;
         }
     }
-    return most - 1;
+    unsigned cycles = most - READ_AHEAD;
+    for (unsigned bank = 0; bank < REGISTER_BANKS; bank++)
+        reads[bank] -= KRM_MIN(reads[bank], cycles);
+    return cycles - 1;
 }
 
 static bool takes_one_pass(const pricing *p, const char *name)
@@ -290,7 +294,7 @@ routine *routine_create(run *r, const timing_constants *k, const block *b)
     routine *made = run_resize(r, NULL, sizeof *made + b->count * sizeof(step));
     *made = (routine){.pc = b->pc, .end = b->end, .count = b->count};
     pricing p = {.k = k, .cdna = r->isa->cdna, .passes = r->isa->cdna ? 1 : r->lanes / LANES};
-    memset(&p.operands, NO_REGISTER & 0xFF, sizeof p.operands);
+    memset(p.operands.held, 0xFF, sizeof p.operands.held);
     for (uint32_t i = 0; i < b->count; i++) {
         char text[LONGEST_TEXT];
         p.in = &b->code[i];

@@ -31,6 +31,9 @@ typedef enum step_kind {
     STEP_SCALAR_LOAD,
 } step_kind;
 
+/* Work is counted in instructions, of which a matrix one is worth this many more. */
+enum { MATRIX_WORK = 16 };
+
 enum { MOST_READS = 12, STEP_PORTS = 3, SCORED_SLOTS = VECTOR_SLOTS + SCALAR_SLOTS };
 
 typedef struct step {

@@ -145,8 +145,8 @@ static double advance_die(replay *p, run *r, die_replay *die, double until)
             if (die->next_group < p->sample->plan.head || u->measured)
                 continue;
             u->measured = true;
-            p->steady_cycles += last_freed(p, u);
-            p->steady_instructions += (double)u->instructions;
+            p->steady_cycles += last_freed(p, u) - u->first_start;
+            p->steady_work += (double)u->work;
         }
     }
     double next = launch_groups(p, r, die, until);
@@ -212,14 +212,14 @@ static void find_busy_shares(const replay *p, const vgpu_chip *chip, double scal
         busy[pipe] *= scale;
 }
 
-/* Instructions in the sample's workgroups, had none been cut short. */
+/* The work in the sample's workgroups, had none been cut short. */
 static double whole_sample(const replay *p)
 {
     if (p->sample->plan.cuts)
-        return p->sample->plan.mean * (double)sample_size(p);
+        return p->sample->plan.mean_work * (double)sample_size(p);
     double sum = 0;
     for (uint64_t i = 0; i < sample_size(p); i++)
-        sum += (double)trace_instructions(p->sample->traces[i]);
+        sum += (double)trace_work(p->sample->traces[i]);
     return sum;
 }
 
@@ -232,19 +232,20 @@ static void conclude(const replay *p, const run *r, timing_estimate *out)
     double replayed = 0, slots = (double)o->units * o->groups;
     for (const die_replay *die = p->dies; die < p->dies + plan->dies; die++)
         for (unsigned i = 0; i < die->unit_count; i++)
-            replayed += (double)die->units[i].instructions;
+            replayed += (double)die->units[i].work;
     double sampled = whole_sample(p),
-           left_out = (double)(plan->population - sample_size(p)) * plan->mean;
+           left_out = (double)(plan->population - sample_size(p)) * plan->mean_work;
     out->cycles = c->end * sampled / replayed;
     if (left_out)
-        out->cycles +=
-            left_out * p->steady_cycles / p->steady_instructions / (o->units * plan->dies);
+        out->cycles += left_out * p->steady_cycles / p->steady_work / (o->units * plan->dies);
+    out->cycles += c->chip.first_fetch;
 
     double growth = (sampled + left_out) / replayed;
     double whole_chip = growth * (double)p->sample->total / (double)plan->population;
     double scale = whole_chip / chip->dies / out->cycles;
     find_busy_shares(p, chip, scale, out->busy);
-    find_stalls(p, scale, out);
+    out->used = KRM_MIN((double)p->sample->total / (o->units * chip->dies), 1);
+    find_stalls(p, scale / out->used, out);
     for (unsigned level = 0; level < CACHE_LEVELS; level++)
         out->hit_rate[level] =
             c->chip.reads[level] ? (double)c->chip.hits[level] / (double)c->chip.reads[level] : -1;
@@ -256,7 +257,7 @@ static void conclude(const replay *p, const run *r, timing_estimate *out)
     out->limit = o->limit;
     out->vgprs = r->vgprs + r->agprs;
     out->lds_bytes = r->lds_bytes;
-    out->instructions = (uint64_t)llround(replayed * whole_chip);
+    out->instructions = (uint64_t)llround(replayed * whole_chip * plan->mean / plan->mean_work);
     out->groups = p->sample->total;
     out->groups_timed = sample_size(p);
 }
@@ -280,7 +281,9 @@ void replay_run(replay *p, run *r, const sampler *sample, timing_estimate *out)
     *c = (replay_context){.k = sample->recorder.k,
                           .routines = sample->recorder.routines,
                           .wave_limit = plan->wave_limit,
-                          .lanes = r->lanes};
+                          .lanes = r->lanes,
+                          .lds_slowdown =
+                              r->spans_two_caches ? sample->recorder.k->lds_wgp_slowdown : 1};
     cache_create(r, &memory->mall, KRM_MIB(chip->mall_mib));
     path_start(&c->chip, c->k, &memory->mall, (double)plan->population / (double)sample->total);
     c->chip.own_misses = plan->own_misses;

@@ -17,7 +17,7 @@ typedef struct replay {
     const sampler *sample;
     die_replay dies[MOST_DIES];
     /* Until the sample runs out, the units work as they would in the middle of the dispatch. */
-    double steady_cycles, steady_instructions;
+    double steady_cycles, steady_work;
     void **allocations;
     size_t allocation_count, allocation_capacity;
 } replay;

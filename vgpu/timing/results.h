@@ -58,12 +58,14 @@ typedef struct timing_site {
     double share;
 } timing_site;
 
-/* One dispatch, as if it had the GPU to itself. Shares are of its time, over the whole chip. */
+/* One dispatch, as if it had the GPU to itself. Shares are of its time: over the whole chip for
+ * pipes, and over the CUs in use for stalls. */
 typedef struct timing_estimate {
     double cycles, ns;
     double busy[PIPE_COUNT], stalls[STALL_COUNT];
     double hit_rate[CACHE_LEVELS]; /* of the reads that reach a level; negative if none does */
     double dram_bytes;
+    double used;   /* the share of the CUs that get any work */
     double filled; /* the share of the workgroup slots in use */
     double rounds; /* workgroups over slots */
     double waves_per_simd;

@@ -7,13 +7,17 @@ enum {
     /* In units of sample_instructions: what one round may take, and what is worth skipping. */
     LARGEST_ROUND = 6,
     LEAST_SKIPPED = 8,
-    MATRIX_EFFORT = 16, /* a matrix instruction's, for the interpreter */
     ALIKE_PROBES = 5,
     SHORTEST_WAVE_LIMIT = 1 << 11,
     LONGEST_WAVE_LIMIT = 1 << 22,
     LONGEST_SPIN = 1 << 12,
 };
 #define NOT_SAMPLED UINT64_MAX
+
+static uint64_t work_done(const run *r)
+{
+    return r->instructions + MATRIX_WORK * r->matrix_instructions;
+}
 
 static group_trace *find_probe(const sampler *s, uint64_t number)
 {
@@ -37,11 +41,11 @@ static uint64_t number_at(const sample_plan *plan, uint64_t place)
            plan->stride;
 }
 
-static double probe_mean(const sampler *s)
+static double probe_mean(const sampler *s, uint64_t measure(const group_trace *))
 {
     double sum = 0;
     for (unsigned i = 0; i < s->spread_probes; i++)
-        sum += (double)trace_instructions(s->probes[i]);
+        sum += (double)measure(s->probes[i]);
     return KRM_MAX(sum / s->spread_probes, 1);
 }
 
@@ -49,7 +53,7 @@ static bool wants_one_die(const sampler *s, unsigned dies)
 {
     uint64_t round = (uint64_t)s->occupancy.units * s->occupancy.groups * dies;
     return s->mode != TIMING_FULL && dies > 1 && s->total >= 4 * (uint64_t)dies &&
-           probe_mean(s) * (double)KRM_MIN(2 * round, s->total) >
+           probe_mean(s, trace_instructions) * (double)KRM_MIN(2 * round, s->total) >
                s->recorder.k->sample_instructions;
 }
 
@@ -93,7 +97,8 @@ static void make_plan(sampler *s, run *r)
     plan->dies = r->dispatch->chip->dies;
     plan->stride = 1;
     plan->population = plan->head = s->total;
-    plan->mean = probe_mean(s);
+    plan->mean = probe_mean(s, trace_instructions);
+    plan->mean_work = probe_mean(s, trace_work);
     plan->own_misses = 1;
     if (s->mode != TIMING_FULL && plan->mean * (double)s->total > budget)
         shrink_plan(s, r, budget);
@@ -110,8 +115,7 @@ static void make_plan(sampler *s, run *r)
             left--;
         }
     }
-    double effort = (double)(r->instructions + MATRIX_EFFORT * r->matrix_instructions) /
-                    s->probe_count * (double)s->total;
+    double effort = (double)work_done(r) / s->probe_count * (double)s->total;
     s->skips = s->mode == TIMING_SAMPLE && !s->spun && effort > LEAST_SKIPPED * budget && left;
     if (s->skips) {
         s->skipped_work = s->observer.skips_matrix = true;
@@ -221,6 +225,7 @@ static void begin_turn(vgpu_observer *o, wave *w)
     uint64_t limit = s->plan.wave_limit;
     s->recorder.trace = NULL;
     s->turn_start = w->run->instructions;
+    s->turn_work = work_done(w->run);
     if (!trace)
         return;
     wave_trace *own = &trace->waves[w->index];
@@ -253,10 +258,12 @@ static void end_turn(vgpu_observer *o, wave *w)
     wave_trace *own = &s->running->waves[w->index];
     uint64_t ran = w->run->instructions - s->turn_start;
     /* How long a wave spins here says nothing of how long it would on a GPU. */
-    if (w->spinning && own->spun && ran < LONGEST_SPIN)
+    if (w->spinning && own->spun && ran < LONGEST_SPIN) {
         own->count = s->recorder.trace ? s->turn_words : own->count;
-    else
+    } else {
         own->instructions += ran;
+        own->work += work_done(w->run) - s->turn_work;
+    }
     own->spun = w->spinning;
 }
 

@@ -19,7 +19,8 @@ typedef struct sample_plan {
     uint64_t wave_limit; /* instructions */
     bool cuts;           /* most waves reach that limit */
     double mean;         /* instructions in a workgroup */
-    double own_misses;   /* the share of its misses that no other die has asked for first */
+    double mean_work;
+    double own_misses; /* the share of its misses that no other die has asked for first */
 } sample_plan;
 
 typedef struct sampler {
@@ -43,7 +44,7 @@ typedef struct sampler {
     size_t resident_count, resident_capacity;
     group_trace *running;
     size_t turn_words;
-    uint64_t turn_start;
+    uint64_t turn_start, turn_work;
 } sampler;
 
 void sampler_start(sampler *s, timing_mode mode, const timing_constants *k, memory_state *memory,

@@ -167,6 +167,14 @@ uint64_t trace_instructions(const group_trace *trace)
     return sum;
 }
 
+uint64_t trace_work(const group_trace *trace)
+{
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < trace->wave_count; i++)
+        sum += trace->waves[i].work;
+    return sum;
+}
+
 void trace_destroy(group_trace *trace)
 {
     for (unsigned i = 0; trace && i < trace->wave_count; i++)

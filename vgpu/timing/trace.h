@@ -16,8 +16,8 @@ typedef struct access_head {
 typedef struct wave_trace {
     uint32_t *words;
     size_t count, capacity;
-    uint64_t instructions; /* that it ran, recorded or not */
-    bool spun;             /* in its last turn */
+    uint64_t instructions, work; /* that it ran, recorded or not */
+    bool spun;                   /* in its last turn */
 } wave_trace;
 
 typedef struct group_trace {
@@ -44,4 +44,5 @@ void record_access(recorder *rec, wave *w, const instruction *in);
 double traces_distinct_share(run *r, const recorder *rec, const group_trace *const *traces,
                              unsigned count);
 uint64_t trace_instructions(const group_trace *trace);
+uint64_t trace_work(const group_trace *trace);
 void trace_destroy(group_trace *trace);

@@ -82,6 +82,8 @@ void unit_launch(replay_context *c, unit *u, slot *in, const group_trace *trace,
         home->next_time = -1;
         home->working_until = home->wave_count > 1 ? home->working_until : time;
     }
+    if (!u->work && !u->resident)
+        u->first_start = time;
     in->alive = in->wave_count;
     u->resident += in->alive > 0;
     u->next_time = KRM_MIN(u->next_time, time);
@@ -150,8 +152,8 @@ static void use_lds(const replay_context *c, timed_wave *w, step *s, double now)
     lds_cost cost = {.cycles = (uint16_t)(c->lanes / LANES)};
     if (s->kind == STEP_LDS)
         memcpy(&cost, w->word++, sizeof cost);
-    double served = serve(w->simd->lds, now, cost.cycles);
-    s->stalls[STALL_LDS_CONFLICT] += cost.conflict;
+    double served = serve(w->simd->lds, now, cost.cycles * c->lds_slowdown);
+    s->stalls[STALL_LDS_CONFLICT] += cost.conflict * c->lds_slowdown;
     count_until(w, QUEUE_LDS, served + c->k->lds_latency);
     delay(w, served - c->k->lds_queue_cycles, STALL_LDS_QUEUE, s);
 }
@@ -214,7 +216,7 @@ static bool issue(replay_context *c, unit *u, simd *home)
     }
     occupy(c, home, s, now);
     home->next_time = -1;
-    u->instructions++;
+    u->work += s->ports[0] == PORT_MATRIX ? 1 + MATRIX_WORK : 1;
     w->ready = now + s->issue;
     w->stall = STALL_ISSUE;
     w->blamed = s;

@@ -48,16 +48,17 @@ typedef struct replay_context {
     routine *const *routines;
     uint64_t wave_limit;
     unsigned lanes;
+    double lds_slowdown;
     chip_path chip;
     double busy[PORT_COUNT];
     double slot_cycles, end;
 } replay_context;
 
 typedef struct unit {
-    double next_time;
+    double next_time, first_start;
     unsigned simd_count, resident, next_simd;
     bool measured; /* for the steady rate */
-    uint64_t instructions;
+    uint64_t work;
     simd simds[MOST_SIMDS];
     server lds[2];
     slot *slots;

@@ -47,8 +47,8 @@ void *rig_allocate(size_t bytes, uint32_t rights)
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (host == MAP_FAILED || window_count == KRM_COUNT(windows))
         errx(1, "the rig is out of memory");
-    windows[window_count++] =
-        (vgpu_window){.va = (uintptr_t)host, .size = size, .host = host, .rights = rights};
+    windows[window_count++] = (vgpu_window){
+        .va = (uintptr_t)host, .size = size, .host = host, .rights = rights, .local = true};
     return host;
 }
 
