@@ -179,6 +179,7 @@ static inline void krm_timeline_force(const krm_timeline *timeline, uint64_t val
 typedef struct krm_condition {
     uint64_t address, value; /* 64 bits there reach that value */
     uint32_t sync_object;    /* or, for jobs alone, this does */
+    uint64_t timeline;       /* the address of the one that it stands for, if any; for traces */
     bool imported;           /* from another device, so it must be released, as a job does */
 } krm_condition;
 

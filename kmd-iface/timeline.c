@@ -20,6 +20,7 @@ krm_status krm_timeline_condition(krm_gpu *gpu, const krm_timeline *timeline, ui
     if (timeline->gpu->path != gpu->path)
         return KRM_OK;
     out->value = value;
+    out->timeline = (uintptr_t)timeline->value;
     return gpu->path->condition(gpu, timeline, out);
 }
 

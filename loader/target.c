@@ -21,7 +21,7 @@ krm_status krm_read_header(const char *file, size_t size, Elf64_Ehdr *out)
     if (size < SELFMAG || memcmp(file, ELFMAG, SELFMAG) != 0)
         return krm_fail(KRM_ERR_BAD_CODE,
                         "this is not a code object: it has no ELF header; compile the kernel with "
-                        "clang --target=amdgcn-amd-amdhsa");
+                        "krm cc");
     if (size < sizeof *out)
         return krm_damaged("it is truncated within its header");
     memcpy(out, file, sizeof *out);
@@ -29,7 +29,7 @@ krm_status krm_read_header(const char *file, size_t size, Elf64_Ehdr *out)
         out->e_ident[EI_DATA] != ELFDATA2LSB || out->e_ident[EI_OSABI] != OS_ABI_AMDHSA)
         return krm_fail(KRM_ERR_BAD_CODE,
                         "this ELF file is not an AMD GPU code object (machine %u, OS ABI %u); "
-                        "compile the kernel with clang --target=amdgcn-amd-amdhsa",
+                        "compile the kernel with krm cc",
                         out->e_machine, out->e_ident[EI_OSABI]);
     if (out->e_type != ET_DYN && out->e_type != ET_REL)
         return krm_damaged("its ELF type is %u", out->e_type);
@@ -79,9 +79,10 @@ krm_status krm_check_target(uint32_t flags, const char *target, const krm_chip *
 {
     switch (mismatch_of(flags, chip)) {
     case CHIP:
-        return krm_fail(KRM_ERR_BAD_CODE,
-                        "the code object is for %s and this GPU is %s; compile it with -mcpu=%s",
-                        target, chip->name, chip->name);
+        return krm_fail(
+            KRM_ERR_BAD_CODE,
+            "the code object is for %s and this GPU is %s; compile it with krm cc --chip %s",
+            target, chip->name, chip->name);
     case VERSION:
         return krm_fail(KRM_ERR_BAD_CODE,
                         "the code object is for version %u of the generic target %s, and %s needs "
@@ -90,12 +91,12 @@ krm_status krm_check_target(uint32_t flags, const char *target, const krm_chip *
     case WANTS_XNACK:
         return krm_fail(KRM_ERR_BAD_CODE,
                         "the code object needs xnack on, and Kermes runs with it off; compile it "
-                        "with -mcpu=%s",
+                        "with krm cc --chip %s",
                         chip->name);
     case WRONG_SRAMECC:
         return krm_fail(KRM_ERR_BAD_CODE,
                         "the code object needs sramecc %s, and %s has it %s; compile it with "
-                        "-mcpu=%s",
+                        "krm cc --chip %s",
                         chip->sramecc ? "off" : "on", chip->name, chip->sramecc ? "on" : "off",
                         chip->name);
     case NONE:

@@ -65,9 +65,11 @@ static void add_allocation(krm_heap *heap, krm_footprint *footprint, krm_allocat
     part whole = {allocation->address, allocation->address + allocation->size};
     const part *reach =
         find_part(heap, KRM_MIN(pointer, whole.end - 1), KRM_MIN(pointer + 1, whole.end));
-    if (!reach)
-        reach = &whole;
-    krm_footprint_add(footprint, allocation, reach->start, reach->end, use);
+    uint32_t index = footprint->count;
+    krm_footprint_add(footprint, allocation, reach ? reach->start : whole.start,
+                      reach ? reach->end : whole.end, use);
+    if (!reach && !allocation->block->original && index < footprint->count)
+        footprint->accesses[index].use = use;
     footprint->traits |= krm_traits_of_pointer(allocation->block->traits, use);
 }
 

@@ -14,6 +14,11 @@ enum {
     KRM_ACCESS_EXACT = 16,       /* the caller gave the range; for traces */
 };
 
+static inline bool krm_is_use(uint32_t access)
+{
+    return access && access <= (KRM_READ | KRM_WRITE);
+}
+
 typedef struct krm_access {
     krm_allocation *allocation; /* two mappings of one buffer give the same, and the same range */
     uint64_t use;

@@ -89,7 +89,8 @@ static krm_block *take_block(krm_heap *heap, uint32_t slot_count)
     while (block && block->slot_count != slot_count)
         block = TAILQ_NEXT(block, link);
     if (!block)
-        return calloc(1, sizeof *block + (slot_count + (slot_count > 1)) * sizeof *block->slots);
+        return calloc(1, sizeof *block + (slot_count + 1) * sizeof *block->slots +
+                             (size_t)slot_count * KRM_TRACKERS * sizeof(krm_stamps));
     move_block(block, NULL);
     return block;
 }
@@ -144,6 +145,7 @@ static krm_status create_block(krm_heap *heap, krm_buffer wanted, uint64_t slot_
         status = krm_out_of_host_memory();
     if (!status && owns_fragments(&block->buffer))
         status = krm_address_map_insert(&block->buffer, block);
+    heap->layout += !block->plain_for && !code; /* it may touch another */
     if (!status && dma_buf)
         find_original(block);
     if (status)
@@ -161,6 +163,9 @@ static krm_allocation *take_slot(krm_block *block, uint64_t size)
     } else {
         allocation = &block->slots[block->slots_made];
         allocation->block = block;
+        allocation->stamps =
+            (krm_stamps *)(block->slots + block->slot_count + 1) + block->slots_made;
+        allocation->stamp_stride = block->slot_count;
         allocation->address = block->buffer.address + block->slots_made++ * block->stride;
     }
     allocation->size = size;

@@ -23,10 +23,16 @@ typedef struct krm_allocation {
     uint64_t address;
     uint64_t size; /* as asked for; zero once it is hidden */
     SLIST_ENTRY(krm_allocation) link;
-    krm_stamps stamps[KRM_TRACKERS];
-    bool is_kept; /* freed during a capture, so that its graph has it */
+    krm_stamps *stamps; /* the first tracker's. A tracker has those of a block's slots together */
+    uint32_t stamp_stride; /* to the next tracker's */
+    bool is_kept;          /* freed during a capture, so that its graph has it */
 } krm_allocation;
 typedef SLIST_HEAD(krm_allocation_list, krm_allocation) krm_allocation_list;
+
+static inline krm_stamps *krm_stamps_of(const krm_allocation *allocation, uint32_t tracker)
+{
+    return allocation->stamps + (size_t)(tracker * allocation->stamp_stride);
+}
 
 /* A block's trait: the host, a peer or another process can reach its memory. */
 enum { KRM_SHARED_MEMORY = 16 };
@@ -52,7 +58,7 @@ typedef struct krm_block {
     uint64_t original_offset;      /* from this one's addresses to those */
     struct krm_block_list *list;   /* the one it is on */
     TAILQ_ENTRY(krm_block) link;
-    krm_allocation slots[]; /* and an unused one, for the space after the last of several */
+    krm_allocation slots[]; /* and an unused one for the space after the last, and their stamps */
 } krm_block;
 typedef TAILQ_HEAD(krm_block_list, krm_block) krm_block_list;
 

@@ -4,29 +4,40 @@
 bool krm_queue_get_ready(krm_client *client, const krm_program *program)
 {
     krm_queue *queue = client->queue;
-    if (!queue->packets.base || krm_queue_needs_care(queue) ||
-        krm_queue_try_room(client, (krm_needs){.argument_bytes = krm_most_slot_bytes(program)}))
+    if (!queue->packets.base || krm_queue_needs_care(queue))
         return false;
-    if (krm_queue_has_news(queue))
+    /* A signal that this makes goes to the GPU with the launch. */
+    const krm_program *selected = queue->emitter.selected;
+    queue->holds_doorbell = true;
+    uint64_t needed =
+        krm_queue_try_room(client, (krm_needs){.argument_bytes = krm_most_slot_bytes(program)});
+    queue->holds_doorbell = false;
+    if (needed)
+        return false;
+    if (krm_queue_has_news(queue)) {
         krm_queue_take_news(queue);
+    } else if (selected == program) {
+        krm_queue_record_launch(queue, program);
+        queue->emitter.selected = program;
+    }
     return true;
 }
 
-/* The registers go to the GPU with whatever packet comes next. */
-bool krm_queue_select(krm_queue *queue, const krm_program *program, krm_dim3 block,
-                      uint32_t shared_bytes)
+void krm_queue_give_up(krm_queue *queue)
 {
-    krm_emitter *emitter = &queue->emitter;
-    if (program->code_epoch > queue->code_epoch)
-        return false;
-    krm_queue_record_launch(queue, program);
-    if (queue->transport == KRM_TRANSPORT_PM4)
-        queue->packets.cursor = (char *)krm_emit_registers(
-            emitter, (uint32_t *)queue->packets.cursor, program, block, shared_bytes);
-    emitter->selected = program;
-    emitter->block = block;
-    emitter->shared_bytes = shared_bytes;
-    return true;
+    if (queue->transport == KRM_TRANSPORT_PM4 && queue->held_signal && queue->packets.base)
+        krm_submit_to_ring(queue, (uint32_t *)queue->packets.cursor);
+    queue->held_signal = false;
+    krm_lock_release(&queue->lock);
+}
+
+void krm_queue_draft_packet(krm_queue *queue, const krm_program *program, krm_dim3 block,
+                            uint32_t shared_bytes)
+{
+    queue->emitter.block = block;
+    queue->emitter.shared_bytes = shared_bytes;
+    queue->next_packet = krm_dispatch_packet(
+        program, &(krm_launch_desc){.block = block, .shared_bytes = shared_bytes}, 0);
 }
 
 static void submit_as_pm4(krm_queue *queue, const krm_program *program,

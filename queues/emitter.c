@@ -46,6 +46,21 @@ void krm_plan_launches(krm_program *program)
         (properties & ~AMDHSA_WAVE32) == AMDHSA_KERNARG_POINTER && !program->descriptor.preload;
 }
 
+amdhsa_dispatch_packet krm_dispatch_packet(const krm_program *program,
+                                           const krm_launch_desc *launch, uint64_t arguments)
+{
+    const krm_dim3 block = launch->block;
+    amdhsa_dispatch_packet packet = {
+        .header = AMDHSA_PACKET_DISPATCH,
+        .block = {(uint16_t)block.x, (uint16_t)block.y, (uint16_t)block.z},
+        .private_bytes = program->descriptor.private_bytes,
+        .lds_bytes = program->descriptor.lds_bytes + launch->shared_bytes,
+        .descriptor = program->descriptor_address,
+    };
+    packet.dimensions = krm_set_grid(&packet, launch, arguments);
+    return packet;
+}
+
 void krm_write_other_arguments(const krm_emitter *emitter, krm_slot slot,
                                const krm_program *program, krm_dim3 grid, krm_dim3 block,
                                uint32_t shared_bytes)

@@ -72,22 +72,21 @@ static inline uint16_t krm_dimensions(krm_dim3 grid, krm_dim3 block)
     return (grid.z | block.z) > 1 ? 3 : (grid.y | block.y) > 1 ? 2 : 1;
 }
 
-/* Its header holds only its type. */
-static inline amdhsa_dispatch_packet
-krm_dispatch_packet(const krm_program *program, const krm_launch_desc *launch, uint64_t arguments)
+/* Returns the dimensions, which share a dword with the header. */
+KRM_INLINE uint16_t krm_set_grid(amdhsa_dispatch_packet *packet, const krm_launch_desc *launch,
+                                 uint64_t arguments)
 {
     const krm_dim3 grid = krm_grid_of(launch), block = launch->block;
-    return (amdhsa_dispatch_packet){
-        .header = AMDHSA_PACKET_DISPATCH,
-        .dimensions = krm_dimensions(grid, block),
-        .block = {(uint16_t)block.x, (uint16_t)block.y, (uint16_t)block.z},
-        .grid = {grid.x * block.x, grid.y * block.y, grid.z * block.z},
-        .private_bytes = program->descriptor.private_bytes,
-        .lds_bytes = program->descriptor.lds_bytes + launch->shared_bytes,
-        .descriptor = program->descriptor_address,
-        .kernarg = arguments,
-    };
+    packet->grid[0] = grid.x * block.x;
+    packet->grid[1] = grid.y * block.y;
+    packet->grid[2] = grid.z * block.z;
+    packet->kernarg = arguments;
+    return krm_dimensions(grid, block);
 }
+
+/* Its header holds only its type. */
+amdhsa_dispatch_packet krm_dispatch_packet(const krm_program *program,
+                                           const krm_launch_desc *launch, uint64_t arguments);
 
 /* The hidden arguments that LLVM gives any kernel that asks for the size of its block or grid. */
 typedef struct krm_usual_hidden {
@@ -161,12 +160,14 @@ KRM_INLINE uint32_t *krm_emit_usual_barrier(const krm_emitter *emitter, uint32_t
  * instruction cache (ROCr GpuAgent::InvalidateCodeCaches). */
 static inline uint16_t krm_aql_barrier(const krm_gpu *gpu, uint32_t barrier)
 {
-    enum amdhsa_scope acquire = krm_flushes_l2(gpu, barrier) ? AMDHSA_SCOPE_SYSTEM
-                                : barrier & KRM_INVALIDATE   ? AMDHSA_SCOPE_AGENT
-                                                             : AMDHSA_SCOPE_NONE;
-    return (uint16_t)((barrier & KRM_WAIT ? AMDHSA_HEADER_BARRIER : 0) |
-                      acquire << AMDHSA_HEADER_ACQUIRE_SHIFT |
-                      AMDHSA_SCOPE_AGENT << AMDHSA_HEADER_RELEASE_SHIFT);
+    _Static_assert(KRM_WAIT << 8 == AMDHSA_HEADER_BARRIER &&
+                       KRM_INVALIDATE << 8 == AMDHSA_SCOPE_AGENT << AMDHSA_HEADER_ACQUIRE_SHIFT,
+                   "the usual bits");
+    uint32_t bits = barrier;
+    if (KRM_RARELY(barrier > (KRM_WAIT | KRM_INVALIDATE)))
+        bits = (barrier & KRM_WAIT) |
+               (krm_flushes_l2(gpu, barrier) ? AMDHSA_SCOPE_SYSTEM << 1 : barrier & KRM_INVALIDATE);
+    return (uint16_t)(bits << 8 | AMDHSA_SCOPE_AGENT << AMDHSA_HEADER_RELEASE_SHIFT);
 }
 
 /* The registers that no launch changes. It forgets the others. */

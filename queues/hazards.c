@@ -64,9 +64,9 @@ KRM_INLINE bool meets(const krm_hazards *hazards, uint64_t stamp, const krm_rang
     return first_after(set, access->start)->start < access->end;
 }
 
-KRM_INLINE uint32_t hazard_of(const krm_hazards *hazards, const krm_access *access)
+KRM_INLINE uint32_t hazard_of(const krm_hazards *hazards, const krm_stamps *stamps,
+                              const krm_access *access)
 {
-    const krm_stamps *stamps = &access->allocation->stamps[hazards->tracker];
     if (meets(hazards, stamps->write, &hazards->writes, access))
         return KRM_WAIT | KRM_INVALIDATE;
     bool overwrites =
@@ -78,7 +78,7 @@ KRM_INLINE uint32_t hazard_of(const krm_hazards *hazards, const krm_access *acce
 
 uint32_t krm_hazard_of(const krm_hazards *hazards, const krm_access *access)
 {
-    return hazard_of(hazards, access);
+    return hazard_of(hazards, krm_stamps_of(access->allocation, hazards->tracker), access);
 }
 
 KRM_INLINE uint32_t hazards_of(const krm_hazards *hazards, const krm_footprint *footprint)
@@ -91,7 +91,7 @@ KRM_INLINE uint32_t hazards_of(const krm_hazards *hazards, const krm_footprint *
         barrier |= KRM_INVALIDATE | KRM_SHARED;
     const krm_access *access = footprint->accesses, *end = access + footprint->count;
     for (; access < end && ~barrier & (KRM_WAIT | KRM_INVALIDATE); access++)
-        barrier |= hazard_of(hazards, access);
+        barrier |= krm_hazard_of(hazards, access);
     return barrier;
 }
 
@@ -106,27 +106,70 @@ KRM_INLINE void stamp_in(krm_hazards *hazards, uint64_t *last, krm_range_set *se
     add_range(set, (krm_range){access->start, access->end});
 }
 
-KRM_INLINE void stamp(krm_hazards *hazards, const krm_access *access)
+KRM_INLINE void stamp(krm_hazards *hazards, krm_stamps *stamps, const krm_access *access)
 {
-    krm_stamps *stamps = &access->allocation->stamps[hazards->tracker];
     if (access->use & KRM_EFFECT_WRITES)
         stamp_in(hazards, &stamps->write, &hazards->writes, access);
     else if (!(access->use & KRM_ACCESS_BY_PROCESSOR))
         stamp_in(hazards, &stamps->read, &hazards->reads, access);
 }
 
+static inline uint32_t barrier_for_room(const krm_hazards *hazards, size_t ranges)
+{
+    return KRM_MAX(hazards->reads.count, hazards->writes.count) + ranges > KRM_MAX_RANGES ? KRM_WAIT
+                                                                                          : 0;
+}
+
+static inline krm_access access_of(const krm_span *span)
+{
+    uint64_t start = (uintptr_t)span->start;
+    return (krm_access){NULL, (span->access & (KRM_READ | KRM_WRITE)) | KRM_ACCESS_RANGED, start,
+                        start + span->size};
+}
+
+uint32_t krm_track_spans(krm_hazards *hazards, const krm_heap *heap, const krm_span *spans,
+                         size_t count)
+{
+    if (count > KRM_MAX_ACCESSES)
+        return KRM_NOT_TRACKED;
+    krm_stamps *touched[KRM_MAX_ACCESSES], *stamps = NULL;
+    uint32_t barrier = krm_barrier_after(hazards, hazards->last_ordered, 0);
+    uint64_t base = 0, size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const krm_access access = access_of(&spans[i]);
+        /* Those of an arena need one look between them. */
+        if (access.start - base >= size) {
+            uint32_t traits;
+            const krm_allocation *allocation = krm_heap_glance(heap, access.start, &traits);
+            if (!allocation || traits)
+                return KRM_NOT_TRACKED;
+            base = allocation->address;
+            size = allocation->size;
+            stamps = krm_stamps_of(allocation, hazards->tracker);
+        }
+        if (spans[i].size - 1 >= base + size - access.start || !krm_is_use(spans[i].access))
+            return KRM_NOT_TRACKED;
+        touched[i] = stamps;
+        barrier |= hazard_of(hazards, stamps, &access);
+    }
+    barrier = krm_hazards_dispatch(hazards, barrier | barrier_for_room(hazards, count));
+    for (size_t i = 0; i < count; i++) {
+        const krm_access access = access_of(&spans[i]);
+        stamp(hazards, touched[i], &access);
+    }
+    return barrier;
+}
+
 uint32_t krm_track_kernel(krm_hazards *hazards, const krm_footprint *footprint)
 {
-    uint32_t barrier = hazards_of(hazards, footprint);
-    if (KRM_MAX(hazards->reads.count, hazards->writes.count) + footprint->count > KRM_MAX_RANGES)
-        barrier |= KRM_WAIT;
-    barrier = krm_hazards_dispatch(hazards, barrier);
+    uint32_t barrier = krm_hazards_dispatch(
+        hazards, hazards_of(hazards, footprint) | barrier_for_room(hazards, footprint->count));
     if (footprint->traits & KRM_ORDERED)
         hazards->last_ordered = hazards->last_dispatch;
     else
         for (const krm_access *access = footprint->accesses, *end = access + footprint->count;
              access < end; access++)
-            stamp(hazards, access);
+            stamp(hazards, krm_stamps_of(access->allocation, hazards->tracker), access);
     return barrier;
 }
 
@@ -140,7 +183,7 @@ uint32_t krm_track_transfer(krm_hazards *hazards, const krm_footprint *footprint
         hazards->owed |= KRM_INVALIDATE;
     for (uint32_t i = 0; i < footprint->count; i++) {
         const krm_access *access = &footprint->accesses[i];
-        uint64_t *last = &access->allocation->stamps[hazards->tracker].write;
+        uint64_t *last = &krm_stamps_of(access->allocation, hazards->tracker)->write;
         if (access->use & KRM_EFFECT_WRITES)
             *last = KRM_MAX(*last, hazards->finished);
     }

@@ -93,6 +93,12 @@ static inline uint32_t krm_barrier_after(const krm_hazards *hazards, uint64_t wr
            (write > hazards->visible ? KRM_INVALIDATE : 0);
 }
 
+/* The factor came from a search for few collisions among 512 pointers at the usual strides. */
+static inline size_t krm_recent_index(uint64_t pointer)
+{
+    return (uint32_t)pointer * 0x31EFDC8Fu >> (32 - KRM_RECENT_BITS);
+}
+
 /* Where a kernel's pointers lie in its packed arguments: those that it writes, then the others. */
 typedef struct krm_pointer_offsets {
     size_t written, count;
@@ -106,6 +112,11 @@ typedef struct krm_pointer_offsets {
  * returns KRM_NOT_TRACKED. */
 uint32_t krm_track_pointers(krm_hazards *hazards, const krm_heap *heap, const char *arguments,
                             const krm_pointer_offsets *pointers);
+
+/* The same for a kernel that touches only these spans, if each is sound and in such an allocation.
+ */
+uint32_t krm_track_spans(krm_hazards *hazards, const krm_heap *heap, const krm_span *spans,
+                         size_t count);
 
 static inline krm_range krm_range_of(const krm_access *access)
 {

@@ -45,6 +45,9 @@ struct krm_queue {
     krm_hardware_queue hardware;
     krm_emitter emitter;
     uint64_t aql_packets; /* written so far */
+    amdhsa_dispatch_packet
+        next_packet; /* for the selected kernel, but for its grid and arguments */
+    bool holds_doorbell, held_signal;
 
     const krm_client *client; /* of the last command */
     krm_timeline timeline;
@@ -55,7 +58,8 @@ struct krm_queue {
     _Atomic uint64_t announced; /* the value up to which the host is known to know */
     uint64_t exposed_until;     /* before this value, the host may know more than that */
 
-    uint64_t code_epoch;         /* the newest code that the instruction cache cannot hold stale */
+    uint64_t code_epoch; /* the newest code that the instruction cache cannot hold stale */
+    uint64_t aql_slots_prepared;
     krm_launch_record *launches; /* KRM_SLOTS of them, in a circle */
     uint32_t last_launch;
 
@@ -98,6 +102,7 @@ static inline uint64_t krm_ring_position(const krm_ring *ring)
     return (uintptr_t)ring->cursor - ring->origin;
 }
 
+void krm_prepare_aql_slots(krm_queue *queue);
 krm_status krm_queue_start_locked(krm_queue *queue, bool copy_engine);
 
 /* Commands */

@@ -3,11 +3,6 @@
 
 #include "queues/hazards.h"
 
-static inline size_t recent_index(uint64_t pointer)
-{
-    return (uint32_t)pointer * 0x9E3779B1u >> (32 - KRM_RECENT_BITS);
-}
-
 /* Finds a pointer's stamps, or else returns false. */
 typedef bool stamp_finder(krm_hazards *hazards, void *context, uint64_t pointer, krm_stamps **out);
 
@@ -41,7 +36,7 @@ KRM_INLINE uint32_t track_found(krm_hazards *hazards, const char *arguments,
 KRM_INLINE bool find_recent(krm_hazards *hazards, void *unused, uint64_t pointer, krm_stamps **out)
 {
     (void)unused;
-    size_t index = recent_index(pointer);
+    size_t index = krm_recent_index(pointer);
     *out = hazards->recent_stamps[index];
     return hazards->recent_pointers[index] == pointer;
 }
@@ -60,9 +55,9 @@ KRM_INLINE bool learn(krm_hazards *hazards, void *context, uint64_t pointer, krm
         *out = &state->of_null;
         return !pointer;
     }
-    size_t index = recent_index(pointer);
+    size_t index = krm_recent_index(pointer);
     hazards->recent_pointers[index] = pointer;
-    *out = hazards->recent_stamps[index] = &allocation->stamps[hazards->tracker];
+    *out = hazards->recent_stamps[index] = krm_stamps_of(allocation, hazards->tracker);
     return true;
 }
 
@@ -76,7 +71,7 @@ __attribute__((noinline)) static uint32_t track_new_pointers(krm_hazards *hazard
         hazards->layout = layout;
         /* An empty entry holds a pointer whose hash leads elsewhere. */
         memset(hazards->recent_pointers, 0, sizeof hazards->recent_pointers);
-        hazards->recent_pointers[recent_index(0)] = 1;
+        hazards->recent_pointers[krm_recent_index(0)] = 1;
     }
     return track_found(hazards, arguments, *pointers, learn, &(search){.heap = heap});
 }

@@ -44,7 +44,7 @@ static void stop(krm_queue *queue)
     queue->launches = NULL;
     queue->packets = queue->arguments = queue->sdma_packets = (krm_ring){0};
     queue->sdma_refused = false;
-    queue->aql_packets = queue->wake_armed = queue->code_epoch = 0;
+    queue->aql_packets = queue->aql_slots_prepared = queue->wake_armed = queue->code_epoch = 0;
     queue->times_taken = queue->times_read = 0;
     queue->ready_client = NULL;
 }
@@ -88,9 +88,7 @@ static krm_status start_compute(krm_queue *queue)
         if (KRM_TRACING)
             queue->hardware.descriptor->properties |= AMDHSA_QUEUE_PROFILING;
         krm_describe_scratch(queue, queue->hardware.descriptor);
-        /* A header of zeros would be a vendor packet's. */
-        for (uint32_t i = 0; i < KRM_SLOTS; i++)
-            krm_aql_slot(queue, i)->header = AMDHSA_PACKET_INVALID;
+        krm_prepare_aql_slots(queue);
     }
     /* It goes to the GPU with the first command. */
     if (queue->transport == KRM_TRANSPORT_PM4)

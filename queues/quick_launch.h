@@ -13,6 +13,9 @@ static inline uint32_t krm_most_slot_bytes(const krm_program *program)
 /* Makes room if that takes no wait. False if this launch needs more care than these pieces give. */
 bool krm_queue_get_ready(krm_client *client, const krm_program *program);
 
+/* Ends an attempt that comes to no launch, and releases the lock. */
+void krm_queue_give_up(krm_queue *queue);
+
 KRM_INLINE bool krm_queue_is_ready(const krm_queue *queue, const krm_client *client,
                                    const krm_program *program)
 {
@@ -21,9 +24,25 @@ KRM_INLINE bool krm_queue_is_ready(const krm_queue *queue, const krm_client *cli
            krm_ring_has_room(&queue->packets, KRM_COMMAND_BYTES);
 }
 
-/* Gets the queue ready for a kernel and block that have been checked, or else returns false. */
-bool krm_queue_select(krm_queue *queue, const krm_program *program, krm_dim3 block,
-                      uint32_t shared_bytes);
+void krm_queue_draft_packet(krm_queue *queue, const krm_program *program, krm_dim3 block,
+                            uint32_t shared_bytes);
+
+/* Gets the queue ready for a kernel and block that have been checked, or else returns false. The
+ * registers go to the GPU with whatever packet comes next. */
+KRM_INLINE bool krm_queue_select(krm_queue *queue, const krm_program *program, krm_dim3 block,
+                                 uint32_t shared_bytes)
+{
+    if (program->code_epoch > queue->code_epoch)
+        return false;
+    krm_queue_record_launch(queue, program);
+    if (queue->transport == KRM_TRANSPORT_PM4)
+        queue->packets.cursor = (char *)krm_emit_registers(
+            &queue->emitter, (uint32_t *)queue->packets.cursor, program, block, shared_bytes);
+    else
+        krm_queue_draft_packet(queue, program, block, shared_bytes);
+    queue->emitter.selected = program;
+    return true;
+}
 
 KRM_INLINE bool krm_queue_has_selected(const krm_queue *queue, const krm_program *program,
                                        const krm_launch_desc *launch)
@@ -65,9 +84,12 @@ KRM_INLINE void krm_queue_dispatch(krm_queue *queue, const krm_program *program,
         uint32_t *p = krm_emit_usual_barrier(emitter, (uint32_t *)queue->packets.cursor, barrier);
         krm_submit_to_ring(queue, krm_emit_dispatch(emitter, p, program, launch, slot));
     } else {
-        amdhsa_dispatch_packet packet = krm_dispatch_packet(program, launch, slot.address);
-        krm_submit_aql_slots(
-            queue, 1, krm_write_aql_slot(queue, &packet, krm_aql_barrier(queue->gpu, barrier)));
+        amdhsa_dispatch_packet *packet = krm_aql_slot(queue, queue->aql_packets);
+        krm_write_aql_slot(queue, &queue->next_packet, 0);
+        uint32_t dimensions = krm_set_grid(packet, launch, slot.address);
+        krm_submit_aql_slots(queue, 1,
+                             AMDHSA_PACKET_DISPATCH | krm_aql_barrier(queue->gpu, barrier) |
+                                 dimensions << 16);
     }
     krm_lock_release(&queue->lock);
 }

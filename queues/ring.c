@@ -20,6 +20,17 @@ void krm_ring_init(krm_ring *ring, const krm_buffer *buffer, uint32_t tail_bytes
     enter_segment(ring, 0);
 }
 
+/* The firmware may look past the last packet, and a header of zeros would be a vendor packet's. On
+ * the first lap this keeps ahead of all that the segment can hold, and leaves the rest untouched.
+ */
+void krm_prepare_aql_slots(krm_queue *queue)
+{
+    const uint64_t ahead = (SEGMENT_BYTES + KRM_PAGE_BYTES) / KRM_SLOT_BYTES;
+    for (uint64_t end = KRM_MIN(queue->aql_packets + ahead, KRM_SLOTS);
+         queue->aql_slots_prepared < end;)
+        krm_aql_slot(queue, queue->aql_slots_prepared++)->header = AMDHSA_PACKET_INVALID;
+}
+
 /* Moves to the next segment, or else returns the timeline value that it must wait for. */
 static uint64_t advance(krm_queue *queue, krm_ring *ring)
 {
@@ -36,6 +47,8 @@ static uint64_t advance(krm_queue *queue, krm_ring *ring)
     else if (ring == &queue->sdma_packets || queue->transport == KRM_TRANSPORT_PM4)
         for (uint32_t *p = (uint32_t *)ring->cursor; (char *)p < ring->limit + ring->tail_bytes;)
             *p++ = ring->padding;
+    else if (queue->transport == KRM_TRANSPORT_AQL)
+        krm_prepare_aql_slots(queue);
     ring->origin -= next ? 0 : KRM_RING_BYTES;
     enter_segment(ring, next);
     return 0;

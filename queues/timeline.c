@@ -34,7 +34,12 @@ uint64_t krm_queue_signal_locked(krm_queue *queue)
     uint32_t *p = krm_pm4_release(krm_queue_cursor(queue), queue->gpu->chip->release_host,
                                   PM4_RELEASE_DATA_64 | PM4_RELEASE_CONFIRM_WRITE,
                                   (uintptr_t)queue->timeline.value, value, 0);
-    submit_at_end_of_pipe(queue, p, value);
+    if (queue->holds_doorbell && queue->transport == KRM_TRANSPORT_PM4) {
+        queue->packets.cursor = (char *)p;
+        queue->held_signal = true;
+    } else {
+        submit_at_end_of_pipe(queue, p, value);
+    }
     queue->signalled_at = krm_hazards_mark(&queue->hazards);
     return value;
 }
@@ -72,7 +77,7 @@ krm_status krm_queue_await(krm_client *client, const krm_condition *condition)
     if (queue->transport != KRM_TRANSPORT_JOBS)
         p = krm_pm4_wait(p, queue->gpu->chip, condition->address, condition->value);
     if (KRM_TRACING)
-        krm_trace_mark(queue, KRM_TRACE_AWAIT, condition->value, condition->address);
+        krm_trace_mark(queue, KRM_TRACE_AWAIT, condition->value, condition->timeline);
     krm_queue_submit(queue, p, &(krm_submission){.after = condition, .every_die = true});
     queue->hazards.owed |= KRM_INVALIDATE;
     krm_lock_release(&queue->lock);

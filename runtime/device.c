@@ -115,6 +115,7 @@ void krm_device_close(krm_device *device)
     for (uint32_t i = 0; i < device->lane_count; i++) {
         krm_queue_destroy(device->lanes[i].queue);
         pthread_mutex_destroy(&device->lanes[i].scratch_lock);
+        free(device->lanes[i].known_pointers);
     }
     device->lane_count = 0;
     krm_forget_cached_kernels(device);

@@ -4,11 +4,6 @@
 
 _Static_assert((int)KRM_READ == KRM_EFFECT_READS && (int)KRM_WRITE == KRM_EFFECT_WRITES, "uses");
 
-static bool is_use(uint32_t access)
-{
-    return access && access <= (KRM_READ | KRM_WRITE);
-}
-
 static bool holds(const krm_allocation *allocation, uint64_t start, uint64_t size)
 {
     return allocation && size <= allocation->address + allocation->size - start;
@@ -66,7 +61,7 @@ static krm_status add_spans(const krm_launch_desc *launch, krm_footprint *footpr
     const krm_kernel *kernel = launch->kernel;
     for (size_t i = 0; i < launch->span_count; i++) {
         const krm_span *span = &launch->spans[i];
-        if (!is_use(span->access))
+        if (!krm_is_use(span->access))
             return krm_refuse_kernel(kernel->program,
                                      "was given %u as the access of span %zu; use KRM_READ, "
                                      "KRM_WRITE or both",
@@ -100,7 +95,7 @@ static void add_pointers(const krm_launch_desc *launch, krm_footprint *footprint
 }
 
 /* With spans, the caller answers for all but what the compiler did prove. */
-KRM_INLINE void start_footprint(const krm_kernel *kernel, bool has_spans, krm_footprint *out)
+static void start_footprint(const krm_kernel *kernel, bool has_spans, krm_footprint *out)
 {
     out->count = 0;
     out->traits = kernel->traits & (has_spans ? KRM_OBSERVABLE : KRM_ORDERED);
@@ -126,51 +121,44 @@ krm_status krm_find_footprint(const krm_launch_desc *launch, krm_footprint *out)
                : KRM_OK;
 }
 
-static bool glance_at_spans(const krm_heap *heap, const krm_span *span, size_t count,
-                            krm_footprint *out)
+/* A slot of code may be reused with another length, so that it comes to touch the next. */
+static bool get_to_know(krm_device *device, uint64_t pointer, krm_known_pointer *out)
 {
-    krm_access *access = out->accesses + out->count;
-    if (count > KRM_MAX_ACCESSES - out->count)
+    if (pthread_mutex_trylock(&device->lock))
         return false;
-    out->count += (uint32_t)count;
-    uint64_t base = 0, size = 0;
-    krm_allocation *allocation = NULL;
-    for (const krm_span *end = span + count; span < end; span++, access++) {
-        uint64_t start = (uintptr_t)span->start;
-        /* Those of an arena need one look between them. */
-        if (start - base >= size) {
-            uint32_t traits;
-            if (!(allocation = krm_heap_glance(heap, start, &traits)))
-                return false;
-            out->traits |= traits;
-            base = allocation->address;
-            size = allocation->size;
-        }
-        if (span->size - 1 >= size - (start - base) || !is_use(span->access))
-            return false;
-        *access =
-            (krm_access){allocation, span->access | KRM_ACCESS_RANGED, start, start + span->size};
-    }
-    return true;
+    KRM_FOOTPRINT(found);
+    krm_footprint_add_pointer(&device->heap, &found, pointer, 0);
+    bool lasts =
+        found.count == 1 && found.accesses->allocation->block->buffer.kind != KRM_MEMORY_CODE;
+    if (lasts)
+        *out = (krm_known_pointer){pointer, device->heap.layout, *found.accesses, found.traits};
+    pthread_mutex_unlock(&device->lock);
+    return lasts;
 }
 
-bool krm_glance_at_footprint(const krm_kernel *kernel, const char *arguments, const krm_span *spans,
-                             size_t span_count, krm_footprint *out)
+bool krm_glance_at_footprint(krm_lane *lane, const krm_kernel *kernel, const char *arguments,
+                             krm_footprint *out)
 {
     const krm_heap *heap = &kernel->device->heap;
-    start_footprint(kernel, spans, out);
-    if (spans)
-        return glance_at_spans(heap, spans, span_count, out);
+    start_footprint(kernel, false, out);
     for (uint32_t i = 0; i < kernel->pointers.count; i++) {
         uint64_t pointer;
         memcpy(&pointer, arguments + kernel->pointers.offsets[i], sizeof pointer);
         if (!pointer)
             continue;
         uint32_t traits, use = kernel->sites[i].access;
-        krm_allocation *allocation = krm_heap_glance(heap, pointer, &traits);
-        if (!allocation)
-            return false;
-        out->accesses[out->count++] = (krm_access){.allocation = allocation, .use = use};
+        krm_access *access = &out->accesses[out->count++];
+        if ((access->allocation = krm_heap_glance(heap, pointer, &traits))) {
+            access->use = use;
+        } else {
+            krm_known_pointer *known = &lane->known_pointers[krm_recent_index(pointer)];
+            if ((known->pointer != pointer || known->layout != heap->layout) &&
+                !get_to_know(kernel->device, pointer, known))
+                return false;
+            *access = known->access;
+            access->use |= use;
+            traits = known->traits;
+        }
         out->traits |= krm_traits_of_pointer(traits, use);
     }
     return true;
@@ -178,7 +166,7 @@ bool krm_glance_at_footprint(const krm_kernel *kernel, const char *arguments, co
 
 static bool is_site(const krm_program *program, krm_argument_use use)
 {
-    return use.index < program->explicit_count && is_use(use.access) &&
+    return use.index < program->explicit_count && krm_is_use(use.access) &&
            (uint64_t)use.offset + sizeof(uint64_t) <= program->explicit_arguments[use.index].size;
 }
 

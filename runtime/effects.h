@@ -6,10 +6,11 @@
 /* The launch has been checked but for its spans and its indirect grid. */
 krm_status krm_find_footprint(const krm_launch_desc *launch, krm_footprint *out);
 
-/* The same with no lock taken and no error set, for a direct launch, given its packed arguments.
- * False where that is not enough. */
-bool krm_glance_at_footprint(const krm_kernel *kernel, const char *arguments, const krm_span *spans,
-                             size_t span_count, krm_footprint *out);
+/* The same under the lock of the lane's queue, for a direct launch with no spans, given its packed
+ * arguments. It waits for no other lock and sets no error, and is false where that is not enough.
+ */
+bool krm_glance_at_footprint(krm_lane *lane, const krm_kernel *kernel, const char *arguments,
+                             krm_footprint *out);
 
 /* Adds bytes that lie in one allocation of the device; false if they do not. */
 bool krm_add_range(krm_device *device, krm_footprint *footprint, uint64_t start, uint64_t size,

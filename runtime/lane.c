@@ -1,4 +1,6 @@
 /* Shares a few hardware queues among any number of streams. */
+#include <stdlib.h>
+
 #include "runtime/runtime.h"
 
 #define LANES_PER_PRIORITY 4 /* as many as HIP takes */
@@ -33,8 +35,15 @@ static krm_status choose_lane(krm_stream *stream, krm_lane **out)
         return KRM_OK;
     krm_lane *lane = *out = &device->lanes[count];
     *lane = (krm_lane){.priority = stream->priority, .for_uploads = for_uploads};
-    KRM_TRY(
-        krm_queue_create(&device->gpu, count, stream->priority, device->wait_mode, &lane->queue));
+    lane->known_pointers = calloc(KRM_KNOWN_POINTERS, sizeof *lane->known_pointers);
+    krm_status status = lane->known_pointers
+                            ? krm_queue_create(&device->gpu, count, stream->priority,
+                                               device->wait_mode, &lane->queue)
+                            : krm_out_of_host_memory();
+    if (status) {
+        free(lane->known_pointers);
+        return status;
+    }
     pthread_mutex_init(&lane->scratch_lock, NULL);
     device->lane_count++;
     return KRM_OK;

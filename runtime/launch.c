@@ -135,12 +135,11 @@ __attribute__((noinline)) static bool select_kernel(const krm_stream *stream,
            krm_queue_select(stream->client.queue, program, block, shared_bytes);
 }
 
-__attribute__((noinline)) static uint32_t track_footprint(krm_queue *queue,
-                                                          const krm_kernel *kernel,
-                                                          const krm_span *spans, size_t span_count)
+__attribute__((noinline)) static uint32_t track_footprint(krm_lane *lane, const krm_kernel *kernel)
 {
+    krm_queue *queue = lane->queue;
     KRM_FOOTPRINT(footprint);
-    if (!krm_glance_at_footprint(kernel, krm_queue_next_slot(queue), spans, span_count, &footprint))
+    if (!krm_glance_at_footprint(lane, kernel, krm_queue_next_slot(queue), &footprint))
         return KRM_NOT_TRACKED;
     if (footprint.traits & KRM_ORDERED)
         krm_queue_expose_locked(queue, queue->signalled + 1);
@@ -168,13 +167,15 @@ KRM_INLINE uint32_t prepare_quickly(krm_stream *stream, krm_queue *queue,
     char *arguments = krm_queue_next_slot(queue);
     if (!krm_pack_arguments(arguments, program, launch))
         return KRM_NOT_TRACKED;
-    uint32_t barrier = KRM_NOT_TRACKED;
-    if (kernel->touches_only_pointers && !launch->spans)
-        barrier = krm_track_pointers(&queue->hazards, &kernel->device->heap, arguments,
-                                     &kernel->pointers);
-    return barrier != KRM_NOT_TRACKED
-               ? barrier
-               : track_footprint(queue, kernel, launch->spans, launch->span_count);
+    const krm_heap *heap = &kernel->device->heap;
+    if (launch->spans)
+        return kernel->traits & KRM_OBSERVABLE || kernel->global_count
+                   ? KRM_NOT_TRACKED
+                   : krm_track_spans(&queue->hazards, heap, launch->spans, launch->span_count);
+    uint32_t barrier = kernel->touches_only_pointers
+                           ? krm_track_pointers(&queue->hazards, heap, arguments, &kernel->pointers)
+                           : KRM_NOT_TRACKED;
+    return barrier != KRM_NOT_TRACKED ? barrier : track_footprint(stream->lane, kernel);
 }
 
 KRM_INLINE bool submit_quickly(krm_stream *stream, const krm_launch_desc *launch)
@@ -192,7 +193,7 @@ KRM_INLINE bool submit_quickly(krm_stream *stream, const krm_launch_desc *launch
     krm_lock_take(&queue->lock);
     uint32_t barrier = prepare_quickly(stream, queue, launch);
     if (KRM_RARELY(barrier == KRM_NOT_TRACKED)) {
-        krm_lock_release(&queue->lock);
+        krm_queue_give_up(queue);
         return false;
     }
     krm_queue_dispatch(queue, program, launch, barrier);

@@ -12,10 +12,20 @@
 #define KRM_STAGING_CHUNKS 4
 #define KRM_KERNEL_BUCKETS 64
 
+#define KRM_KNOWN_POINTERS (1 << KRM_RECENT_BITS)
+
+/* What a pointer led to that takes the device's lock to follow. */
+typedef struct krm_known_pointer {
+    uint64_t pointer, layout;
+    krm_access access; /* its use says only whether it is ranged */
+    uint32_t traits;
+} krm_known_pointer;
+
 /* A queue, and what the streams that share it have in common. */
 typedef struct krm_lane {
     krm_queue *queue;
     int priority;
+    krm_known_pointer *known_pointers; /* by hash, under the queue's lock */
 
     pthread_mutex_t scratch_lock;
     krm_allocation *scratch;

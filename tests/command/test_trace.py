@@ -341,8 +341,8 @@ def test_a_static_program_with_graphs_is_traced_on_each_path(krm, build, tmp_pat
     timeline = Timeline(tmp_path / "t.json")
     reads, overwrites = (why.replace("1 MiB", "4 KiB") for why in (SMOOTH_READS, SQUARE_OVERWRITES))
     assert [why for *_, why in between_kernels(timeline)] == [reads, overwrites, reads]
-    # An event that has finished is not waited for, and a job's wait does not name its queue.
-    waits = [] if path == "cs" else timeline.of("wait")
+    # An event that has finished is not waited for.
+    waits = timeline.of("wait")
     assert [a for a, b, _ in timeline.arrows if b == "wait"] == ["signal"] * len(waits)
     calls = {each["name"]: each for each in timeline.of("call")}
     kernels = timeline.of("kernel")
