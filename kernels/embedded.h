@@ -5,6 +5,7 @@
 #include <kermes/ops.h>
 
 #include "base/error.h"
+#include "kernels/skinny/variants.h"
 
 /* Named by type, tile side, and the contiguous axis of A and of B. */
 #define KRM_GEMM_ORDERS(X, name) \
@@ -19,6 +20,7 @@
 #define KRM_DECLARE_VARIANT(variant) \
     extern const krm_kernel_source krm_code_##variant __attribute__((visibility("hidden")));
 KRM_GEMM_VARIANTS(KRM_DECLARE_VARIANT)
+KRM_SKINNY_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_ATTENTION_VARIANTS(KRM_DECLARE_VARIANT)
 
 #define KRM_LIST_VARIANT(variant) &krm_code_##variant,

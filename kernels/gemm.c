@@ -1,9 +1,11 @@
 /* Chooses how to run a GEMM. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "kernels/gemm_method.h"
+#include "kernels/tuning.h"
 
 static krm_gemm_config config_of(const gemm_plan *plan)
 {
@@ -15,8 +17,14 @@ static krm_gemm_config config_of(const gemm_plan *plan)
 
 static gemm_plan *find_named(gemm_offers *offers, const char *name)
 {
+    const char *slash = strchrnul(name, '/');
+    size_t length = (size_t)(slash - name);
+    char *end = NULL;
+    unsigned long split = *slash ? strtoul(slash + 1, &end, 10) : 1;
+    if (end && *end)
+        return NULL;
     for (gemm_plan *plan = offers->plans; plan < offers->plans + offers->count; plan++)
-        if (!strcmp(config_of(plan).name, name))
+        if (plan->split == split && !strncmp(plan->kernel, name, length) && !plan->kernel[length])
             return plan;
     return NULL;
 }
@@ -33,14 +41,19 @@ static gemm_plan *find_fastest(gemm_offers *offers)
 /* Leaves the chosen plan first. */
 static krm_status choose(const gemm_problem *p, bool wants_all, gemm_offers *offers)
 {
-    offers->wants_all = wants_all || p->forced;
+    const char *name = p->forced ? p->forced : krm_tuned_config(p);
+    offers->wants_all = wants_all || name;
     offers->workspace_limit = p->workspace_limit;
     offers->count = 0;
-    krm_offer_tiled(p, offers);
+    krm_offer_skinny(p, offers);
+    if (!p->quantised)
+        krm_offer_tiled(p, offers);
     if (!offers->count)
         return krm_fail(KRM_ERR_UNSUPPORTED, "%s cannot multiply %s; convert A and B to fp16",
                         p->info->chip, krm_dtype_name(p->type));
-    gemm_plan *chosen = p->forced ? find_named(offers, p->forced) : find_fastest(offers);
+    gemm_plan *chosen = name ? find_named(offers, name) : NULL;
+    if (!chosen && !p->forced)
+        chosen = find_fastest(offers);
     if (!chosen)
         return krm_fail(KRM_ERR_INVALID,
                         "no configuration \"%.40s\" suits this GEMM and its workspace; take a name "

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "base/util.h"
+#include "kernels/quantised.h"
 
 enum { ROWS = 2, COLUMNS = 3 };
 
@@ -13,7 +14,9 @@ static bool is_float(krm_dtype dtype)
 
 static krm_status check_types(const krm_view *a, const krm_view *b, const krm_view *c)
 {
-    if (a->dtype != b->dtype)
+    if (krm_is_quantised(a->dtype) || krm_is_quantised(b->dtype))
+        KRM_TRY(krm_check_quantised(a, b));
+    else if (a->dtype != b->dtype)
         return krm_fail(KRM_ERR_INVALID, "A is %s and B is %s; convert one to the other's type",
                         krm_dtype_name(a->dtype), krm_dtype_name(b->dtype));
     if (!is_float(c->dtype) && (c->dtype != KRM_I32 || a->dtype != KRM_I8))
@@ -173,7 +176,9 @@ krm_status krm_describe_gemm(krm_device *device, const krm_tensor *a, const krm_
     *p = (gemm_problem){
         .device = device,
         .info = krm_device_get_info(device),
-        .type = inputs[0].dtype,
+        .type = KRM_MIN(a->dtype, b->dtype),
+        .quantised = a->dtype != b->dtype ? KRM_MAX(a->dtype, b->dtype) : 0,
+        .a_is_quantised = krm_is_quantised(inputs[swap].dtype),
         .a = matrix_of(&inputs[swap], swap),
         .b = matrix_of(&inputs[!swap], !swap),
         .k = (uint32_t)inputs[0].shape[COLUMNS],

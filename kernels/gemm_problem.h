@@ -9,7 +9,9 @@
 typedef struct gemm_problem {
     krm_device *device;
     const krm_device_info *info;
-    krm_dtype type; /* of A and B */
+    krm_dtype type;      /* of A and B, or of the one that is not quantised */
+    krm_dtype quantised; /* the other's, or 0 */
+    bool a_is_quantised;
     gemm_matrix a, b;
     uint32_t k, batch[2];
     gemm_epilogue epilogue; /* with C, M and N */

@@ -18,6 +18,8 @@ endforeach
 # Between them these cover every chip. The loader would prefer an exact chip, if one were added.
 kernel_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a', 'gfx9-4-generic']
 
+subdir('skinny')
+
 embedded = []
 foreach variant : variants
   name = variant[1]
@@ -25,7 +27,7 @@ foreach variant : variants
     input: variant[0] + '_kernel.c',
     output: name + '.bundle',
     depfile: name + '.d',
-    command: device_compile + ['--chip', ','.join(kernel_targets)] + variant[2],
+    command: device_compile + ['--chip', ','.join(variant.get(3, kernel_targets))] + variant[2],
   )
   embedded += custom_target(name + '.o',
     input: ['embed.S', bundle],
@@ -41,12 +43,16 @@ libkermes_ops = library('kermes-ops',
   'attention.c',
   'gemm.c',
   'gemm_problem.c',
+  'gemm_skinny.c',
   'gemm_tiled.c',
   'prepare.c',
+  'quantised.c',
+  'tuning.c',
+  'tuning_file.c',
   'view.c',
   embedded,
   include_directories: includes,
-  dependencies: [kermes, libm],
+  dependencies: [kermes, libm, threads],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,

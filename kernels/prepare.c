@@ -1,12 +1,15 @@
 #include "kernels/embedded.h"
+#include "kernels/tuning.h"
 
 static const krm_kernel_source *const sources[] = {
-    KRM_GEMM_VARIANTS(KRM_LIST_VARIANT) KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) NULL};
+    KRM_GEMM_VARIANTS(KRM_LIST_VARIANT) KRM_SKINNY_VARIANTS(KRM_LIST_VARIANT)
+        KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) NULL};
 
 krm_status krm_ops_prepare(krm_device *device)
 {
     if (!device)
         return krm_null_argument(__func__);
+    krm_load_tuning();
     for (const krm_kernel_source *const *source = sources; *source; source++) {
         krm_kernel *kernel;
         KRM_TRY(krm_kernel_get(device, *source, &kernel));

@@ -4,11 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernels/quantised.h"
+
 const char *krm_dtype_name(krm_dtype dtype)
 {
-    static const char *const names[] = {"fp16",     "bf16",          "fp32",
-                                        "int8",     "int32",         "fp8 E4M3",
-                                        "fp8 E5M2", "fp8 E4M3 FNUZ", "fp8 E5M2 FNUZ"};
+    static const char *const names[] = {
+        "fp16",          "bf16",          "fp32", "int8", "int32", "fp8 E4M3", "fp8 E5M2",
+        "fp8 E4M3 FNUZ", "fp8 E5M2 FNUZ", "Q4_0", "Q8_0", "Q4_K",  "Q6_K"};
     return names[dtype - KRM_F16];
 }
 
@@ -43,16 +45,17 @@ static bool find_span(const krm_tensor *tensor, krm_view *view, int64_t *low, in
 
 static krm_status check_memory(krm_device *device, const krm_tensor *tensor, krm_view *view)
 {
-    int64_t element_bytes = krm_dtype_bytes(view->dtype), low = 0, high = 0;
-    if ((uintptr_t)view->data & (uintptr_t)(element_bytes - 1))
+    int64_t low = 0, high = 0;
+    if ((uintptr_t)view->data &
+        (krm_is_quantised(view->dtype) ? 1 : krm_dtype_bytes(view->dtype) - 1))
         return krm_fail(KRM_ERR_INVALID, "%s is at %p; align it to its %s elements", view->name,
                         view->data, krm_dtype_name(view->dtype));
     krm_pointer_info allocation;
     if (krm_pointer_query(device, view->data, &allocation))
         return krm_fail(KRM_ERR_INVALID, "%s: %s", view->name, krm_last_error());
     bool reachable = find_span(tensor, view, &low, &high);
-    view->first = (uintptr_t)view->data + (uintptr_t)(low * element_bytes);
-    view->end = (uintptr_t)view->data + (uintptr_t)((high + 1) * element_bytes);
+    view->first = (uintptr_t)view->data + (uintptr_t)krm_bytes_in(view->dtype, low);
+    view->end = (uintptr_t)view->data + (uintptr_t)krm_bytes_in(view->dtype, high + 1);
     uintptr_t base = (uintptr_t)allocation.base;
     if (!reachable || view->first - base >= allocation.size || view->end - base > allocation.size)
         return krm_fail(KRM_ERR_INVALID,
@@ -74,7 +77,7 @@ krm_status krm_view_of(krm_device *device, const char *name, const krm_tensor *t
     if (tensor->rank < min_rank || tensor->rank > KRM_MAX_RANK)
         return krm_fail(KRM_ERR_INVALID, "%s has %d axes; give it at least %d and at most %d", name,
                         tensor->rank, min_rank, KRM_MAX_RANK);
-    if (tensor->dtype < KRM_F16 || tensor->dtype > KRM_F8_E5M2_FNUZ)
+    if (tensor->dtype < KRM_F16 || tensor->dtype > KRM_Q6_K)
         return krm_fail(KRM_ERR_INVALID, "%s has type %d; use a krm_dtype value", name,
                         (int)tensor->dtype);
     *out = (krm_view){name, tensor->data, tensor->dtype, tensor->rank, .shape = {1, 1, 1, 1}};

@@ -8,15 +8,13 @@
 #include "tools/commands.h"
 #include "tools/fallback.h"
 
-#define ANY_DEVICE (-1)
-
 typedef struct request {
     const char *output;
     int device;
     bool causal;
 } request;
 
-static krm_status open_device(int index, krm_device **out)
+krm_status open_device(int index, krm_device **out)
 {
     if (index != ANY_DEVICE)
         return krm_device_open(index, NULL, out);
@@ -73,7 +71,7 @@ static bool compute(const array_command *command, const request *wanted, char **
     return !status && npy_write(wanted->output, output);
 }
 
-static bool parse_device(const char *text, int *out)
+bool parse_device(const char *text, int *out)
 {
     char *end;
     long index = strtol(text, &end, 10);

@@ -23,3 +23,8 @@ typedef struct array_command {
     "command runs on the virtual one.\n"
 
 int run_array_command(const array_command *command, int argc, char **argv);
+
+/* The value of --device, and the GPU that it names. */
+#define ANY_DEVICE (-1)
+bool parse_device(const char *text, int *out);
+krm_status open_device(int index, krm_device **out);

@@ -22,3 +22,4 @@ int command_info(int argc, char **argv);
 int command_inspect(int argc, char **argv);
 int command_sim(int argc, char **argv);
 int command_trace(int argc, char **argv);
+int command_tune(int argc, char **argv);

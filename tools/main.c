@@ -14,6 +14,7 @@ static const struct command {
     {"info", command_info, "list the GPUs, and the path taken to each"},
     {"gemm", command_gemm, "multiply two .npy matrices"},
     {"attention", command_attention, "run attention on .npy tensors"},
+    {"tune", command_tune, "find and store the fastest way to run each of some GEMMs"},
     {"cc", command_cc, "compile C, CUDA, HIP, LLVM IR or assembly to a code object"},
     {"inspect", command_inspect, "describe a code object: effects, registers, occupancy, code"},
     {"sim", command_sim, "run a program on the virtual GPU"},

@@ -18,6 +18,10 @@ typedef enum krm_dtype {
     KRM_F8_E5M2,
     KRM_F8_E4M3_FNUZ, /* gfx942's */
     KRM_F8_E5M2_FNUZ,
+    KRM_Q4_0, /* GGUF's quantised weights, as they lie in the file: see krm_gemm */
+    KRM_Q8_0,
+    KRM_Q4_K,
+    KRM_Q6_K,
 } krm_dtype;
 
 #define KRM_MAX_RANK 4
@@ -71,7 +75,11 @@ typedef struct krm_gemm_options {
  * `a` and `b` have one type, any but KRM_I32. Floats are summed in fp32, and KRM_I8 in int32. `c`
  * is fp16, bf16 or fp32; or KRM_I32, for KRM_I8 with no epilogue. Up to two leading axes are
  * batches, which `a` and `b` broadcast as in NumPy. Any strides work, and those of a matrix or its
- * transpose are fast. gfx90a reads subnormal 16-bit inputs as zero, in attention too. */
+ * transpose are fast. gfx90a reads subnormal 16-bit inputs as zero, in attention too.
+ *
+ * Either of `a` and `b` may instead be quantised, if the other is fp16, bf16 or fp32. Its shape and
+ * strides count weights, and its blocks run along K. So a GGUF matrix is a `b` of shape [K, N] with
+ * strides {1, K}. */
 KRM_API krm_status krm_gemm(krm_stream *stream, const krm_tensor *a, const krm_tensor *b,
                             const krm_tensor *c, const krm_gemm_options *options);
 

@@ -1,0 +1,109 @@
+/* GGUF's quantised blocks, as they lie in the file. Every format is read in groups of 32 weights,
+ * of which a lane takes the same few from each half. Source: the gguf package's quants.py.
+ *
+ *     Q4_0  32 weights   fp16 d; 16 bytes, whose low nibbles come first      d (q - 8)
+ *     Q8_0  32 weights   fp16 d; 32 signed bytes                             d q
+ *     Q4_K  256 weights  fp16 d, e; 6-bit s and m for each 32; 128 bytes     d s q - e m
+ *     Q6_K  256 weights  128 + 64 bytes; a signed s for each 16; fp16 d      d s (q - 32) */
+#pragma once
+
+#include "kernels/skinny/block.h"
+
+#define QUANTISED_GROUP 32
+
+/* Up to 16 weights from each half, of which the unused words fold away. */
+typedef struct packed_group {
+    krm_chunk bytes[2], high_bits[2], header;
+} packed_group;
+
+/* A weight is scale[half] times its signed byte, less `minimum`. */
+typedef struct decoded_group {
+    krm_chunk bytes[2];
+    float scale[2], minimum;
+} decoded_group;
+
+KRM_DEVICE bool has_minimum(krm_dtype type)
+{
+    return type == KRM_Q4_K;
+}
+
+KRM_DEVICE bool halves_share_scale(krm_dtype type)
+{
+    return type != KRM_Q6_K;
+}
+
+/* Loads `count` weights from each half of a row's group, starting `first` into the half. */
+KRM_DEVICE packed_group load_group(krm_dtype type, address row, uint32_t group, uint32_t first,
+                                   uint32_t count)
+{
+    packed_group out = {};
+    uint32_t part = group % 8, bytes_at, high_bits_at = 128 + part / 4 * 32 + first;
+    address block;
+    if (type == KRM_Q4_0 || type == KRM_Q8_0) {
+        block = row + (uint64_t)group * (type == KRM_Q4_0 ? 18 : 34);
+        bytes_at = 2 + first;
+        out.header = load_bytes(block, 2);
+    } else if (type == KRM_Q4_K) {
+        block = row + (uint64_t)(group / 8) * 144;
+        bytes_at = 16 + part / 2 * 32 + first;
+        out.header = load_bytes(block, 16);
+    } else {
+        block = row + (uint64_t)(group / 8) * 210;
+        bytes_at = part / 4 * 64 + part % 2 * 32 + first;
+        out.header = (krm_chunk){load_bytes(block + 208, 2).x,
+                                 load_bytes(block + 192 + 2 * part, 2).x, 0, 0};
+        out.high_bits[0] = load_bytes(block + high_bits_at, count);
+        out.high_bits[1] = load_bytes(block + high_bits_at + 16, count);
+    }
+    out.bytes[0] = load_bytes(block + bytes_at, count);
+    out.bytes[1] = type == KRM_Q4_0 ? out.bytes[0] : load_bytes(block + bytes_at + 16, count);
+    return out;
+}
+
+KRM_DEVICE float half_in(uint32_t word, uint32_t which)
+{
+    return KRM_BITS_AS(krm_f16x2, word)[which];
+}
+
+/* A biased number goes to the top of its byte, where flipping one bit removes the bias. */
+KRM_DEVICE decoded_group decode_group(krm_dtype type, packed_group in, uint32_t group)
+{
+    const uint32_t each_byte = 0x01010101, part = group % 8;
+    float d = half_in(in.header.x, 0);
+    decoded_group out = {{in.bytes[0], in.bytes[1]}, {d, d}, 0};
+    KRM_UNROLL
+    for (uint32_t half = 0; half < 2; half++) {
+        krm_chunk bytes = in.bytes[half];
+        if (type == KRM_Q4_0) {
+            out.bytes[half] = ((half ? bytes : bytes << 4) & 0xF0 * each_byte) ^ 0x80 * each_byte;
+            out.scale[half] = d / 16;
+        } else if (type == KRM_Q4_K) {
+            out.bytes[half] = bytes >> part % 2 * 4 & 0x0F * each_byte;
+            /* The last four have their top two bits above the first four's. */
+            krm_chunk packed = in.header >> part % 4 * 8;
+            uint32_t s = part < 4 ? packed.y & 63 : (packed.w & 15) | (packed.y >> 2 & 48);
+            uint32_t m = part < 4 ? packed.z & 63 : (packed.w >> 4 & 15) | (packed.z >> 2 & 48);
+            out.scale[half] = d * (float)s;
+            out.minimum = half_in(in.header.x, 1) * (float)m;
+        } else if (type == KRM_Q6_K) {
+            krm_chunk low = bytes >> part % 4 / 2 * 4 << 2 & 0x3C * each_byte;
+            krm_chunk high = in.high_bits[half] << (6 - part % 4 * 2) & 0xC0 * each_byte;
+            out.bytes[half] = (low | high) ^ 0x80 * each_byte;
+            out.scale[half] = d / 4 * (float)(int8_t)(in.header.y >> 8 * half);
+        }
+    }
+    return out;
+}
+
+/* Hides how the bytes were made, or the compiler would make each again on its own. */
+KRM_DEVICE void seal(krm_chunk *bytes, uint32_t count)
+{
+    KRM_UNROLL
+    for (uint32_t i = 0; i < count / 4; i++)
+        __asm__("" : "+v"((*bytes)[i]));
+}
+
+KRM_DEVICE int32_t signed_byte(krm_chunk bytes, uint32_t index)
+{
+    return (int8_t)(bytes[index / 4] >> index % 4 * 8);
+}
