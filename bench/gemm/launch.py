@@ -80,7 +80,8 @@ def run_kermes(gpu: Gpu, shape: Shape, buffers: list[c_void_p]) -> None:
 def run_peer(gpu: Gpu, program: dict[str, Any], operands: list[c_void_p]) -> None:
     buffers = operands + [gpu.allocate(size) for size in program["temporaries"]]
     for launch in program["launches"]:
-        module = gpu.create("krm_module_open", gpu.device, launch["code"].encode())
+        path = Path(program["folder"], launch["code"])
+        module = gpu.create("krm_module_open", gpu.device, bytes(path))
         kernel = gpu.create("krm_module_kernel", module, launch["name"].encode())
         values = [
             buffers[value] if kind == "buffer" else c_int64(value)

@@ -38,6 +38,11 @@ class Shape:
         return [count * ELEMENT_BYTES[self.dtype] for count in counts]
 
     @property
+    def bytes(self) -> int:
+        """The least that must move."""
+        return sum(self.operand_bytes)
+
+    @property
     def weight_strides(self) -> tuple[int, int]:
         """Along k, then along n."""
         return (1, self.k) if self.weights == "nk" else (self.n, 1)

@@ -1,7 +1,7 @@
 """Times krm_gemm in the timing model, on one shape or on the tuning half.
 
-    python3 bench/gemm/simulate.py gfx1100 bf16 16 4096 4096 [--weights kn] [-v]
-    python3 bench/gemm/simulate.py gfx942 [--max-m 64]
+python3 bench/gemm/simulate.py gfx1100 bf16 16 4096 4096 [--weights kn] [-v]
+python3 bench/gemm/simulate.py gfx942 [--max-m 64]
 """
 
 import argparse
@@ -49,6 +49,7 @@ def time_gemm(
     return {
         "ns": report["modelled_ns"],
         "kernel_ns": sum(kernel["total_ns"] for kernel in report["kernels"]),
+        "clock_mhz": report["clock_mhz"][0],
         "bound": longest["bound"],
         "text": text,
     }
@@ -83,7 +84,7 @@ def main() -> None:
         ns = result["ns"]
         print(
             f"{shape.name:26} {ns / 1e3:10.1f} µs {shape.flops / ns / 1e3:7.1f} TFLOPS "
-            f"{sum(shape.operand_bytes) / ns:6.0f} GB/s (modelled), bound by {result['bound']}",
+            f"{shape.bytes / ns:6.0f} GB/s (modelled), bound by {result['bound']}",
             flush=True,
         )
         if args.verbose:

@@ -1,0 +1,190 @@
+"""Turns the benchmark's results into Markdown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from chips import CHIPS
+from program import PEERS
+from shapes import HALVES, Shape
+from simulate import Json
+
+NAMES = {"kermes": "Kermes", "tinygrad": "tinygrad", "triton": "Triton"}
+
+
+@dataclass(frozen=True)
+class Row:
+    chip: str
+    shape: Shape
+    sides: Json
+    error: float
+
+    def has(self, side: str) -> bool:
+        return side in self.sides
+
+    def ns(self, side: str) -> float:
+        return float(self.sides[side]["ns"])
+
+    def tflops(self, side: str) -> float:
+        return self.shape.flops / self.ns(side) / 1e3
+
+    def speedup(self, peer: str) -> float:
+        return self.ns(peer) / self.ns("kermes")
+
+    def bandwidth_share(self, side: str, time: str = "ns") -> float:
+        return self.shape.bytes / float(self.sides[side][time]) / CHIPS[self.chip].achievable_gbps
+
+    @property
+    def peak_gflops(self) -> float:
+        return CHIPS[self.chip].peak_gflops(self.sides["clock_mhz"])
+
+    @property
+    def is_memory_bound(self) -> bool:
+        """Its bytes take at least twice as long as its arithmetic."""
+        memory_ns = self.shape.bytes / CHIPS[self.chip].achievable_gbps
+        return memory_ns >= 2 * self.shape.flops / self.peak_gflops
+
+
+def rows_by_chip(results: Json) -> dict[str, list[Row]]:
+    chips: dict[str, list[Row]] = {}
+    for row in results["rows"]:
+        chip, error = row["chip"], results["errors"][row["chip"]]["share"]
+        chips.setdefault(chip, []).append(Row(chip, Shape(**row["shape"]), row, error))
+    return chips
+
+
+def is_level(ratio: float, error: float) -> bool:
+    return max(ratio, 1 / ratio) <= 1 + error
+
+
+def margin(ratio: float, error: float) -> str:
+    return f"level ({ratio:.2f})" if is_level(ratio, error) else f"{ratio:.2f}"
+
+
+def row_margin(row: Row, peer: str) -> str:
+    return margin(row.speedup(peer), row.error) if row.has(peer) and row.has("kermes") else ""
+
+
+def table(title: str, heads: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    body = [f"| {' | '.join(line)} |" for line in lines]
+    head = f"### {title}\n\n| {' | '.join(heads)} |\n|{'---|' * len(heads)}"
+    return "\n".join([head, *body]) if body else ""
+
+
+def summary_line(chip: str, rows: list[Row], peer: str) -> list[str]:
+    error, cells = rows[0].error, [chip, NAMES[peer]]
+    both = [row for row in rows if row.shape.half in HALVES and row.has(peer) and row.has("kermes")]
+    if not both:
+        return []
+    for half in HALVES:
+        ratios = [row.speedup(peer) for row in both if row.shape.half == half]
+        cells.append(margin(geometric_mean(ratios), error) if ratios else "")
+    level = sum(is_level(row.speedup(peer), error) for row in both)
+    ahead = sum(row.speedup(peer) > 1 + error for row in both)
+    worst = min(both, key=lambda row: row.speedup(peer))
+    counts = f"{ahead} / {level} / {len(both) - ahead - level}"
+    return [*cells, counts, f"{row_margin(worst, peer)} at {worst.shape.name}"]
+
+
+def bandwidth_line(chip: str, rows: list[Row]) -> list[str]:
+    bound = [row for row in rows if all(map(row.has, NAMES)) and row.is_memory_bound]
+    if not bound:
+        return []
+    about = CHIPS[chip]
+    worst = min(bound, key=lambda row: row.bandwidth_share("kermes"))
+    columns = [*((side, "ns") for side in NAMES), ("kermes", "kernel_ns")]
+    return [
+        chip,
+        f"{about.achievable_gbps:,}" + " (estimated)" * (not about.is_bandwidth_published),
+        *(f"{geometric_mean(r.bandwidth_share(*column) for r in bound):.0%}" for column in columns),
+        f"{sum(row.bandwidth_share('kermes') >= 0.9 for row in bound)} of {len(bound)}",
+        f"{worst.bandwidth_share('kermes'):.0%} at {worst.shape.name}",
+    ]
+
+
+def square_line(row: Row) -> list[str]:
+    rates = [f"{row.tflops(side):,.1f}" if row.has(side) else "failed" for side in NAMES]
+    public = ""
+    if row.has("public"):
+        public = f"{row.tflops('public'):,.1f}, {row.sides['public']['variant']}"
+    margins = [row_margin(row, peer) for peer in (*PEERS, "public")]
+    return [row.chip, f"{row.shape.m}³ {row.shape.dtype}", *rates, public, *margins]
+
+
+def shape_line(row: Row) -> list[str]:
+    shape = row.shape
+    times = [f"{row.ns(side) / 1e3:,.1f}" if row.has(side) else "failed" for side in NAMES]
+    margins = [row_margin(row, peer) for peer in PEERS]
+    best = row.sides["triton"]["variant"] if row.has("triton") else ""
+    return [f"{shape.model} {shape.layer}", shape.name, shape.half, *times, *margins, best]
+
+
+def notes(results: Json) -> str:
+    releases = " and ".join(f"{NAMES[peer]} {results['peers'][peer]}" for peer in PEERS)
+    lines = [
+        "Every figure is **modelled**: one call on cold caches, with its dispatch costs. The peers "
+        f"are {releases}; tinygrad runs without BEAM. A margin is the peer's time over Kermes's, "
+        'and is "level" inside the model\'s error.'
+    ]
+    rows = results["rows"]
+    if earlier := sum(row.get(peer, {}).get("ranked_earlier", 0) for row in rows for peer in PEERS):
+        lines.append(
+            f"For {earlier} of the peers' times, only the configurations that led in an earlier "
+            "build of the model were timed again; `--search` tries them all."
+        )
+    lines += [
+        f"**{NAMES[side]} failed** on {row['chip']} at {Shape(**row['shape']).name}: {reason}"
+        for row in rows
+        for side, reason in row["failures"].items()
+    ]
+    return "\n\n".join(lines)
+
+
+def summary(results: Json) -> str:
+    chips, errors = rows_by_chip(results), results["errors"]
+    parts = [
+        notes(results),
+        table(
+            "Shapes from real models: geometric mean of the margins",
+            ["Chip", "Against", "Tuning half", "Held-out half", "Ahead / level / behind", "Worst"],
+            filter(None, (summary_line(*chip, peer) for chip in chips.items() for peer in PEERS)),
+        ),
+        table(
+            "Memory-bound shapes: share of published achievable bandwidth",
+            ["Chip", "GB/s", *NAMES.values(), "Kermes less dispatch", "At 90%", "Worst"],
+            filter(None, (bandwidth_line(*chip) for chip in chips.items())),
+        ),
+        table(
+            "Large squares, in TFLOPS",
+            ["Chip", "Shape", *NAMES.values(), "Best public kernel"]
+            + [f"Against {peer}" for peer in ("tinygrad", "Triton", "public")],
+            (square_line(r) for rows in chips.values() for r in rows if r.shape.half == "square"),
+        ),
+        table(
+            "The model",
+            ["Chip", "Clock, MHz", "Error", "Basis"],
+            (
+                [
+                    chip,
+                    f"{r[0].sides['clock_mhz']:,.0f}",
+                    f"{r[0].error:.0%}",
+                    errors[chip]["basis"],
+                ]
+                for chip, r in chips.items()
+            ),
+        ),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def details(results: Json) -> str:
+    heads = ["Layer", "MxNxK", "Half", *NAMES.values(), "Against tinygrad", "Against Triton"]
+    parts = [
+        table(
+            f"Each shape on {chip}, in µs",
+            [*heads, "Triton's best"],
+            (shape_line(row) for row in rows if row.shape.half in HALVES),
+        )
+        for chip, rows in rows_by_chip(results).items()
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
