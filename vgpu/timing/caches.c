@@ -1,4 +1,4 @@
-/* Every cache is 16-way with true LRU and a hashed index. A request joins the queue of each level
+/* Every cache is 16-way with true LRU. A request joins the queue of each level
  * that it reaches as it is issued, and returns after the slowest of them and the last one's
  * latency. */
 #include "vgpu/timing/caches.h"
@@ -89,7 +89,8 @@ static uint32_t scatter(uint32_t line)
  * for a miss. */
 static uint32_t touch_line(cache *c, uint32_t line, uint32_t dirtied)
 {
-    uint32_t *set = c->sets[scatter(line) % c->set_count], tag = line & ~(uint32_t)DIRTY;
+    uint32_t index = c->unhashed ? line >> LINE_SHIFT : scatter(line);
+    uint32_t *set = c->sets[index % c->set_count], tag = line & ~(uint32_t)DIRTY;
     uint32_t carried = set[0];
     for (unsigned way = 1; way < CACHE_WAYS && (carried & ~(uint32_t)DIRTY) != tag; way++) {
         uint32_t next = set[way];

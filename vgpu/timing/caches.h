@@ -20,6 +20,7 @@ enum { CACHE_WAYS = 16, MOST_MISSES = 512, MOST_DIES = 8 };
 typedef struct cache {
     uint32_t (*sets)[CACHE_WAYS]; /* the most recently used first */
     uint32_t set_count;
+    bool unhashed; /* indexed by the address within a page */
 } cache;
 
 /* When a line that has been asked for will be there. */

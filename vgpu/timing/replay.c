@@ -26,7 +26,8 @@ void replay_destroy(replay *p)
 static cache passing_cache(replay *p, run *r, uint64_t bytes)
 {
     uint32_t sets = (uint32_t)(bytes / LINE_BYTES / CACHE_WAYS);
-    return (cache){sets ? allocate(p, r, sets, sizeof(uint32_t[CACHE_WAYS])) : NULL, sets};
+    return (cache){.sets = sets ? allocate(p, r, sets, sizeof(uint32_t[CACHE_WAYS])) : NULL,
+                   .set_count = sets};
 }
 
 static unsigned arrays_on_die(const vgpu_chip *chip)
@@ -42,6 +43,7 @@ static void build_unit(replay *p, run *r, unit *u, die_path *die, array_path *ar
         path->die = die;
         path->array = array;
         path->l0 = passing_cache(p, r, KRM_KIB(r->dispatch->chip->l1_kib));
+        path->l0.unhashed = !p->context.k->l0_hashed;
         path->scalar = passing_cache(p, r, SCALAR_CACHE_BYTES);
     }
     u->next_time = INFINITY;
