@@ -1,6 +1,8 @@
 // The few things that LLVM's C interface lacks.
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Linker/Linker.h>
@@ -103,11 +105,34 @@ void krm_handle_diagnostics(krm_job *job)
     unwrap(job->context)->setDiagnosticHandlerCallBack(report, job, true);
 }
 
+// Generators that serve CPUs too, such as tinygrad's, leave an alloca in the flat address space.
+// Each becomes what clang writes: a private one, and a cast.
+static void make_allocas_private(Function &function)
+{
+    unsigned space = function.getDataLayout().getAllocaAddrSpace();
+    for (Instruction &instruction : instructions(function)) {
+        auto *variable = dyn_cast<AllocaInst>(&instruction);
+        if (!variable || variable->getAddressSpace())
+            continue;
+        Type *flat = variable->getType();
+        auto *cast =
+            new AddrSpaceCastInst(PoisonValue::get(PointerType::get(flat->getContext(), space)),
+                                  flat, "", std::next(variable->getIterator()));
+        variable->replaceAllUsesWith(cast);
+        variable->mutateType(cast->getSrcTy());
+        cast->setOperand(0, variable);
+        // These take only an alloca itself.
+        for (User *user : make_early_inc_range(cast->users()))
+            if (auto *marker = dyn_cast<LifetimeIntrinsic>(user))
+                marker->eraseFromParent();
+    }
+}
+
 LLVMModuleRef krm_parse_ir(krm_job *job, const char *data_layout)
 {
     StringRef source(job->source, job->source_bytes);
     source.consume_front("\xEF\xBB\xBF");
-    // The parser needs the layout, for alignments and the address space of allocas.
+    // The parser needs the layout, for alignments.
     ParserCallbacks callbacks([&](StringRef, StringRef) { return std::string(data_layout); });
     SMDiagnostic error;
     std::unique_ptr<Module> module =
@@ -115,7 +140,10 @@ LLVMModuleRef krm_parse_ir(krm_job *job, const char *data_layout)
     if (!module) {
         error.print(nullptr, errs(), false);
         job->verdict = KRM_REJECTED;
+        return nullptr;
     }
+    for (Function &function : *module)
+        make_allocas_private(function);
     return wrap(module.release());
 }
 
