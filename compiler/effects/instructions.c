@@ -7,7 +7,7 @@
 #define READS_AND_WRITES (KRM_EFFECT_READS | KRM_EFFECT_WRITES)
 
 /* Source: LLVM AMDGPUUsage.rst, "Memory Scopes". */
-static bool leaves_workgroup(const proof *p, LLVMValueRef atomic)
+bool leaves_workgroup(const proof *p, LLVMValueRef atomic)
 {
     static const char *const within[] = {
         "workgroup",        "wavefront",        "singlethread",
@@ -19,33 +19,6 @@ static bool leaves_workgroup(const proof *p, LLVMValueRef atomic)
             LLVMGetSyncScopeID(context, within[i], strlen(within[i])))
             return false;
     return true;
-}
-
-static LLVMValueRef without_casts(LLVMValueRef value)
-{
-    for (int i = 0; i < 4 && opcode_of(value) == LLVMBitCast; i++)
-        value = LLVMGetOperand(value, 0);
-    return value;
-}
-
-/* Such a loop tries again with the value that it found, and so waits for nobody. */
-static bool is_retried(LLVMValueRef exchange)
-{
-    LLVMValueRef expected = without_casts(LLVMGetOperand(exchange, 1));
-    if (!LLVMIsAPHINode(expected) || LLVMCountIncoming(expected) != 2 ||
-        expected == without_casts(LLVMGetOperand(exchange, 2)))
-        return false;
-    for (unsigned i = 0; i < 2; i++) {
-        LLVMValueRef found = without_casts(LLVMGetIncomingValue(expected, i));
-        if (LLVMIsAExtractValueInst(found) && LLVMGetOperand(found, 0) == exchange)
-            return true;
-    }
-    return false;
-}
-
-bool may_poll(proof *p, LLVMValueRef atomic)
-{
-    return leaves_workgroup(p, atomic) && !(LLVMIsAAtomicCmpXchgInst(atomic) && is_retried(atomic));
 }
 
 static const char *why_observable(proof *p, LLVMValueRef instruction)

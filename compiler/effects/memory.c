@@ -11,7 +11,7 @@ typedef struct load {
 } load;
 
 typedef struct store {
-    LLVMValueRef value;
+    LLVMValueRef value, instruction;
     int64_t bytes;
     span offset;
     struct store *next;
@@ -42,8 +42,7 @@ void overwrite_lds(proof *p)
 static void match(proof *p, const load *l, const store *s)
 {
     if (l->to->at == AS_NUMBER) {
-        if (s->value)
-            flow(p, ask_value(p, s->value, AS_NUMBER), l->to);
+        flow(p, ask_value(p, s->value ? s->value : s->instruction, AS_NUMBER), l->to);
         return;
     }
     span within = span_add(l->offset, span_scale(s->offset, -1));
@@ -56,7 +55,7 @@ static void match(proof *p, const load *l, const store *s)
 static void add_store(proof *p, origin *o, const access *how, span offset)
 {
     store *s = allocate(p, sizeof *s);
-    *s = (store){how->stored, how->bytes, offset, o->stores};
+    *s = (store){how->stored, how->instruction, how->bytes, offset, o->stores};
     o->stores = s;
     for (const load *l = o->loads; l && step(p); l = l->next)
         match(p, l, s);
@@ -76,14 +75,26 @@ static bool is_print_buffer(const origin *o)
     return o->kind == FROM_GLOBAL && !strcmp(name_of(o->value), KRM_PRINT_SYMBOL);
 }
 
+/* The global memory that `o` stands for, or NULL. Numbers are followed through it, though only
+ * within the kernel and through one pointer; addresses are not. */
+static origin *global_memory(origin *o)
+{
+    if (o->kind != FROM_ARGUMENT && o->kind != FROM_GLOBAL)
+        return NULL;
+    return o->picked ? o->picked : o;
+}
+
 static void access_shared(proof *p, origin *o, const access *how)
 {
     if (how->observable && is_print_buffer(o))
         mark_unless_trapping(p, "print", how->instruction);
     else if (how->observable)
         mark_observable(p, how->observable, how->instruction);
-    if (o->kind == FROM_ARGUMENT || o->kind == FROM_GLOBAL)
-        record(p, o->picked ? o->picked : o, how->effect);
+    origin *memory = global_memory(o);
+    if (memory && how->stored)
+        add_store(p, memory, how, ANYWHERE);
+    if (memory)
+        record(p, memory, how->effect);
     else
         mark_unknown(p,
                      o->kind == FROM_MEMORY       ? "loaded-pointer"
@@ -155,7 +166,7 @@ static void add_load(proof *p, origin *o, node *to, span offset)
     if (o->kind == FROM_CONSTANT) {
         LLVMValueRef initializer = LLVMGetInitializer(o->value);
         match(p, &(load){to, offset, NULL},
-              &(store){initializer, size_of(p, LLVMTypeOf(initializer)), span_at(0), NULL});
+              &(store){initializer, NULL, size_of(p, LLVMTypeOf(initializer)), span_at(0), NULL});
         return;
     }
     load *l = allocate(p, sizeof *l);
@@ -212,6 +223,8 @@ static void see_loaded(proof *p, watcher *self, const fact *seen)
         take_contents(p, to, o, offset);
     else if (o->kind == FROM_VARIADIC)
         take_variadic(p, to, o->value);
+    else if (to->at == AS_NUMBER && global_memory(o))
+        take_contents(p, to, global_memory(o), offset);
     else if (to->at == AS_NUMBER)
         return;
     else if (o->kind == FROM_SEGMENT)

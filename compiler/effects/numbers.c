@@ -10,7 +10,7 @@
 static void see_atomics_alone(proof *p, watcher *self, const fact *seen)
 {
     if (seen->origin->kind == FROM_ATOMIC)
-        add_single(p, self->to, FROM_ATOMIC);
+        add_fact(p, self->to, seen->origin, seen->offset);
 }
 
 static void take_operands(proof *p, node *to, bool keeps_addresses)
@@ -97,8 +97,33 @@ static void see_read_as_integer(proof *p, watcher *self, const fact *seen)
 
 static void see_atomic_target(proof *p, watcher *self, const fact *seen)
 {
-    if (!is_local(seen->origin->kind) && seen->origin->kind != FROM_PRINT)
+    LLVMValueRef atomic = self->to->value;
+    if (is_local(seen->origin->kind) || seen->origin->kind == FROM_PRINT)
+        return;
+    if (retrying_block(atomic))
+        add_fact(p, self->to, origin_of(p, FROM_ATOMIC, atomic), span_at(0));
+    else
         add_single(p, self->to, FROM_ATOMIC);
+}
+
+/* The number stands both for what the atomic finds and for what it leaves. */
+static void expand_atomic(proof *p, node *self)
+{
+    LLVMValueRef atomic = self->value, pointer = LLVMGetOperand(atomic, 0);
+    take_loaded(p, self, pointer);
+    flow(p, ask_value(p, LLVMGetOperand(atomic, LLVMGetNumOperands(atomic) - 1), AS_NUMBER), self);
+    if (leaves_workgroup(p, atomic) && space_of(pointer) != SPACE_LDS)
+        watch(p, ask_value(p, pointer, 0), (watcher){.see = see_atomic_target, .to = self});
+}
+
+/* A union, or a copy of bytes, turns pointers into integers with no cast. */
+static void find_hidden_addresses(proof *p, node *self)
+{
+    if (LLVMGetTypeKind(scalar_type(self->value)) != LLVMIntegerTypeKind)
+        return;
+    int64_t size = size_of(p, LLVMTypeOf(self->value));
+    for (int64_t at = 0; at + POINTER_BYTES <= size && step(p); at += POINTER_BYTES)
+        watch(p, ask_value(p, self->value, at), (watcher){.see = see_read_as_integer, .to = self});
 }
 
 static bool is_small_remainder(LLVMValueRef value)
@@ -112,10 +137,8 @@ void expand_number(proof *p, node *self)
 {
     LLVMValueRef value = self->value;
     LLVMOpcode opcode = opcode_of(value);
-    /* A union, or a copy of bytes, turns a pointer into an integer with no cast. */
-    if ((opcode == LLVMLoad || opcode == LLVMExtractValue) &&
-        has_kind(value, LLVMIntegerTypeKind) && size_of(p, LLVMTypeOf(value)) == POINTER_BYTES)
-        watch(p, ask_value(p, value, 0), (watcher){.see = see_read_as_integer, .to = self});
+    if (opcode == LLVMLoad || opcode == LLVMExtractValue)
+        find_hidden_addresses(p, self);
     switch (opcode) {
     case LLVMPtrToInt:
     case LLVMPtrToAddr:
@@ -142,9 +165,7 @@ void expand_number(proof *p, node *self)
         break;
     case LLVMAtomicRMW:
     case LLVMAtomicCmpXchg:
-        if (may_poll(p, value) && space_of(LLVMGetOperand(value, 0)) != SPACE_LDS)
-            watch(p, ask_value(p, LLVMGetOperand(value, 0), 0),
-                  (watcher){.see = see_atomic_target, .to = self});
+        expand_atomic(p, self);
         break;
     case LLVMCall:
         if (LLVMIsAInlineAsm(LLVMGetCalledValue(value)) || LLVMIsAIntrinsicInst(value))

@@ -10,6 +10,7 @@
 typedef enum ending { RETURN, TRAP, EXIT, ENDINGS } ending;
 
 typedef struct block_facts {
+    LLVMBasicBlockRef block;
     list *predecessors;
     int64_t number, loop_end; /* the last block that branches back to this one */
     ending end;
@@ -36,13 +37,27 @@ static void spread_back(proof *p, block_facts *from, ending end)
     }
 }
 
+static void map_blocks(proof *p, LLVMValueRef function);
+
+/* A function that does not return may instead run for ever. */
+static bool follows_endless_call(proof *p, LLVMValueRef unreachable)
+{
+    LLVMValueRef call = LLVMGetPreviousInstruction(unreachable);
+    LLVMValueRef callee = LLVMIsACallInst(call) ? LLVMIsAFunction(LLVMGetCalledValue(call)) : NULL;
+    if (!callee || LLVMIsDeclaration(callee))
+        return false;
+    map_blocks(p, callee);
+    return !facts_of(p, LLVMGetEntryBasicBlock(callee))->reaches[TRAP];
+}
+
 /* Unoptimised code carries on after a call that does not return. ENDINGS if the block has none. */
-static ending ending_of(LLVMBasicBlockRef block)
+static ending ending_of(proof *p, LLVMBasicBlockRef block)
 {
     FOR_EACH_INSTRUCTION (instruction, block) {
         if (calls(instruction, "llvm.amdgcn.endpgm"))
             return EXIT;
-        if (calls(instruction, "llvm.trap") || LLVMIsAUnreachableInst(instruction))
+        if (calls(instruction, "llvm.trap") ||
+            (LLVMIsAUnreachableInst(instruction) && !follows_endless_call(p, instruction)))
             return TRAP;
     }
     return LLVMIsAReturnInst(LLVMGetBasicBlockTerminator(block)) ? RETURN : ENDINGS;
@@ -56,8 +71,9 @@ static void map_blocks(proof *p, LLVMValueRef function)
     FOR_EACH_BLOCK (block, function) {
         block_facts *from = facts_of(p, block);
         LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
+        from->block = block;
         from->number = ++count;
-        from->end = ending_of(block);
+        from->end = ending_of(p, block);
         for (unsigned i = 0; from->end == ENDINGS && i < LLVMGetNumSuccessors(end); i++) {
             block_facts *to = facts_of(p, LLVMGetSuccessor(end, i));
             push(p, &to->predecessors, from);
@@ -73,9 +89,52 @@ static void map_blocks(proof *p, LLVMValueRef function)
     }
 }
 
+/* A loop that can go round after a success, as for a semaphore that is not yet free, does wait. */
+static bool retries_only_failures(proof *p, LLVMValueRef exchange)
+{
+    LLVMBasicBlockRef to = first_retried_block(exchange);
+    const block_facts *from = facts_of(p, retrying_block(exchange));
+    while (!follows_failure(from->block, to, exchange)) {
+        if (from->block == LLVMGetInstructionParent(exchange) || !from->predecessors ||
+            from->predecessors->next || !step(p))
+            return false;
+        to = from->block;
+        from = from->predecessors->item;
+    }
+    return true;
+}
+
+static bool *retry_mark(proof *p, LLVMValueRef exchange, LLVMBasicBlockRef block, bool *is_new)
+{
+    return table_record(&p->table, OF_RETRY, exchange, (intptr_t)block, sizeof(bool), is_new);
+}
+
+static bool is_in_retry_loop(proof *p, LLVMValueRef exchange, LLVMBasicBlockRef block)
+{
+    bool is_new;
+    list *pending = NULL;
+    retry_mark(p, exchange, NULL, &is_new);
+    map_blocks(p, function_of(exchange));
+    if (is_new && retries_only_failures(p, exchange)) {
+        *retry_mark(p, exchange, first_retried_block(exchange), NULL) = true;
+        push(p, &pending, facts_of(p, retrying_block(exchange)));
+    }
+    while (pending && step(p)) {
+        const block_facts *member = pending->item;
+        bool *mark = retry_mark(p, exchange, member->block, NULL);
+        pending = pending->next;
+        for (const list *l = member->predecessors; l && !*mark; l = l->next)
+            push(p, &pending, l->item);
+        *mark = true;
+    }
+    return *retry_mark(p, exchange, block, NULL);
+}
+
 static void see_condition(proof *p, watcher *self, const fact *seen)
 {
-    if (seen->origin->kind == FROM_ATOMIC)
+    LLVMValueRef exchange = seen->origin->value;
+    if (seen->origin->kind == FROM_ATOMIC &&
+        !(exchange && is_in_retry_loop(p, exchange, LLVMGetInstructionParent(self->value))))
         mark_observable(p, "polling", self->value);
 }
 

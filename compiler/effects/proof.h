@@ -32,7 +32,7 @@ enum {
 enum { POINTER_BYTES = 8 };
 
 typedef enum origin_kind {
-    /* There is one origin of each of these kinds. */
+    /* One origin serves for each kind, but a retried compare-and-swap has its own. */
     FROM_INTEGER,
     FROM_MEMORY, /* whose contents are not followed */
     FROM_DIFFERENCE,
@@ -170,6 +170,7 @@ typedef enum topic {
     OF_ROUTINE,
     OF_CALL,
     OF_BLOCK,
+    OF_RETRY,
     OF_INTRINSIC,
     OF_PARAMETER,
 } topic;
@@ -249,8 +250,15 @@ void take_variadic(proof *p, node *to, LLVMValueRef function);
 /* instructions.c */
 
 void visit_function(proof *p, routine *r);
-/* Whether another workgroup can be waiting for this atomic, or it for another workgroup. */
-bool may_poll(proof *p, LLVMValueRef atomic);
+bool leaves_workgroup(const proof *p, LLVMValueRef atomic);
+
+/* retries.c */
+
+/* The block that goes back to try a compare-and-swap again with what it found, or NULL. */
+LLVMBasicBlockRef retrying_block(LLVMValueRef exchange);
+LLVMBasicBlockRef first_retried_block(LLVMValueRef exchange);
+/* Whether the branch from one block to the other is taken only if the exchange failed. */
+bool follows_failure(LLVMBasicBlockRef from, LLVMBasicBlockRef to, LLVMValueRef exchange);
 
 /* intrinsics.c */
 

@@ -21,6 +21,7 @@ static const int hidden[4] = {4, 1, 8, 3};
 extern int renamed __attribute__((alias("counter")));
 [[gnu::weak]] void replaceable(int *p) {}
 CALLED int lying(const int *restrict p) { return *(int *)p = 1; }
+[[noreturn]] CALLED void serve(int *p) { for (;;) __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
 CALLED int poll(int *p) { return __atomic_fetch_add(p, 0, __ATOMIC_RELAXED); }
 """
 
@@ -72,6 +73,16 @@ C_CASES = [
     ("(char *a, long address) a[address - (long)a] = 1;", "?pointer-difference"),
     ("a[(b - a) / 2] = 1;", "?pointer-difference"),
     ("__builtin_amdgcn_raw_buffer_store_b32(1, RESOURCE(a), b - a, 0, 0);", "?pointer-difference"),
+    (
+        "(struct lists s) long v [[gnu::vector_size(16)]]; __builtin_memcpy(&v, s.data, 16);"
+        "((char *)s.data[0])[v[1] - v[0]] = 1;",
+        "?pointer-difference",
+    ),
+    (
+        "KRM_SHARED long d; __atomic_fetch_add(&d, b - a, 0); krm_barrier(); a[d] = 1;",
+        "?pointer-difference",
+    ),
+    ("((long *)a)[T] = b - a; krm_barrier(); a[*(long *)a] = 1;", "?pointer-difference"),
     ("(void (*f)(void)) f();", "?indirect-call"),
     ("replaceable(a);", "?external-call"),
     ('__asm__ volatile("s_waitcnt lgkmcnt(0) ; wait\\n\\ts_barrier" ::: "memory"); *a = 1;', "w0"),
@@ -103,10 +114,27 @@ C_CASES = [
     ("*b = __builtin_amdgcn_raw_buffer_load_b32(RESOURCE(a), 0, 0, 17);", "r0 w8 !flag"),
     ("while (__atomic_fetch_add(a, n, __ATOMIC_RELAXED) != 1) {}", "rw0 !polling"),
     ("while (!poll(a)) {}", "rw0 !polling"),
+    ("do { if (!T) *b = poll(a); krm_barrier(); } while (*b != 1);", "rw0 rw8 !polling"),
+    ("serve(a);", "!fence"),
     ("int x; do x = 0; while (!__atomic_compare_exchange_n(a, &x, 1, 0, 0, 0));", "rw0 !polling"),
     ("*a = __builtin_readcyclecounter();", "w0 !clock"),
     ("*a = __builtin_readsteadycounter();", "w0 !clock"),
     ("__builtin_amdgcn_s_sendmsg(1, 0);", "!message"),
+]
+
+RETRY_PRELUDE = """#define SWAP(new) __atomic_compare_exchange_n(a, &old, new, 0, 0, 0)
+static int swap(int *a, int old, int new) { SWAP(new); return old; }
+static int times(int *a, int n) { int old = *a; while (!SWAP(old * n)) {} return old; }
+"""
+RETRY_CASES = [
+    ("*b = times(a, n);", "rw0 w8"),
+    ("for (int i = T; i < n; i += 64) times(a + i, n);", "rw0"),
+    ("int old = *a; while (old < n && !SWAP(n)) {}", "rw0"),
+    ("int old = *a, had; do old = swap(a, had = old, old * n); while (had != old);", "rw0"),
+    ("int old = *a; do if (old > n) break; while (!SWAP(old % 3 ? old / n : b[old]));", "rw0 r8"),
+    ("while (times(a, n) < 100) {}", "rw0 !polling"),
+    ("int old = *a, had; do had = old; while (!SWAP(had ? had - 1 : 0) || !had);", "rw0 !polling"),
+    ("int old = *a; do old = swap(a, old, old | 1); while (old & 1);", "rw0 !polling"),
 ]
 
 PRINT_CASES = [
@@ -148,6 +176,8 @@ IR_CASES = [
      "call void @llvm.amdgcn.global.load.lds(G %b, ptr addrspace(3) @shared, i32 4, i32 0, i32 0);"
      "%p = load G, ptr addrspace(3) @shared; store i32 1, G %p", "?loaded-pointer"),
     ("call void @llvm.amdgcn.s.sethalt(i32 0)", "?instruction"),
+    ("%t = alloca [2 x G]; call void @llvm.lifetime.start(ptr %t); store G %b, ptr %t;"
+     "%p = load G, ptr %t; store i32 1, G %p", "w8"),
     ('call void asm "global_store_dword $0, $1, off", "v,v"(G %a, i32 1) #0', "?assembly"),
     ("(i8 %c, {i32, G, [2 x G]} %s) %p = extractvalue {i32, G, [2 x G]} %s, 2, 1;"
      "store i8 %c, G %p", "w32"),
@@ -272,6 +302,10 @@ def test_printing(cc, summaries, level):
     cases = PRINT_CASES + folded * (level != "-O0")
     source = c_source(cases, "#include <assert.h>\n#include <stdio.h>\n" + C_PRELUDE)
     check(cases, summaries(cc("k.c", source, level)))
+
+
+def test_only_a_retry_after_failure_waits_for_nobody(cc, summaries):
+    check(RETRY_CASES, summaries(cc("k.c", c_source(RETRY_CASES, C_PRELUDE + RETRY_PRELUDE))))
 
 
 def test_ir(cc, summaries):
