@@ -8,6 +8,7 @@ enum {
     LARGEST_ROUND = 6,
     LEAST_SKIPPED = 8,
     ALIKE_PROBES = 5,
+    LEAST_WAVE_COST = 64, /* in instructions, since even an empty wave has a trace */
     SHORTEST_WAVE_LIMIT = 1 << 11,
     LONGEST_WAVE_LIMIT = 1 << 22,
     LONGEST_SPIN = 1 << 12,
@@ -49,11 +50,16 @@ static double probe_mean(const sampler *s, uint64_t measure(const group_trace *)
     return KRM_MAX(sum / s->spread_probes, 1);
 }
 
+static double group_cost(const sampler *s)
+{
+    return KRM_MAX(probe_mean(s, trace_instructions), LEAST_WAVE_COST * s->occupancy.waves);
+}
+
 static bool wants_one_die(const sampler *s, unsigned dies)
 {
     uint64_t round = (uint64_t)s->occupancy.units * s->occupancy.groups * dies;
     return s->mode != TIMING_FULL && dies > 1 && s->total >= 4 * (uint64_t)dies &&
-           probe_mean(s, trace_instructions) * (double)KRM_MIN(2 * round, s->total) >
+           group_cost(s) * (double)KRM_MIN(2 * round, s->total) >
                s->recorder.k->sample_instructions;
 }
 
@@ -78,7 +84,7 @@ static void shrink_plan(sampler *s, run *r, double budget)
         plan->dies = 1;
     }
     round *= plan->dies;
-    uint64_t rounds = (uint64_t)KRM_MAX(budget / (plan->mean * (double)round), 1);
+    uint64_t rounds = (uint64_t)KRM_MAX(budget / (group_cost(s) * (double)round), 1);
     plan->head = KRM_MIN(rounds, plan->population / round) * round;
     plan->tail = plan->population % round;
     double groups = (double)(plan->head + plan->tail);
@@ -100,7 +106,7 @@ static void make_plan(sampler *s, run *r)
     plan->mean = probe_mean(s, trace_instructions);
     plan->mean_work = probe_mean(s, trace_work);
     plan->own_misses = 1;
-    if (s->mode != TIMING_FULL && plan->mean * (double)s->total > budget)
+    if (s->mode != TIMING_FULL && group_cost(s) * (double)s->total > budget)
         shrink_plan(s, r, budget);
 
     s->traces = calloc(plan->head + plan->tail, sizeof(group_trace *));

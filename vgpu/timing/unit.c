@@ -89,16 +89,16 @@ void unit_launch(replay_context *c, unit *u, slot *in, const group_trace *trace,
     u->next_time = KRM_MIN(u->next_time, time);
 }
 
-static void open_barrier_if_full(const replay_context *c, slot *group, double now)
+static void open_barrier_if_full(const replay_context *c, slot *room, double now)
 {
-    if (!group->arrived || group->arrived < group->alive)
+    if (!room->arrived || room->arrived < room->alive)
         return;
-    group->arrived = 0;
-    group->barriers++;
-    group->opened_at = now + (group->wave_count > 1 ? c->k->barrier_cycles : 0);
-    for (timed_wave *w = group->waves; w < group->waves + group->wave_count; w++) {
+    room->arrived = 0;
+    room->barriers++;
+    room->opened_at = now + (room->wave_count > 1 ? c->k->barrier_cycles : 0);
+    for (timed_wave *w = room->waves; w < room->waves + room->wave_count; w++) {
         if (w->ready == INFINITY) {
-            w->ready = group->opened_at;
+            w->ready = room->opened_at;
             w->simd->next_time = -1;
             prepare(w);
         }
@@ -112,38 +112,38 @@ static bool has_arrived(const timed_wave *w)
 
 static void pass_barrier(const replay_context *c, timed_wave *w, step *s, double now)
 {
-    slot *group = w->slot;
+    slot *room = w->slot;
     if (s->kind != STEP_AWAIT && !has_arrived(w)) {
         w->signalled = true;
-        w->barriers = group->barriers;
-        group->arrived++;
-        open_barrier_if_full(c, group, now);
+        w->barriers = room->barriers;
+        room->arrived++;
+        open_barrier_if_full(c, room, now);
     }
     if (s->kind != STEP_SIGNAL)
-        delay(w, has_arrived(w) ? INFINITY : group->opened_at, STALL_BARRIER, s);
+        delay(w, has_arrived(w) ? INFINITY : room->opened_at, STALL_BARRIER, s);
 }
 
 /* True if it was the last of its workgroup. */
 static bool end_wave(replay_context *c, unit *u, timed_wave *w, double now)
 {
     simd *home = w->simd;
-    slot *group = w->slot;
+    slot *room = w->slot;
     unsigned at = 0;
     while (home->waves[at] != w)
         at++;
     memmove(&home->waves[at], &home->waves[at + 1], (--home->wave_count - at) * sizeof(w));
     w->ready = 0;
-    group->free_at = KRM_MAX(group->free_at, KRM_MAX(now, home->working_until));
+    room->free_at = KRM_MAX(room->free_at, KRM_MAX(now, home->working_until));
     for (wait_queue queue = 0; queue < QUEUE_COUNT; queue++)
-        group->free_at = KRM_MAX(group->free_at, drained_at(w, queue, 0));
-    group->arrived -= has_arrived(w);
-    if (--group->alive) {
-        open_barrier_if_full(c, group, now);
+        room->free_at = KRM_MAX(room->free_at, drained_at(w, queue, 0));
+    room->arrived -= has_arrived(w);
+    if (--room->alive) {
+        open_barrier_if_full(c, room, now);
         return false;
     }
     u->resident--;
-    c->slot_cycles += group->free_at - group->started_at;
-    c->end = KRM_MAX(c->end, group->free_at);
+    c->slot_cycles += room->free_at - room->started_at;
+    c->end = KRM_MAX(c->end, room->free_at);
     return true;
 }
 
