@@ -41,7 +41,7 @@ KRM_INLINE void add_range(krm_range_set *set, krm_range added)
 {
     krm_range *end = set->ranges + set->count;
     if (!set->count || end[-1].end < added.start) {
-        *end = added;
+        *end = added; // NOLINT(clang-analyzer-security.ArrayBound): barrier_for_room saw to it
         set->count++;
     } else if (end[-1].start <= added.start) {
         end[-1].end = KRM_MAX(end[-1].end, added.end);
@@ -138,7 +138,7 @@ uint32_t krm_track_spans(krm_hazards *hazards, const krm_heap *heap, const krm_s
     for (size_t i = 0; i < count; i++) {
         const krm_access access = access_of(&spans[i]);
         /* Those of an arena need one look between them. */
-        if (access.start - base >= size) {
+        if (!i || access.start - base >= size) {
             uint32_t traits;
             const krm_allocation *allocation = krm_heap_glance(heap, access.start, &traits);
             if (!allocation || traits)

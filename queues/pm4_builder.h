@@ -121,12 +121,12 @@ static inline uint32_t *krm_pm4_copy(uint32_t *p, uint64_t to, uint64_t from, ui
     return krm_pm4_u64(krm_pm4_u64(p, from), to);
 }
 
-/* Source: Mesa ac_emit_cp_atomic_mem. */
+/* In one pass, with an operation that returns, as PAL's BuildAtomicMem has it. */
 static inline uint32_t *krm_pm4_decrement(uint32_t *p, uint64_t address)
 {
-    const uint32_t add_32 = 0x4F, await_confirmation = 2 << 8;
+    const uint32_t add_32_and_return = 0x0F;
     *p++ = PM4_HEADER(PM4_ATOMIC_MEM, 8);
-    *p++ = add_32 | await_confirmation;
+    *p++ = add_32_and_return;
     p = krm_pm4_u64(krm_pm4_u64(krm_pm4_u64(p, address), UINT32_MAX), 0);
     *p++ = 10; /* poll interval */
     return p;

@@ -43,7 +43,7 @@ KRM_INLINE bool krm_pack_arguments(char *to, const krm_program *program,
 {
     void *const *values = launch->args;
     if (!values) {
-        if (program->explicit_bytes)
+        if (launch->packed_args)
             memcpy(to, launch->packed_args, program->explicit_bytes);
         return true;
     }

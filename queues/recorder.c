@@ -25,8 +25,8 @@ void krm_room_for_transfer(krm_room *room, const krm_chip *chip, const krm_trans
 {
     const uint64_t most_parts = transfer->fill ? 12 : 1;
     room->data += transfer->fill ? most_parts * KRM_ARGUMENT_ALIGNMENT : 0;
-    room->packets +=
-        dma_packets(chip, transfer) * DMA_BYTES + most_parts * COMMAND_BYTES / 4 + BATCH_BYTES;
+    room->packets += dma_packets(chip, transfer) * DMA_BYTES +
+                     (most_parts + 1) * COMMAND_BYTES / 4 + BATCH_BYTES;
 }
 
 void krm_room_for_section(krm_room *room)
@@ -168,9 +168,9 @@ krm_place krm_record_launch(krm_recorder *recorder, const krm_program *program,
 {
     krm_hazards *hazards = recorder->hazards;
     krm_emitter *emitter = &recorder->emitter;
-    /* This launch's last run may still be reading the arguments that the grid is copied to. */
-    if (launch->indirect_grid && program->hidden_count)
-        hazards->owed |= KRM_WAIT;
+    recorder->batch->writes_image |=
+        launch->indirect_grid &&
+        krm_takes_hidden(program, offsetof(krm_hidden_values, block_count));
     bool covered = alongside && !launch->indirect_grid && hazards->last_ordered > hazards->finished;
     uint32_t barrier = note_barrier(recorder, covered ? 0 : krm_track_kernel(hazards, footprint));
     note_program(recorder->batch, program);
@@ -194,15 +194,16 @@ krm_place krm_record_launch(krm_recorder *recorder, const krm_program *program,
     return place;
 }
 
-typedef struct transfer_recording {
-    krm_recorder *recorder;
-    uint32_t barrier;
-} transfer_recording;
+bool krm_transfers_are_alike(const krm_chip *chip, const krm_transfer *a, const krm_transfer *b)
+{
+    return a->rows == 1 && b->rows == 1 && a->width == b->width && a->fill == b->fill &&
+           !(a->fill && (a->to | b->to | a->width) % 4) &&
+           a->width <= KRM_MIN((uint64_t)KRM_DMA_PACKETS * chip->max_dma_bytes, KRM_BATCH_BYTES);
+}
 
 static krm_status record_part(void *context, const krm_transfer *part, bool ragged)
 {
-    transfer_recording *recording = context;
-    krm_recorder *recorder = recording->recorder;
+    krm_recorder *recorder = context;
     krm_transfer sent = *part;
     if (ragged) {
         krm_slot pattern = take_data(recorder, KRM_ARGUMENT_ALIGNMENT);
@@ -210,18 +211,19 @@ static krm_status record_part(void *context, const krm_transfer *part, bool ragg
         sent.from = pattern.address;
         sent.fill = false;
     }
-    for (krm_progress at = {&sent, 0, 0}; !krm_transfer_finished(&at); recording->barrier = 0) {
-        make_room(recorder);
-        recorder->p = krm_emit_transfer(&recorder->emitter, recorder->p, &at, recording->barrier);
-    }
+    for (krm_progress at = {&sent, 0, 0}; !krm_transfer_finished(&at); make_room(recorder))
+        recorder->p = krm_emit_transfer(&recorder->emitter, recorder->p, &at, 0);
     return KRM_OK;
 }
 
-void krm_record_transfer(krm_recorder *recorder, const krm_transfer *transfer,
-                         const krm_footprint *footprint)
+krm_place krm_record_transfer(krm_recorder *recorder, const krm_transfer *transfer,
+                              const krm_footprint *footprint)
 {
     uint32_t barrier = note_barrier(recorder, krm_track_transfer(recorder->hazards, footprint));
-    krm_split_transfer(transfer, record_part, &(transfer_recording){recorder, barrier});
+    recorder->p = krm_emit_barrier(&recorder->emitter, recorder->p, barrier);
+    krm_place place = {.packets = krm_recorded_bytes(recorder)};
+    krm_split_transfer(transfer, record_part, recorder);
+    return place;
 }
 
 /* A compute queue cannot call a buffer from another, so a section is chained buffers: one that

@@ -15,7 +15,8 @@ typedef struct krm_batch {
     uint64_t offset; /* in the image */
     uint32_t length; /* in dwords, or in packets if they are AQL */
     bool aql;
-    bool waits; /* every replay waits for dispatches somewhere */
+    bool waits;        /* every replay waits for dispatches somewhere */
+    bool writes_image; /* where the replay before may still be reading arguments */
     uint32_t uses;
     uint64_t code_epoch;
     const krm_program *programs[KRM_NAMED_PROGRAMS];
@@ -29,9 +30,10 @@ typedef struct krm_image {
     bool l2_may_be_stale;
 } krm_image;
 
-/* Where a launch lies in its image. */
+/* Where a command lies in its image. */
 typedef struct krm_place {
-    uint64_t arguments, packets; /* those of krm_emit_dispatch, or its AQL packet */
+    uint64_t arguments,
+        packets; /* those of krm_emit_dispatch or krm_emit_transfer, or an AQL packet */
     bool aql;
 } krm_place;
 
@@ -89,8 +91,8 @@ void krm_record_end(krm_recorder *recorder);
 krm_place krm_record_launch(krm_recorder *recorder, const krm_program *program,
                             const krm_launch_desc *launch, const krm_footprint *footprint,
                             bool alongside);
-void krm_record_transfer(krm_recorder *recorder, const krm_transfer *transfer,
-                         const krm_footprint *footprint);
+krm_place krm_record_transfer(krm_recorder *recorder, const krm_transfer *transfer,
+                              const krm_footprint *footprint);
 void krm_record_section(krm_recorder *recorder, uint64_t condition, uint32_t max_runs);
 void krm_record_section_end(krm_recorder *recorder);
 
@@ -98,9 +100,16 @@ void krm_record_section_end(krm_recorder *recorder);
 uint64_t krm_record_word(krm_recorder *recorder);
 
 /* Gives a launch other arguments and another grid, on the host and then in the client's order. */
-krm_status krm_queue_patch(krm_client *client, krm_image *image, krm_allocation *memory,
-                           krm_place place, const krm_program *program,
-                           const krm_launch_desc *launch);
+krm_status krm_queue_patch_launch(krm_client *client, krm_image *image, krm_allocation *memory,
+                                  krm_place place, const krm_program *program,
+                                  const krm_launch_desc *launch);
+
+/* The same for a transfer, if krm_transfers_are_alike. */
+krm_status krm_queue_patch_transfer(krm_client *client, krm_image *image, krm_allocation *memory,
+                                    krm_place place, const krm_transfer *transfer);
+
+/* Whether both are one command's worth of packets, of one length. */
+bool krm_transfers_are_alike(const krm_chip *chip, const krm_transfer *a, const krm_transfer *b);
 
 /* Sets `out_fits` to false, and queues nothing, if the image must be written again for this queue.
  */

@@ -1,6 +1,7 @@
 /* Hands a queue the batches of an image, and changes an image in the queue's order. */
 #include "queues/internal.h"
 #include "queues/recorder.h"
+#include "queues/transfer.h"
 
 krm_status krm_image_bind(krm_image *image, krm_queue *queue)
 {
@@ -104,9 +105,17 @@ static krm_status send(krm_client *client, const krm_image *image, krm_allocatio
     return size ? krm_queue_write(client, &bytes, &(krm_footprint){0, 1, &write}) : KRM_OK;
 }
 
-krm_status krm_queue_patch(krm_client *client, krm_image *image, krm_allocation *memory,
-                           krm_place place, const krm_program *program,
-                           const krm_launch_desc *launch)
+krm_status krm_queue_patch_transfer(krm_client *client, krm_image *image, krm_allocation *memory,
+                                    krm_place place, const krm_transfer *transfer)
+{
+    uint32_t *start = (uint32_t *)(image->bytes + place.packets);
+    uint32_t *end = krm_emit_transfer(&image->emitter, start, &(krm_progress){transfer, 0, 0}, 0);
+    return send(client, image, memory, place.packets, (size_t)(end - start) * sizeof *start);
+}
+
+krm_status krm_queue_patch_launch(krm_client *client, krm_image *image, krm_allocation *memory,
+                                  krm_place place, const krm_program *program,
+                                  const krm_launch_desc *launch)
 {
     krm_slot slot = {image->bytes + place.arguments, image->address + place.arguments};
     krm_write_arguments(&image->emitter, slot, program, launch);

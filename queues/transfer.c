@@ -9,7 +9,6 @@
 #define MIN_SDMA_BYTES KRM_KIB(256)
 #define MIN_SDMA_WIDTH 4096
 #define SDMA_PACKETS 512
-#define BATCH_BYTES KRM_MIB(128) /* far inside a job's timeout */
 #define LENGTHY_BYTES KRM_MIB(1)
 _Static_assert(SDMA_PACKETS *KRM_SDMA_MAX_PACKET_BYTES + 512 <= KRM_SDMA_BATCH_BYTES, "SDMA batch");
 
@@ -46,7 +45,7 @@ uint32_t *krm_emit_transfer(const krm_emitter *emitter, uint32_t *p, krm_progres
     for (int count = 1, last = false; !last; count++) {
         piece next = next_piece(at, emitter->chip->max_dma_bytes);
         bytes += next.bytes;
-        last = krm_transfer_finished(at) || count == KRM_DMA_PACKETS || bytes >= BATCH_BYTES;
+        last = krm_transfer_finished(at) || count == KRM_DMA_PACKETS || bytes >= KRM_BATCH_BYTES;
         p = krm_pm4_dma(p, next.to, next.from, next.bytes, transfer->fill, last);
     }
     if (transfer->guard)
@@ -87,7 +86,7 @@ static uint32_t *emit_sdma_batch(const krm_chip *chip, uint32_t *s, krm_progress
     if (times)
         s = krm_sdma_timestamp(s, times + KRM_BEGIN_TIME);
     for (uint64_t count = 0, bytes = 0;
-         !krm_transfer_finished(at) && count < SDMA_PACKETS && bytes < BATCH_BYTES; count++) {
+         !krm_transfer_finished(at) && count < SDMA_PACKETS && bytes < KRM_BATCH_BYTES; count++) {
         piece next = next_piece(at, chip->max_sdma_bytes);
         bytes += next.bytes;
         s = krm_sdma_transfer(s, next.to, next.from, next.bytes, at->transfer->fill);

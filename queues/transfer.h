@@ -13,7 +13,9 @@ static inline bool krm_transfer_finished(const krm_progress *at)
     return at->row == at->transfer->rows;
 }
 
-#define KRM_DMA_PACKETS 16 /* in one command */
+/* The most in one command. The bytes are far inside a job's timeout. */
+#define KRM_DMA_PACKETS 16
+#define KRM_BATCH_BYTES KRM_MIB(128)
 
 /* One command's worth. Later packets wait for it. */
 uint32_t *krm_emit_transfer(const krm_emitter *emitter, uint32_t *p, krm_progress *at,

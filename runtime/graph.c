@@ -28,13 +28,16 @@ static krm_status check_footprints(krm_graph *graph)
 
 static krm_status apply_patches(krm_graph *graph, krm_stream *stream)
 {
-    if (graph->footprints_moved)
+    if (graph->moves)
         krm_graph_sum_footprints(graph);
     for (; graph->patch_count; graph->patch_count--) {
         krm_graph_node *node = &graph->nodes[graph->patches[graph->patch_count - 1]];
         krm_status status =
-            krm_queue_patch(&stream->client, &graph->image, graph->memory, node->place,
-                            node->launch.kernel->program, &node->launch);
+            node->kind == KRM_NODE_TRANSFER
+                ? krm_queue_patch_transfer(&stream->client, &graph->image, graph->memory,
+                                           node->place, &node->transfer)
+                : krm_queue_patch_launch(&stream->client, &graph->image, graph->memory, node->place,
+                                         node->launch.kernel->program, &node->launch);
         if (status) {
             krm_graph_unbuild(graph);
             return status;

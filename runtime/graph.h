@@ -66,7 +66,7 @@ struct krm_graph {
     krm_image image;
     krm_allocation *memory;
     uint32_t patches[KRM_MAX_PATCHES], patch_count;
-    bool footprints_moved;
+    uint32_t moves; /* of accesses, since the batches' footprints were summed */
 
     krm_queue *last_queue; /* and the value there that covers the last replay */
     uint64_t last_horizon;

@@ -31,27 +31,35 @@ static bool keeps_schedule(krm_graph *graph, const krm_graph_node *node, const k
         return false;
     for (uint32_t i = 0; i < before->count; i++) {
         const krm_access *from = &before->accesses[i], *to = &after->accesses[i];
-        if (from->use != to->use || (!is_same(from, to) && !moves_freely(graph, node, from, to)))
+        if (from->use != to->use)
             return false;
-        graph->footprints_moved |= !is_same(from, to);
+        /* Each move is compared with the whole graph, so after a few it is quicker to start over.
+         */
+        if (!is_same(from, to) &&
+            (++graph->moves > KRM_MAX_PATCHES || !moves_freely(graph, node, from, to)))
+            return false;
     }
     return true;
 }
 
-static bool keeps_packets(const krm_graph_node *node, const krm_graph_node *changed)
+static bool keeps_packets(const krm_chip *chip, const krm_graph_node *node,
+                          const krm_graph_node *changed)
 {
+    if (krm_node_is_empty(node) != krm_node_is_empty(changed))
+        return false;
+    if (node->kind == KRM_NODE_TRANSFER)
+        return !node->in_image ||
+               krm_transfers_are_alike(chip, &node->transfer, &changed->transfer);
     const krm_launch_desc *a = &node->launch, *b = &changed->launch;
-    return node->kind == KRM_NODE_LAUNCH && a->kernel == b->kernel &&
-           !memcmp(&a->block, &b->block, sizeof a->block) && a->shared_bytes == b->shared_bytes &&
-           a->indirect_grid == b->indirect_grid &&
-           krm_node_is_empty(node) == krm_node_is_empty(changed);
+    return a->kernel == b->kernel && krm_same_block(a->block, b->block) &&
+           a->shared_bytes == b->shared_bytes && a->indirect_grid == b->indirect_grid;
 }
 
 static void replace(krm_graph *graph, uint32_t index, krm_graph_node *changed)
 {
     krm_graph_node *node = &graph->nodes[index], old = *node;
     bool needs_patch = node->in_image && !krm_node_is_empty(node);
-    if (!graph->steps || !keeps_packets(node, changed) ||
+    if (!graph->steps || !keeps_packets(graph->device->gpu.chip, node, changed) ||
         (needs_patch && graph->patch_count == KRM_MAX_PATCHES) ||
         !keeps_schedule(graph, node, &changed->footprint)) {
         krm_graph_unbuild(graph);

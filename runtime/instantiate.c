@@ -52,15 +52,16 @@ static uint32_t divide(const krm_graph *graph, krm_step *steps)
 
 static krm_status check_unrolling(const krm_graph *graph)
 {
-    uint64_t runs[KRM_MAX_SECTION_DEPTH + 1] = {1}, *innermost = runs, commands = 0;
-    for (uint32_t at = 0; at < graph->scheduled_count && commands <= MAX_UNROLLED_COMMANDS; at++) {
+    uint64_t runs[KRM_MAX_SECTION_DEPTH + 1] = {1}, commands = 0;
+    for (uint32_t at = 0, depth = 0;
+         at < graph->scheduled_count && commands <= MAX_UNROLLED_COMMANDS; at++) {
         const krm_graph_node *node = scheduled(graph, at);
-        if (node->kind == KRM_NODE_SECTION) {
-            innermost[1] = *innermost * node->section.max_runs;
-            innermost++;
+        if (node->kind == KRM_NODE_SECTION && depth < KRM_MAX_SECTION_DEPTH) {
+            runs[depth + 1] = runs[depth] * node->section.max_runs;
+            depth++;
         }
-        commands += innermost > runs ? *innermost : 0;
-        innermost -= node->kind == KRM_NODE_SECTION_END;
+        commands += depth ? runs[depth] : 0;
+        depth -= depth && node->kind == KRM_NODE_SECTION_END;
     }
     if (commands <= MAX_UNROLLED_COMMANDS)
         return KRM_OK;
@@ -103,7 +104,7 @@ static void record_batch(krm_recorder *recorder, const krm_graph *graph, krm_ste
             node->place = krm_record_launch(recorder, node->launch.kernel->program, &node->launch,
                                             &node->footprint, node->level == level);
         else if (node->kind == KRM_NODE_TRANSFER)
-            krm_record_transfer(recorder, &node->transfer, &node->footprint);
+            node->place = krm_record_transfer(recorder, &node->transfer, &node->footprint);
         else if (node->kind == KRM_NODE_SECTION)
             krm_record_section(recorder, node->section.condition, node->section.max_runs);
         else
@@ -138,22 +139,25 @@ void krm_graph_sum_footprints(krm_graph *graph)
         krm_footprint *sum = &step->batch.footprint;
         sum->traits = 0;
         sum->count = 1;
-        sum->accesses[0] = (krm_access){.allocation = graph->memory, .use = KRM_READ};
+        sum->accesses[0] = (krm_access){.allocation = graph->memory,
+                                        .use = step->batch.writes_image ? KRM_WRITE : KRM_READ};
         for (uint32_t at = step->first; at < step->end; at++)
             krm_footprint_merge(sum, &scheduled(graph, at)->footprint);
     }
-    graph->footprints_moved = false;
+    graph->moves = 0;
 }
 
 static krm_status make_steps(krm_graph *graph)
 {
-    graph->steps = calloc(divide(graph, NULL) + 1, sizeof *graph->steps);
+    uint32_t count = divide(graph, NULL);
+    graph->steps = calloc((size_t)count + 1, sizeof *graph->steps);
     if (!graph->steps)
         return krm_out_of_host_memory();
-    graph->step_count = divide(graph, graph->steps);
-    for (krm_step *step = graph->steps; step < graph->steps + graph->step_count; step++)
-        if (step->batched &&
-            !(step->batch.footprint.accesses = calloc(KRM_MAX_ACCESSES, sizeof(krm_access))))
+    graph->step_count = count;
+    divide(graph, graph->steps);
+    for (uint32_t i = 0; i < count; i++)
+        if (graph->steps[i].batched && !(graph->steps[i].batch.footprint.accesses =
+                                             calloc(KRM_MAX_ACCESSES, sizeof(krm_access))))
             return krm_out_of_host_memory();
     return KRM_OK;
 }
@@ -209,5 +213,5 @@ void krm_graph_unbuild(krm_graph *graph)
     graph->memory = NULL;
     graph->image.bytes = NULL;
     graph->steps = NULL;
-    graph->step_count = 0;
+    graph->step_count = graph->moves = 0;
 }

@@ -235,6 +235,45 @@ static void the_gpu_chooses_a_grid(void **state)
     assert_refused(krm_launch_ex(stream, &desc, NULL), KRM_ERR_UNSUPPORTED, "dispatch packet");
 }
 
+static void indirect_launches_overlap_in_a_graph(void **state)
+{
+    (void)state;
+    skip_unless(!on_aql(), "AQL has no indirect packet, so each is ordered");
+    uint32_t *grid = upload((const uint32_t[]){2, 1, 1}, sizeof(krm_dim3)), *totals[4];
+    for (int i = 0; i < 4; i++)
+        totals[i] = words(1);
+    assert_ok(krm_graph_begin(stream));
+    for (int i = 0; i < 4; i++) {
+        krm_launch_desc desc = {sizeof desc, kernel("count_blocks"), .block = dim(1),
+                                .args = (void *[]){&totals[i]},
+                                .indirect_grid = (const krm_dim3 *)grid};
+        assert_ok(krm_launch_ex(stream, &desc, NULL));
+    }
+    replay_capture();
+    assert_int_equal(new_barriers(), 0);
+    assert_int_equal(word_at(totals[3]), 2 * 0x112);
+}
+
+static void a_copy_takes_another_source_in_place(void **state)
+{
+    (void)state;
+    uint32_t *sources[] = {upload(&(uint32_t){1}, 4), upload(&(uint32_t){20}, 4)};
+    uint32_t *input = words(1), *sum = words(1);
+    assert_ok(krm_graph_begin(stream));
+    assert_ok(krm_copy(stream, input, sources[0], 4));
+    run_mix(stream, "mix", (mix_operands){sum, input, sum, 1, 0});
+    krm_graph *graph = end_capture();
+    _Atomic uint32_t *gate = close_gate(stream);
+    uint32_t expected = 0;
+    for (int i = 0; i < 4; i++) {
+        assert_ok(krm_graph_set_copy(graph, 1, input, sources[i % 2], 4));
+        assert_ok(krm_graph_launch(stream, graph));
+        expected = mixed(i % 2 ? 20 : 1, expected, 0);
+    }
+    *gate = 1;
+    assert_int_equal(word_at(sum), expected);
+}
+
 static void sections_run_as_their_conditions_say(void **state)
 {
     (void)state;
@@ -413,6 +452,8 @@ int main(void)
         ordering_test(a_graph_outlives_changes_around_it),
         ordering_test(memory_freed_in_a_capture_lives_with_the_graph),
         ordering_test(the_gpu_chooses_a_grid),
+        ordering_test(indirect_launches_overlap_in_a_graph),
+        ordering_test(a_copy_takes_another_source_in_place),
         ordering_test(sections_run_as_their_conditions_say),
         ordering_test(a_loop_costs_only_the_runs_that_it_makes),
         ordering_test(long_graphs_run_whole),

@@ -52,15 +52,21 @@ KRM_KERNEL(1) step(uint32_t *word, uint32_t by)
     *word += by;
 }
 
+/* On some chips the checker cannot tell a release store from a plain one. */
+KRM_DEVICE void raise_flag(uint32_t *flag, uint32_t value)
+{
+    (void)__atomic_exchange_n(flag, value, __ATOMIC_SEQ_CST);
+}
+
 KRM_KERNEL(1) raise(uint32_t *flag, uint32_t value)
 {
-    __atomic_store_n(flag, value, __ATOMIC_RELEASE);
+    raise_flag(flag, value);
 }
 
 KRM_KERNEL(1) put_and_raise(uint32_t *word, uint32_t value, uint32_t *flag)
 {
     *word = value;
-    __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
+    raise_flag(flag, 1);
 }
 
 KRM_KERNEL(1) locate_arguments(uint64_t *out)

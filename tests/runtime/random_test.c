@@ -91,7 +91,10 @@ static void wait_on_host(uint32_t index)
     } else if (way == 1) {
         _Atomic uint32_t *flag = program.flags + 64 * (size_t)index;
         uint32_t value = *flag + 1;
-        run_on_word(on, "raise", (uint32_t *)flag, value);
+        if (one_in(2))
+            run_on_word(on, "raise", (uint32_t *)flag, value);
+        else
+            assert_ok(krm_fill(on, (void *)flag, value, sizeof value));
         while (*flag != value)
             usleep(50);
     } else {
@@ -211,7 +214,7 @@ static const operation *run_reference(const operation *op, const operation *end)
             continue;
         for (uint32_t run = 0; run < op->count && *expected_at(op->a); run++)
             run_reference(op + 1, end);
-        while (op->kind != SECTION_END)
+        while (op + 1 < end && op->kind != SECTION_END)
             op++;
     }
     return op;

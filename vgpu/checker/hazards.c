@@ -258,7 +258,7 @@ static bool locate(vgpu_memory *memory, vgpu_window *window, uint64_t va, uint64
 }
 
 /* A flag that a kernel releases orders the whole kernel, since its moment within it is unknown.
- * The host may have seen it at any time while the kernel ran, so no doorbell is read first. */
+ * The host may have seen it before any doorbell that it rang after the kernel began. */
 static void tell_host(const vgpu_checker *checker, check_stamp kernel)
 {
     view_join(&check.host, &checker->front);
@@ -277,14 +277,15 @@ static void tell_host(const vgpu_checker *checker, check_stamp kernel)
     }
 }
 
-/* Before gfx942 and gfx12 a store has no scope, and a release is a plain store to memory that L2
- * does not keep (LLVM AMDGPUUsage.rst, "store atomic monotonic"). */
+/* Before gfx942 and gfx12 no access has a scope, and the memory type takes it to the host (LLVM
+ * AMDGPUUsage.rst). A release store there is a plain one, which may as well be a result, so only an
+ * atomic counts. */
 static bool is_flag_for_host(const vgpu_chip *chip, const vgpu_access *access,
                              const check_touch *touch)
 {
     bool has_scopes = !has_gl1(chip) && chip->family != VGPU_CDNA2;
-    return writes(touch) && access->size <= FLAG_BYTES && !touch->party.dirty &&
-           touch->part.host_visible && (access->scope == VGPU_SCOPE_SYSTEM || !has_scopes);
+    return writes(touch) && touch->party.is_flag && !touch->party.dirty && touch->part.host_visible &&
+           (access->scope == VGPU_SCOPE_SYSTEM || (!has_scopes && touch->party.use == USE_ATOMIC));
 }
 
 static void judge_dispatch(vgpu_checker *checker, const vgpu_dispatch *dispatch, check_party kernel,

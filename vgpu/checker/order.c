@@ -29,9 +29,9 @@ void check_leave(void)
     pthread_mutex_unlock(&check.lock);
 }
 
-/* Every doorbell is read before the host can see the news, so what it has already submitted is
+/* Every doorbell is read before the host can see any news, so what it has already submitted is
  * known not to depend on it, however late the queue gets there. */
-void check_publish(const check_view *view)
+static void read_doorbells(void)
 {
     for (uint32_t i = 0; i < check.slot_count; i++) {
         vgpu_checker *checker = check.slots[i].checker;
@@ -45,6 +45,11 @@ void check_publish(const check_view *view)
         view_join(&batch->host, &check.host);
         STAILQ_INSERT_TAIL(&checker->batches, batch, link);
     }
+}
+
+void check_publish(const check_view *view)
+{
+    read_doorbells();
     view_join(&check.host, view);
     check.host_tick = ++check.tick;
 }
@@ -154,6 +159,7 @@ void vgpu_check_launch(vgpu_checker *checker, bool barrier)
         vgpu_timeline_verdict(checker->barriers.latest_is_needless, 0);
     }
     checker->barriers.next_is_needed = false;
+    read_doorbells(); /* the kernel may raise a flag */
     checker->running_since = ++check.tick;
     check_leave();
 }

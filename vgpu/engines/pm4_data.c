@@ -1,5 +1,6 @@
 /* The PM4 packets that move data. */
 #include "vgpu/engines/pm4.h"
+#include "vgpu/timeline.h"
 
 #define DESTINATION_MASK (0xFu << 8)
 #define SOURCE_CACHE_POLICY (3u << 13)
@@ -77,6 +78,16 @@ static void begin_transfer(vgpu_queue *queue, uint32_t control, uint32_t command
         engine_command(queue, VGPU_LANE_TRANSFER);
 }
 
+/* A word that goes straight to the host's memory, and is confirmed, may be a flag that it polls. */
+static bool is_flag(vgpu_queue *queue, const uint32_t *body, uint32_t size)
+{
+    vgpu_window window;
+    vgpu_memory *memory = queue->config.memory;
+    return (size == 4 || size == 8) && body[3] % size == 0 && body[0] & PM4_DMA_SYNC &&
+           !(body[5] & PM4_DMA_NO_CONFIRM) && memory->find(memory, engine_u64(body + 3), &window) &&
+           window.host_visible && window.mtype == VGPU_MTYPE_UC;
+}
+
 bool pm4_dma_data(vgpu_queue *queue, pm4_packet *packet)
 {
     const uint32_t *body = packet->body, control = body[0], command = body[5];
@@ -99,6 +110,18 @@ bool pm4_dma_data(vgpu_queue *queue, pm4_packet *packet)
     begin_transfer(queue, control, command);
     if (to == PM4_DMA_TO_NOWHERE)
         return true;
+    if (is_flag(queue, body, size)) {
+        engine_update update = {.va = engine_u64(body + 3),
+                                .size = size,
+                                .operation = ENGINE_STORE,
+                                .value = body[1] * 0x100000001ull,
+                                .is_data = true};
+        vgpu_timeline_transfer(queue->packet_va, queue->position, from == PM4_DMA_FROM_DATA, size);
+        vgpu_timeline_finish();
+        return (from == PM4_DMA_FROM_DATA ||
+                engine_read(queue, engine_u64(body + 1), &update.value, size, VGPU_READ, read)) &&
+               engine_signal(queue, &update);
+    }
     if (from == PM4_DMA_FROM_DATA)
         return engine_fill(queue, engine_u64(body + 3), body[1], size, write);
     return engine_copy(queue, engine_u64(body + 3), write, engine_u64(body + 1), read, size);

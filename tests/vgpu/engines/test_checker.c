@@ -221,6 +221,27 @@ static void a_kernel_can_release_a_flag(void **state)
     }
 }
 
+static void a_flag_orders_only_what_is_submitted_after_it(void **state)
+{
+    (void)state;
+    for (int host_polls = 0; host_polls < 2; host_polls++) {
+        rig_queue *first = open_with_queue(), *second = pm4_queue((rig_options){0});
+        uint64_t flag = rig_map(UNCACHED_SYSTEM, 4), gate = rig_map(UNCACHED_SYSTEM, 4);
+        if (!host_polls)
+            pm4_wait(first, gate, 1);
+        pm4_launch(first, KERNEL(WRITES(data, 64), UPDATES(flag, 4)));
+        rig_ring(first);
+        if (host_polls)
+            AWAIT(rig_u32(flag));
+        pm4_launch(second, KERNEL(WRITES(data, 64)));
+        rig_ring(second);
+        __atomic_store_n((uint32_t *)rig_host(gate), 1, __ATOMIC_RELEASE);
+        finish(second);
+        finish(first);
+        assert_int_equal(rig_found("race"), !host_polls);
+    }
+}
+
 /* On some chips every store is coherent, which must not make it a flag for other data. */
 static void coherent_accesses_race_unless_they_share_a_flag(void **state)
 {
@@ -440,6 +461,7 @@ int main(void)
         cmocka_unit_test(the_read_pointer_is_not_completion),
         cmocka_unit_test(unmapping_without_a_wait_is_always_found),
         cmocka_unit_test(a_kernel_can_release_a_flag),
+        cmocka_unit_test(a_flag_orders_only_what_is_submitted_after_it),
         cmocka_unit_test(coherent_accesses_race_unless_they_share_a_flag),
         cmocka_unit_test(only_bytes_that_changed_under_a_loaded_line_are_stale),
         cmocka_unit_test(an_update_in_place_does_not_hide_a_host_write),
