@@ -3,6 +3,7 @@
 from program import FIRST_TEMPORARY, A, C, Launch, Program, W
 from shapes import Shape
 from tinygrad.codegen import to_program
+from tinygrad.codegen.opt.tc import pm_validate_wmma_rdna3
 from tinygrad.dtype import dtypes
 from tinygrad.helpers import Context, Target
 from tinygrad.renderer.llvmir import AMDLLVMRenderer
@@ -21,6 +22,8 @@ def compile_gemm(chip: str, shape: Shape, pads: bool) -> Program:
     calls = c.schedule_linear().src
     numbers = {a.uop.buffer: A, w.uop.buffer: W, c.uop.buffer: C}
     renderer = AMDLLVMRenderer(Target("AMD", arch=chip))
+    if chip == "gfx1103":  # tinygrad leaves it off the list of RDNA3 chips, and bf16 then fails
+        renderer.extra_matcher += pm_validate_wmma_rdna3
     program = Program([])
     for call in calls:
         with Context(TC_OPT=2 if pads else 0):  # type: ignore[no-untyped-call]
