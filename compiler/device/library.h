@@ -10,6 +10,9 @@ extern "C" {
 /* Replaces the math intrinsics that the backend lacks, or only approximates, with calls. */
 void krm_call_accurate_math(LLVMModuleRef module);
 
+/* Comes before each job's own options, since lld resets all of LLVM's. */
+void krm_avoid_faulty_passes(void);
+
 bool krm_avoid_backend_faults(krm_job *job, LLVMModuleRef module);
 
 /* Fails the job if the optimised module holds PTX assembly, or uses the heap. */

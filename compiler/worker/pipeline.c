@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler/device/library.h"
 #include "compiler/effects/effects.h"
 #include "compiler/worker/job.h"
 
@@ -103,6 +104,7 @@ static bool generate(krm_job *job, krm_bytes *out)
 
 void krm_run_job(krm_job *job, krm_bytes *out)
 {
+    krm_avoid_faulty_passes();
     if (!krm_read_job_options(job))
         return;
     if (job->language == KRM_LANGUAGE_ASSEMBLY) {

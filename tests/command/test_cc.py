@@ -41,8 +41,19 @@ def test_the_code_is_clangs(cc, tmp_path, flags):
     source += ["-DELEMENT=KRM_ELEMENT_F16", "-D", "HEAD_SIZE=64"]
     cc("--chip", "gfx1201", *source, "-o", "ours.co")
     clang = ["clang-22", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx1201", "-nogpulib", "-std=c23"]
+    clang += ["-mllvm", "-amdgpu-codegenprepare-mul24=0"]
     output_of(*clang, "-ffreestanding", *source, "-o", tmp_path / "clangs.co")
     assert instructions(tmp_path / "ours.co") == instructions(tmp_path / "clangs.co")
+
+
+def test_our_kernels_with_register_halves_load_no_halves(build, krm):
+    """Such a load is what LLVM 22 can miscompile."""
+    bundles = list(build.glob("kernels/attention*.bundle"))
+    assert bundles
+    for bundle in bundles:
+        code = krm("inspect", "--chip", "gfx1100", bundle, sim=None).stdout
+        assert "v_wmma" in code
+        assert "_d16" not in code
 
 
 def test_the_quick_link_agrees_with_lld(cc, tmp_path):

@@ -106,6 +106,22 @@ CHECKS(c_library)
     CHECK(reversed == __builtin_bitreverse32(t));
 }
 
+/* Clang alone gets these wrong. */
+CHECKS(backend_faults)
+{
+    uint64_t a = opaque(0xFF000003 + t), b = opaque(0x7F800000), c = opaque(5);
+    uint64_t sum = (a & 0xFFFFFF) * (b & 0xFFFFFF) + c;
+    CHECK(opaque((unsigned)sum) == (3 + t) * 0x800000 + 5 && !opaque((unsigned)(sum >> 32)));
+
+    krm_f16 *halves = (krm_f16 *)(results->memory + 32 * krm_block_index(0));
+    if (t < 64)
+        halves[t] = (krm_f16)(t + 2);
+    krm_barrier();
+    krm_f16 uniform = krm_block_index(0) ? halves[6] : halves[6] / halves[0];
+    krm_f16x2 pair = opaque(((krm_f16x2){uniform, halves[t % 64]}));
+    CHECK(pair.x == (krm_block_index(0) ? 8 : 4) && pair.y == t % 64 + 2);
+}
+
 KRM_KERNEL(256) convert_fp8(const float *in, uint8_t *codes, float *values)
 {
     uint32_t i = krm_global_index(0);

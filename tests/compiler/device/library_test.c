@@ -76,7 +76,7 @@ static void check_fp8(krm_module *module)
 static void check_c(const char *flag)
 {
     krm_module *module = module_from_file("library.device.c", LIST("-Wall", "-Wextra", flag));
-    run_checks(module, LIST("shuffles", "reductions", "atomics", "c_library"));
+    run_checks(module, LIST("shuffles", "reductions", "atomics", "c_library", "backend_faults"));
     check_fp8(module);
 }
 
