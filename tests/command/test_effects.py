@@ -308,6 +308,15 @@ def test_only_a_retry_after_failure_waits_for_nobody(cc, summaries):
     check(RETRY_CASES, summaries(cc("k.c", c_source(RETRY_CASES, C_PRELUDE + RETRY_PRELUDE))))
 
 
+def test_cudas_atomics_that_only_accumulate_are_not_observable(cc, summaries):
+    source = """#include <cuda_fp16.h>
+        extern "C" __global__ void k(half2 *a, unsigned *b, half2 value) {
+            atomicAdd(a, value), atomicAdd((half *)a, value.x), atomicAdd((double *)a, 1);
+            atomicInc(b, 4), atomicDec_system(b, 3), atomicMax_system(b, 2);
+        }"""
+    assert summaries(cc("k.cu", source)) == {"k": "rw0 rw8"}
+
+
 def test_ir(cc, summaries):
     """Unoptimised, since the optimiser does believe attributes."""
     check(IR_CASES, summaries(cc("k.ll", ir_source(IR_CASES), "-O0")))
@@ -341,7 +350,7 @@ def test_our_own_kernels_are_known(build, krm):
             "objects"
         ]:
             (kernel,) = described["kernels"]
-            assert re.fullmatch(r"(r\d+ ){2,3}w\d+", summary(kernel["effects"])), bundle
+            assert re.fullmatch(r"(r\d+ ){2,3}w\d+( r\d+)*", summary(kernel["effects"])), bundle
 
 
 def test_large_kernels_are_proved(cc, summaries):

@@ -9,7 +9,8 @@ namespace krm
 template <int scope, class T_, class Change> KRM_DEVICE T_ update(T_ *pointer, Change change)
 {
     using bits = word<sizeof(T_)>;
-    bits expected, old = __scoped_atomic_load_n((bits *)pointer, __ATOMIC_RELAXED, scope);
+    /* Only a guess. In a wider scope it would look like a flag, and order the kernel. */
+    bits expected, old = __scoped_atomic_load_n((bits *)pointer, __ATOMIC_RELAXED, KRM_SCOPE_BLOCK);
     do {
         expected = old;
         T_ changed = change(__builtin_bit_cast(T_, expected));
