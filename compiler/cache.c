@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +59,7 @@ static XXH128_hash_t hash_string(const char *string)
 static bool may_name_directory(const krm_bytes *flags)
 {
     for (size_t at = 0; at < flags->size; at += strlen(flags->data + at) + 1)
-        if (!strncmp(flags->data + at, "-g", 2) || !strncmp(flags->data + at, "-X", 2))
+        if (!fnmatch("-[gX]*", flags->data + at, 0) || !fnmatch("--debug*", flags->data + at, 0))
             return true;
     return false;
 }

@@ -46,6 +46,4 @@ void krm_add_frontend_flags(const krm_job *job, krm_bytes *flags)
     const char *ending = strrchr(job->name, '.');
     if (!ending || strcmp(ending, ".hip") != 0)
         krm_bytes_add_string(flags, "-D__CUDACC__");
-    krm_bytes_add_string(flags, "-include");
-    add_joined(flags, job->headers, "/kermes/cuda/prelude.h");
 }

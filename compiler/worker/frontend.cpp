@@ -11,7 +11,7 @@
 #include <llvm/IR/Module.h>
 
 #include "compiler/device/explaining_printer.hpp"
-#include "compiler/worker/files.hpp"
+#include "compiler/worker/prelude.hpp"
 
 using namespace clang;
 
@@ -101,7 +101,6 @@ LLVMModuleRef krm_run_frontend(krm_job *job, const krm_bytes *flags)
         job->verdict = KRM_BAD_OPTION;
         return nullptr;
     }
-    set_source(job, *invocation);
     invocation->getFrontendOpts().DisableFree = false;
     invocation->getDependencyOutputOpts() = {};
     CodeGenOptions &generation = invocation->getCodeGenOpts();
@@ -112,11 +111,17 @@ LLVMModuleRef krm_run_frontend(krm_job *job, const krm_bytes *flags)
     job->vectorises_blocks = generation.VectorizeSLP;
     generation.DisableFree = false;
     generation.DisableLLVMPasses = true;
-    if (generation.getDebugInfo() == llvm::codegenoptions::NoDebugInfo)
+    // Without debug information, the output must not depend on the working directory.
+    if (generation.getDebugInfo() <= llvm::codegenoptions::LocTrackingOnly) {
         generation.setDebugInfo(llvm::codegenoptions::LocTrackingOnly);
+        generation.DebugCompilationDir = ".";
+    }
+    auto files = job->language == KRM_LANGUAGE_CUDA ? krm_prepare_prelude(job, *invocation)
+                                                    : llvm::makeIntrusiveRefCnt<RecordedFiles>(job);
+    set_source(job, *invocation);
 
     instance = std::make_unique<CompilerInstance>(std::move(invocation));
-    instance->setVirtualFileSystem(llvm::makeIntrusiveRefCnt<RecordedFiles>(job));
+    instance->setVirtualFileSystem(files);
     instance->createDiagnostics(new ExplainingPrinter(llvm::errs(), instance->getDiagnosticOpts()));
     instance->setVerboseOutputStream(llvm::nulls()); // "1 error generated."
     Action action(job);

@@ -66,6 +66,11 @@ bool krm_option_error(krm_job *job, const char *format, ...) __attribute__((form
 void krm_record_lookup(const char *path);
 void krm_record_contents(krm_job *job, const char *path, const void *data, size_t size);
 
+/* Saves what has been noted so far. A later job that has noted nothing can start from that, unless
+ * one of the files has been touched. */
+void krm_record_copy(krm_bytes *saved);
+bool krm_record_again(krm_bytes *saved);
+
 /* The rest need LLVM's C++ interface. */
 
 /* frontend.cpp: unoptimised IR, with a line for each instruction even without -g; or NULL. */

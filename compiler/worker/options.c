@@ -1,4 +1,5 @@
 /* The chip, and those of clang's flags that the steps after the front end must know. */
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -66,6 +67,8 @@ static bool is_refused(const char *flag)
         "-Rpass",
         "-fpass-plugin",
         "-fplugin",
+        "-fsave-optimization-record",
+        "-foptimization-record",
     };
     for (size_t i = 0; i < KRM_COUNT(prefixes); i++)
         if (starts(flag, prefixes[i]))
@@ -89,7 +92,8 @@ static bool read_flag(krm_job *job, const char *flag, bool *wave64, bool *cu_mod
     else if (!strcmp(flag, "-mcumode") || !strcmp(flag, "-mno-cumode"))
         *cu_mode = flag[2] == 'c';
     else
-        return starts(flag, "-D") || starts(flag, "-I") || (starts(flag, "-W") && flag[3] != ',');
+        return starts(flag, "-D") || starts(flag, "-I") ||
+               (starts(flag, "-W") && fnmatch("-W?,*", flag, 0));
     return true;
 }
 
@@ -103,6 +107,9 @@ bool krm_read_job_options(krm_job *job)
     for (const char *const *flag = job->flags; *flag; flag++) {
         if (!strcmp(*flag, "-mllvm") && flag[1]) {
             if (!krm_set_llvm_option(job, *++flag))
+                return false;
+        } else if (starts(*flag, "-mllvm=")) {
+            if (!krm_set_llvm_option(job, *flag + strlen("-mllvm=")))
                 return false;
         } else if (starts(*flag, "-X") && flag[1] && has_frontend) {
             flag++;

@@ -117,3 +117,26 @@ void krm_record_contents(krm_job *job, const char *path, const void *data, size_
     input->kind = KRM_INPUT_READ;
     input->hash = hash;
 }
+
+void krm_record_copy(krm_bytes *saved)
+{
+    krm_bytes_add(saved, inputs.data, inputs.size);
+    saved->failed |= inputs.failed;
+}
+
+bool krm_record_again(krm_bytes *saved)
+{
+    bool restamped = false;
+    if (saved->failed || !krm_inputs_hold(saved, &restamped))
+        return false;
+    KRM_FOR_EACH_INPUT (input, saved)
+        if (input->kind == KRM_INPUT_READ && !input->unchanged)
+            return false;
+    inputs.size = 0;
+    krm_bytes_add(&inputs, saved->data, saved->size);
+    KRM_FOR_EACH_INPUT (input, &inputs)
+        if (input->kind != KRM_INPUT_TOOL)
+            inputs.failed |=
+                !tsearch((void *)((char *)input - inputs.data), &by_path, compare_paths);
+    return true;
+}

@@ -251,6 +251,9 @@ static void code_does_not_depend_on_earlier_jobs(void **state)
         {"tests/loader/named.device.c", {"-DTARGET=\"any\""}},
         {"tests/runtime/kernels.device.c", {0}},
         {"tests/runtime/undefined.device.c", {0}},
+        {"tests/compiler/device/language.hip", {0}},
+        {"tests/compiler/device/language.hip", {"-DUNUSED"}},
+        {"tests/compiler/device/language.hip", {"-g"}},
     };
     assert_false(chdir(SOURCE_DIRECTORY));
     krm_compilation *alone[KRM_COUNT(jobs)], *after;
@@ -275,6 +278,37 @@ static void code_does_not_depend_on_earlier_jobs(void **state)
         krm_compilation_free(alone[i]);
 }
 
+/* From the second job on, the worker has the prelude precompiled. */
+static void a_kept_prelude_follows_its_defines_and_files(void **state)
+{
+    (void)state;
+    static const char source[] = "static_assert(width == WANTED);"
+                                 "__global__ void k(int *p) { assert(*p); *p = __shfl(*p, 1); }";
+    const krm_compile_options *options =
+        OPTIONS(.chips = "gfx1100", .name = "k.hip", .defines = LIST("width=1", "WANTED=1"),
+                .include_paths = LIST("mine"));
+    write_file("mine/other.h", "");
+    krm_compiler_trim();
+    for (int i = 2; i < 5; i++) {
+        char width[16], wanted[16];
+        snprintf(width, sizeof width, "width=%d", i);
+        snprintf(wanted, sizeof wanted, "WANTED=%d", i);
+        krm_compile_options varied = *options;
+        varied.defines = LIST(width, wanted);
+        assert_ok(compile(source, &varied));
+    }
+    assert_ok(compile(source, options));
+    size_t with_assertion = result->size;
+    krm_compile_options quiet = *options;
+    quiet.flags = LIST("-DNDEBUG");
+    assert_ok(compile(source, &quiet));
+    assert_true(result->size < with_assertion);
+
+    /* Neither the worker nor the cache may go on as before. */
+    write_file("mine/stdint.h", "#error hidden");
+    assert_refused(compile(source, options), KRM_ERR_BAD_CODE, "hidden");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -288,6 +322,7 @@ int main(void)
         scratch_test(a_caller_that_inherits_workers_keeps_no_zombie),
         scratch_test(threads_and_forks_get_their_own_results),
         scratch_test(code_does_not_depend_on_earlier_jobs),
+        scratch_test(a_kept_prelude_follows_its_defines_and_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
