@@ -156,6 +156,11 @@ KRM_DEVICE uint32_t keys_seen(attention_arguments arguments, uint32_t row)
     return seen < 0 ? 0 : seen < arguments.keys ? (uint32_t)seen : arguments.keys;
 }
 
+/* Register halves save packing the weights. LLVM's fault with them needs a 16-bit load, and every
+ * load here is of whole words. */
+#ifdef __GFX11__
+[[gnu::target("real-true16")]]
+#endif
 KRM_KERNEL(ATTENTION_THREADS) attention(attention_arguments arguments)
 {
     /* Under a causal mask the last queries have the most work, so they start first. */

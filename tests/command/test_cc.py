@@ -128,6 +128,25 @@ def test_the_cache_is_among_the_users(cc, tmp_path, env, place):
     assert len(list((tmp_path / place).glob("?/" + "?" * 32))) == 1
 
 
+@pytest.mark.parametrize("flags", [[], ["--debug"]])
+def test_a_hit_does_not_depend_on_where_it_was_compiled(build, cc, tmp_path, flags):
+    source = tmp_path / "below/k.c"
+    source.parent.mkdir()
+    source.write_text(KERNEL.replace("int *", "volatile int *"))
+    command = [build / "tools/krm", "cc", *CHIP, source, *flags, "-o", "first.co"]
+    output_of(*command, cwd=source.parent, env=os.environ | {"KRM_CACHE_DIR": tmp_path / "cache"})
+    cc(*CHIP, source, *flags, "-o", "again.co")
+    cc(*CHIP, source, *flags, "-o", "fresh.co", "--no-cache")
+    assert (tmp_path / "again.co").read_bytes() == (tmp_path / "fresh.co").read_bytes()
+
+
+def test_defines_leave_the_prelude_alone(cc, tmp_path):
+    (tmp_path / "k.cu").write_text("static_assert(twice(width) + n == 1281 && !defined_gone);")
+    (tmp_path / "first.h").write_text("#ifndef gone\nenum { defined_gone = n - 1 };\n#endif\n")
+    defines = ["-Dwidth=640", "-Dn", "-Dtwice(v)=2*v", "-Dgone", "-Ugone", "-Dpath=\\", "-Werror"]
+    cc(*CHIP, "k.cu", *defines, "-include", "first.h", "-o", "k.co")
+
+
 def test_a_failure_loses_nothing(cc, tmp_path):
     (tmp_path / "k.co").write_text("old")
     (tmp_path / "-").write_text("mine")
@@ -153,6 +172,8 @@ def test_a_failure_loses_nothing(cc, tmp_path):
         ("--chip gfx1100 k.c -o k.co --timeout soon", "not a whole number"),
         ("--chip gfx1100 k.c -o k.co --nonsense", "--nonsense"),
         ("--chip gfx1100 k.c -o k.co -c", "-c is not supported"),
+        ("--chip gfx1100 k.c -o k.co -fsave-optimization-record", "is not supported"),
+        ("--chip gfx1100 k.c -o k.co -mllvm=-nonsense", "does not take -mllvm -nonsense"),
     ],
 )
 def test_wrong_usage(cc, arguments, words):
