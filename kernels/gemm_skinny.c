@@ -8,11 +8,11 @@
 #include "kernels/quantised.h"
 #include "kernels/skinny/arguments.h"
 
-static const krm_kernel_source *const sources[2][3 * 2] = {
+static const krm_kernel_source *const sources[2][6 * 2] = {
     {KRM_SKINNY_FORMS(KRM_LIST_VARIANT, gemv)}, {KRM_SKINNY_FORMS(KRM_LIST_VARIANT, skinny)}};
 
 enum {
-    VECTOR_ROWS = 4,      /* of the large vector kernel; the small one has one */
+    VECTOR_ROWS = GEMV_ROWS(true),
     MOST_DENSE_ROWS = 64, /* beyond which only tiles are offered */
     MOST_COLUMNS_LOG2 = 7,
     MOST_THREADS_LOG2 = __builtin_ctz(SKINNY_MAX_THREADS),
@@ -65,7 +65,7 @@ static uint32_t least_columns_log2(const product *s)
 
 static uint32_t rows_of(geometry g)
 {
-    return g.matrix ? 16u << g.large : g.large ? VECTOR_ROWS : 1;
+    return g.matrix ? SKINNY_MATRIX_ROWS(g.large) : GEMV_ROWS(g.large);
 }
 
 static uint32_t threads_log2(const product *s, geometry g)
@@ -78,8 +78,7 @@ static uint32_t shared_bytes(const product *s, geometry g)
 {
     uint32_t groups_log2 = s->form == SKINNY_COLUMNS ? g.columns_log2 - least_columns_log2(s) : 0;
     uint32_t merged_log2 = g.matrix ? 0 : KRM_MIN(g.slices_log2, s->wave_log2 - groups_log2);
-    return KRM_MIN(s->m, rows_of(g)) * (uint32_t)sizeof(float)
-           << (g.slices_log2 - merged_log2 + g.columns_log2);
+    return rows_of(g) * (uint32_t)sizeof(float) << (g.slices_log2 - merged_log2 + g.columns_log2);
 }
 
 static skinny_operand operand_of(const gemm_matrix *matrix, krm_dtype type)
@@ -134,7 +133,8 @@ static krm_status launch(krm_stream *stream, const gemm_problem *p, const gemm_p
     if (blocks > UINT32_MAX >> arguments.threads_log2)
         return krm_fail(KRM_ERR_UNSUPPORTED, "C is too large for one launch; split it");
     krm_kernel *kernel;
-    KRM_TRY(krm_kernel_get(p->device, sources[g.matrix][2 * s.form + g.large], &kernel));
+    uint32_t weights = s.form + (p->quantised ? p->quantised - KRM_Q4_0 : 0);
+    KRM_TRY(krm_kernel_get(p->device, sources[g.matrix][2 * weights + g.large], &kernel));
     krm_launch_desc desc = {sizeof desc,
                             kernel,
                             {(uint32_t)blocks, p->batch[1], p->batch[0]},
@@ -191,7 +191,7 @@ static geometry best_vector(const gemm_problem *p, const product *s)
     uint32_t least = least_columns_log2(s), useful = useful_slices_log2(p, s);
     uint32_t most = clamp((int)log2_up(s->n + 1ull) - 1, least, MOST_COLUMNS_LOG2);
     geometry g = {.large = s->m > 1, .columns_log2 = least};
-    int wanted = 9 - load_log2(p, s, g); /* 512 threads for each CU */
+    int wanted = (int)s->wave_log2 + 3 - load_log2(p, s, g); /* 8 waves for each CU */
     if (s->form == SKINNY_COLUMNS) {
         /* A block takes whole cache lines, unless that leaves most CUs idle. */
         uint32_t line = 7 - log2_up(krm_dtype_bytes(p->type));
@@ -203,14 +203,15 @@ static geometry best_vector(const gemm_problem *p, const product *s)
     } else {
         g.slices_log2 = clamp(KRM_MAX(wanted, (int)s->wave_log2), least_slices_log2(s),
                               KRM_MIN(useful, MOST_THREADS_LOG2));
-        g.columns_log2 = clamp(7 + (int)least - (int)g.slices_log2, least, most);
+        g.columns_log2 =
+            clamp((int)(s->wave_log2 + 2 + least - g.slices_log2), least, most); /* 4 waves */
     }
     return g;
 }
 
 static geometry matrix_of(const product *s, bool large)
 {
-    return (geometry){true, large, s->form == SKINNY_DEPTH && !large ? 4 : 5, 0};
+    return (geometry){true, large, log2_up(SKINNY_MATRIX_COLUMNS(s->form, large)), 0};
 }
 
 static uint32_t most_waves_log2(const gemm_problem *p, const product *s)
@@ -221,7 +222,10 @@ static uint32_t most_waves_log2(const gemm_problem *p, const product *s)
 static geometry best_matrix(const gemm_problem *p, const product *s)
 {
     geometry g = matrix_of(s, s->m > 16);
-    g.slices_log2 = clamp(4 - load_log2(p, s, g), 0, most_waves_log2(p, s));
+    if (load_log2(p, s, g) < 0)
+        g = matrix_of(s, false);
+    g.slices_log2 = clamp(5 - load_log2(p, s, g), 0, most_waves_log2(p, s));
+    g.slices_log2 -= shared_bytes(s, g) > MOST_SHARED_BYTES;
     return g;
 }
 

@@ -1,8 +1,8 @@
 /* GEMV, and products of a few rows, on the vector unit. Weights of every type go from memory to
- * registers, and are widened to fp32, which is exact. The build sets FORM and ROWS. */
+ * registers, and are widened to fp32, which is exact. The build sets FORM and LARGE. */
 #include "kernels/skinny/groups.h"
 
-constexpr uint32_t COLUMNS = GEMV_COLUMNS(FORM);
+constexpr uint32_t ROWS = GEMV_ROWS(LARGE), COLUMNS = GEMV_COLUMNS(FORM);
 
 typedef KRM_VECTOR(float, COLUMNS) columns;
 typedef KRM_VECTOR(int32_t, COLUMNS) integer_columns;
@@ -221,7 +221,9 @@ KRM_DEVICE void sum_groups(thread *t, const skinny_arguments *arguments, krm_dty
 
 KRM_DEVICE void sum_quantised(thread *t, const skinny_arguments *arguments, krm_dtype type)
 {
-    if (arguments->x_type == KRM_F16)
+    if (!arguments->vector_k)
+        sum_groups(t, arguments, type, 0);
+    else if (arguments->x_type == KRM_F16)
         sum_groups(t, arguments, type, KRM_F16);
     else if (arguments->x_type == KRM_BF16)
         sum_groups(t, arguments, type, KRM_BF16);
@@ -231,26 +233,22 @@ KRM_DEVICE void sum_quantised(thread *t, const skinny_arguments *arguments, krm_
 
 KRM_DEVICE void sum(thread *t, const skinny_arguments *arguments)
 {
-#define SUM(how, type)             \
-    if (arguments->w_type == type) \
-    return how(t, arguments, type)
-    if (FORM == SKINNY_QUANTISED) {
-        if (!arguments->vector_k)
-            return sum_groups(t, arguments, arguments->w_type, 0);
-        SUM(sum_quantised, KRM_Q4_0);
-        SUM(sum_quantised, KRM_Q8_0);
-        SUM(sum_quantised, KRM_Q4_K);
-        SUM(sum_quantised, KRM_Q6_K);
-    } else {
-        SUM(sum_dense, KRM_F16);
-        SUM(sum_dense, KRM_BF16);
-        SUM(sum_dense, KRM_F32);
-        SUM(sum_dense, KRM_I8);
-#ifdef KRM_NATIVE_E4M3 /* these names stand for the chip's own formats */
-        SUM(sum_dense, KRM_F8_E4M3);
-        SUM(sum_dense, KRM_F8_E5M2);
+    if (FORM == SKINNY_QUANTISED)
+        sum_quantised(t, arguments, FORMAT);
+    else if (arguments->w_type == KRM_F16)
+        sum_dense(t, arguments, KRM_F16);
+    else if (arguments->w_type == KRM_BF16)
+        sum_dense(t, arguments, KRM_BF16);
+#ifdef KRM_NATIVE_E4M3 /* these two names stand for the chip's own formats */
+    else if (arguments->w_type == KRM_F8_E4M3)
+        sum_dense(t, arguments, KRM_F8_E4M3);
+    else if (arguments->w_type == KRM_F8_E5M2)
+        sum_dense(t, arguments, KRM_F8_E5M2);
 #endif
-    }
+    else if (arguments->w_type == KRM_I8)
+        sum_dense(t, arguments, KRM_I8);
+    else
+        sum_dense(t, arguments, KRM_F32);
 }
 
 /* Adds up the lanes whose numbers differ only in the bits of `lanes`. */

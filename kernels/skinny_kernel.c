@@ -1,18 +1,23 @@
 /* Products of up to a few dozen rows, on the matrix unit. Each weight is used once, so fragments
- * come straight from memory and skip LDS. The build sets FORM, ROWS and COLUMNS. */
+ * come straight from memory and skip LDS. The build sets FORM and LARGE. */
 #include "kernels/skinny/groups.h"
 
-constexpr uint32_t DOWN = ROWS / 16, ACROSS = COLUMNS / 16;
+constexpr uint32_t ROWS = SKINNY_MATRIX_ROWS(LARGE), DOWN = ROWS / 16;
+constexpr uint32_t ACROSS = SKINNY_MATRIX_COLUMNS(FORM, LARGE) / 16;
 constexpr uint32_t STEP = SKINNY_MATRIX_DEPTH;
 /* Steps that a wave loads before it multiplies. Two take a whole cache line of each row. */
 constexpr uint32_t AT_ONCE = KRM_LANE_DEPTH == 16 && DOWN * ACROSS > 1 ? 1 : 2;
+/* Of a step's activations, the chunks in a row, and those that a lane copies to LDS. */
+constexpr uint32_t ROW_CHUNKS = STEP / 8, STAGED = ROWS * ROW_CHUNKS / KRM_WAVE;
 
 static_assert(STEP == QUANTISED_GROUP);
 static_assert(FORM != SKINNY_COLUMNS || ACROSS == 2, "a lane loads two columns in one dword");
 
 typedef struct wave {
     address x[DOWN], w[ACROSS];
-    uint32_t slice, slices; /* its turn among the waves that divide K */
+    address staged_x[STAGED];
+    KRM_LDS krm_chunk *stage; /* where its sums will go */
+    uint32_t slice, slices;   /* its turn among the waves that divide K */
     krm_product sums[DOWN][ACROSS];
 } wave;
 
@@ -175,6 +180,33 @@ KRM_DEVICE void add_group(wave *t, krm_element type, krm_dtype format, const ste
     }
 }
 
+/* Activations outweigh quantised weights, and a load costs as many cycles as it touches rows. So
+ * neighbouring lanes load along a row, and LDS deals the fragments out. */
+KRM_DEVICE void stage_activations(const wave *t, uint32_t k, step *out)
+{
+    const uint32_t pitch = ROWS + 2, lane = krm_thread_index(0) % KRM_WAVE;
+    krm_chunk loaded[STAGED];
+    KRM_UNROLL
+    for (uint32_t i = 0; i < STAGED; i++)
+        loaded[i] = load_bytes(t->staged_x[i] + 2ull * k, 16);
+    krm_schedule_fence();
+    KRM_UNROLL
+    for (uint32_t i = 0; i < STAGED; i++)
+        t->stage[lane % ROW_CHUNKS * pitch + (i * KRM_WAVE + lane) / ROW_CHUNKS] = loaded[i];
+    krm_wave_barrier();
+    KRM_UNROLL
+    for (uint32_t i = 0; i < 2 * DOWN; i++) {
+        uint32_t start = start_of(i % 2);
+        KRM_LDS krm_chunk *chunk = t->stage + start / 8 * pitch + i / 2 * 16 + krm_across_row();
+#if KRM_LANE_DEPTH == 16
+        out->x[i % 2][i / 2] = krm_join(chunk[0], chunk[pitch]);
+#else
+        out->x[i % 2][i / 2] = ((KRM_LDS krm_fragment *)chunk)[start % 8 / KRM_LANE_DEPTH];
+#endif
+    }
+    krm_wave_barrier();
+}
+
 KRM_DEVICE void sum_groups(wave *t, uint32_t groups, krm_element type, krm_dtype format)
 {
 #pragma clang loop unroll(disable)
@@ -184,25 +216,17 @@ KRM_DEVICE void sum_groups(wave *t, uint32_t groups, krm_element type, krm_dtype
         for (uint32_t j = 0; j < ACROSS; j++)
             packed[j] = load_group(format, t->w[j], group, krm_fragment_start(), KRM_LANE_DEPTH);
         step s;
-        load_activations(t, group * STEP, &s);
-        krm_schedule_fence();
+        stage_activations(t, group * STEP, &s);
         add_group(t, type, format, &s, packed, group);
     }
 }
 
 KRM_DEVICE void sum(wave *t, const skinny_arguments *arguments, krm_element type)
 {
-    uint32_t groups = arguments->k / STEP;
-    if (FORM != SKINNY_QUANTISED)
-        sum_dense(t, arguments, type);
-    else if (arguments->w_type == KRM_Q4_0)
-        sum_groups(t, groups, type, KRM_Q4_0);
-    else if (arguments->w_type == KRM_Q8_0)
-        sum_groups(t, groups, type, KRM_Q8_0);
-    else if (arguments->w_type == KRM_Q4_K)
-        sum_groups(t, groups, type, KRM_Q4_K);
+    if (FORM == SKINNY_QUANTISED)
+        sum_groups(t, arguments->k / STEP, type, FORMAT);
     else
-        sum_groups(t, groups, type, KRM_Q6_K);
+        sum_dense(t, arguments, type);
 }
 
 KRM_KERNEL(SKINNY_MAX_THREADS) skinny(skinny_arguments arguments)
@@ -217,6 +241,13 @@ KRM_KERNEL(SKINNY_MAX_THREADS) skinny(skinny_arguments arguments)
     KRM_UNROLL
     for (uint32_t j = 0; j < ACROSS; j++)
         t.w[j] = weights_of(&arguments, block, column_of(j));
+    KRM_UNROLL
+    for (uint32_t i = 0; i < STAGED; i++) {
+        uint32_t chunk = i * KRM_WAVE + krm_thread_index(0) % KRM_WAVE;
+        t.staged_x[i] =
+            activations_of(&arguments, block, chunk / ROW_CHUNKS) + chunk % ROW_CHUNKS * 16;
+    }
+    t.stage = (KRM_LDS krm_chunk *)partial_sum(&arguments, block, t.slice, 0, 0);
     if (arguments.x_type == KRM_BF16)
         sum(&t, &arguments, KRM_ELEMENT_BF16);
     else

@@ -24,6 +24,7 @@ static const char usage[] =
     "      --km            a is column-major\n"
     "      --kn            b is row-major; by default it lies as [N, K], like a linear layer's\n"
     "  -b, --batch COUNT   how many products one call makes\n"
+    "  -c, --configs GLOB  time only these, beside the library's own choice\n"
     "  -a, --all           print the time of every configuration\n"
     "  -n, --dry-run       store nothing\n"
     "  -o, --output FILE   in place of $" TUNING_VARIABLE " or ~/.config/kermes/tuning.txt\n"
@@ -33,6 +34,7 @@ static const char usage[] =
 typedef struct request {
     tuning_key gemm; /* but for its shape and chip */
     char path[PATH_MAX];
+    const char *pattern;
     int device;
     bool all, dry_run;
 } request;
@@ -78,6 +80,9 @@ static bool take_option(int option, const char *value, request *wanted)
             return true;
         warnx("give --batch a count from 1 to 2^31 - 1");
         return false;
+    case 'c':
+        wanted->pattern = value;
+        return true;
     case 'o':
         return snprintf(wanted->path, PATH_MAX, "%s", value) < PATH_MAX;
     default:
@@ -128,7 +133,7 @@ static bool tune_shape(krm_device *device, const vgpu_run *model, const request 
     key->compute_units = info->compute_units;
     strncpy(key->chip, info->chip, sizeof key->chip - 1);
     tune_times times;
-    if (!tune_time(device, model, key, &times))
+    if (!tune_time(device, model, key, wanted->pattern, &times))
         return false;
 
     size_t best = 0;
@@ -148,50 +153,51 @@ static bool tune_shape(krm_device *device, const vgpu_run *model, const request 
     return wanted->dry_run || tune_store(wanted->path, &winner, times.ns[best]);
 }
 
-/* Each winner is stored as it is found, so an interrupted run loses only one. */
+/* Each winner is stored as it is found, so an interrupted run loses only one. Each shape opens the
+ * device afresh, so that nothing of the last one's stays in a modelled cache. */
 static bool tune(const request *wanted, char **shapes)
 {
     const vgpu_run *model = NULL;
-    krm_device *device;
     if (!find_model(&model))
         return false;
-    if (open_device(wanted->device, &device)) {
-        warnx("%s", krm_last_error());
-        return false;
+    bool done = true;
+    for (char **shape = shapes; *shape; shape++) {
+        krm_device *device;
+        if (open_device(wanted->device, &device)) {
+            warnx("%s", krm_last_error());
+            return false;
+        }
+        bool ready = wanted->dry_run || tune_can_store(wanted->path);
+        if (ready && shape == shapes)
+            printf("%s on %s, with B read from memory\n",
+                   model ? "Modelled by `krm sim --time`, not measured," : "Measured",
+                   krm_device_get_info(device)->chip);
+        done &= ready && tune_shape(device, model, wanted, *shape);
+        krm_device_close(device);
+        if (!ready)
+            return false;
     }
-    bool ready = wanted->dry_run || tune_can_store(wanted->path), done = ready;
-    if (ready)
-        printf("%s on %s, with B read from memory\n",
-               model ? "Modelled by `krm sim --time`, not measured," : "Measured",
-               krm_device_get_info(device)->chip);
-    for (; ready && *shapes; shapes++)
-        done &= tune_shape(device, model, wanted, *shapes);
     if (done && !wanted->dry_run)
         printf("Stored in %s\n", wanted->path);
-    krm_device_close(device);
     return done;
 }
 
 int command_tune(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"type", required_argument, NULL, 't'},
-        {"weights", required_argument, NULL, 'w'},
-        {"km", no_argument, NULL, 'M'},
-        {"kn", no_argument, NULL, 'N'},
-        {"batch", required_argument, NULL, 'b'},
-        {"all", no_argument, NULL, 'a'},
-        {"dry-run", no_argument, NULL, 'n'},
-        {"output", required_argument, NULL, 'o'},
-        {"device", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"type", required_argument, NULL, 't'},   {"weights", required_argument, NULL, 'w'},
+        {"km", no_argument, NULL, 'M'},           {"kn", no_argument, NULL, 'N'},
+        {"batch", required_argument, NULL, 'b'},  {"configs", required_argument, NULL, 'c'},
+        {"all", no_argument, NULL, 'a'},          {"dry-run", no_argument, NULL, 'n'},
+        {"output", required_argument, NULL, 'o'}, {"device", required_argument, NULL, 'd'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     request wanted = {{.batches = 1, .a_type = KRM_F16, .a_along_k = true, .b_along_k = true},
+                      .pattern = "*",
                       .device = ANY_DEVICE};
     if (!krm_tuning_path(wanted.path))
         wanted.path[0] = 0;
-    for (int option; (option = getopt_long(argc, argv, "t:w:b:ano:d:h", options, NULL)) != -1;)
+    for (int option; (option = getopt_long(argc, argv, "t:w:b:c:ano:d:h", options, NULL)) != -1;)
         if (!take_option(option, optarg, &wanted))
             return print_usage(usage, option == 'h');
     if (!wanted.gemm.b_type)

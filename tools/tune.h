@@ -11,8 +11,10 @@ typedef struct tune_times {
     double bytes; /* of the operands */
 } tune_times;
 
-/* With a `model`, the times are those that it adds up. */
-bool tune_time(krm_device *device, const vgpu_run *model, const tuning_key *gemm, tune_times *out);
+/* With a `model`, the times are those that it adds up. The library's choice is always timed, and
+ * the others if their names match `pattern`. */
+bool tune_time(krm_device *device, const vgpu_run *model, const tuning_key *gemm,
+               const char *pattern, tune_times *out);
 
 /* Makes the file's folder, and finds out before a long run whether a winner can be stored. */
 bool tune_can_store(const char *path);

@@ -1,5 +1,6 @@
 /* Times each configuration of one GEMM. */
 #include <err.h>
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -17,6 +18,7 @@ enum { ROUNDS = 5, MOST_LAUNCHES = 64 };
 typedef struct trial {
     krm_device *device;
     const vgpu_run *model;
+    const char *pattern;
     krm_stream *stream;
     krm_event *start, *end;
     int64_t shapes[3][3], strides[3][3];
@@ -73,16 +75,24 @@ static krm_status set_up(trial *t, const tuning_key *gemm, tune_times *out)
     KRM_TRY(describe(t, B, gemm->b_type, gemm->batches, gemm->k, gemm->n, !gemm->b_along_k));
     KRM_TRY(describe(t, C, activations <= KRM_F32 ? activations : KRM_BF16, gemm->batches, gemm->m,
                      gemm->n, true));
-    uint64_t room = KRM_MIN(COLD_BYTES, krm_device_get_info(t->device)->memory_bytes / 4);
-    t->copies = KRM_MIN(room / t->bytes[B] + 1, t->model ? KRM_MAX_GEMM_CONFIGS : SIZE_MAX);
+    /* A model that samples evicts too little, so there each launch has a copy of its own. */
+    uint64_t room = krm_device_get_info(t->device)->memory_bytes / 4;
+    t->copies = t->model ? KRM_MIN(room / t->bytes[B] + 1, KRM_MAX_GEMM_CONFIGS)
+                         : KRM_MIN(room, COLD_BYTES) / t->bytes[B] + 1;
     for (int which = A; which <= C; which++) {
         KRM_TRY(allocate(t, which, which == B ? t->copies : 1));
         out->bytes += (double)t->bytes[which];
     }
     KRM_TRY(krm_gemm_configs(t->device, &t->tensors[A], &t->tensors[B], &t->tensors[C], NULL,
                              out->configs, KRM_COUNT(out->configs), &out->count));
-    for (size_t i = 0; i < out->count; i++)
+    size_t kept = 0;
+    for (size_t i = 0; i < out->count; i++) {
+        if (i && fnmatch(t->pattern, out->configs[i].name, 0))
+            continue;
         t->bytes[WORKSPACE] = KRM_MAX(t->bytes[WORKSPACE], out->configs[i].workspace_bytes);
+        out->configs[kept++] = out->configs[i];
+    }
+    out->count = kept;
     return allocate(t, WORKSPACE, 1);
 }
 
@@ -156,10 +166,11 @@ static krm_status time_all(trial *t, tune_times *out)
     return KRM_OK;
 }
 
-bool tune_time(krm_device *device, const vgpu_run *model, const tuning_key *gemm, tune_times *out)
+bool tune_time(krm_device *device, const vgpu_run *model, const tuning_key *gemm,
+               const char *pattern, tune_times *out)
 {
     *out = (tune_times){0};
-    trial t = {.device = device, .model = model};
+    trial t = {.device = device, .model = model, .pattern = pattern};
     bool done = !set_up(&t, gemm, out) && !time_all(&t, out);
     if (!done)
         warnx("%ux%ux%u: %s", gemm->m, gemm->n, gemm->k, krm_last_error());

@@ -9,7 +9,9 @@
 /* How the weights lie: which axis is contiguous, or in quantised blocks along the depth. */
 typedef enum skinny_form { SKINNY_DEPTH, SKINNY_COLUMNS, SKINNY_QUANTISED } skinny_form;
 
-/* The columns that a thread of the vector kernel sums, and the depth that it takes at once. */
+/* The rows and columns that a thread of the vector kernel sums, and the depth that it takes at
+ * once. */
+#define GEMV_ROWS(large) ((large) ? 4u : 1u)
 #define GEMV_COLUMNS(form) ((form) == SKINNY_COLUMNS ? 8u : 4u)
 #define GEMV_DEPTH(form, element_bytes)                 \
     ((form) == SKINNY_QUANTISED ? 16u                   \
@@ -17,7 +19,10 @@ typedef enum skinny_form { SKINNY_DEPTH, SKINNY_COLUMNS, SKINNY_QUANTISED } skin
      : (element_bytes) == 4     ? 4u                    \
                                 : 8u)
 
-/* The least depth that the matrix kernel takes. */
+/* The same for a wave of the matrix kernel. K must be at least that depth. */
+#define SKINNY_MATRIX_ROWS(large) ((large) ? 32u : 16u)
+#define SKINNY_MATRIX_COLUMNS(form, large) \
+    ((form) == SKINNY_DEPTH && !(large) ? 16u : (form) == SKINNY_QUANTISED && (large) ? 64u : 32u)
 #define SKINNY_MATRIX_DEPTH 32
 
 /* Strides count bytes. */

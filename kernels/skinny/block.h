@@ -9,10 +9,10 @@
 typedef const KRM_GLOBAL char *address;
 
 /* [slice of K][row][column] */
-KRM_DYNAMIC_SHARED float partial_sums[];
+KRM_DYNAMIC_SHARED float partial_sums[] __attribute__((aligned(16)));
 
 typedef struct skinny_block {
-    uint32_t m, rows;
+    uint32_t m, rows, most_rows;
     uint32_t n;        /* the last block starts early, so that all of its columns exist */
     uint32_t repeated; /* how many of them the block before it stores */
     address x, w;
@@ -56,6 +56,7 @@ KRM_DEVICE skinny_block place_block(const skinny_arguments *arguments, uint32_t 
     uint32_t columns = 1u << arguments->columns_log2, own = column_block * columns;
     uint32_t n = krm_min(own, arguments->n - krm_min(columns, arguments->n));
     return (skinny_block){.m = m,
+                          .most_rows = most_rows,
                           .rows = krm_min(arguments->m - m, most_rows),
                           .n = n,
                           .repeated = own - n,
@@ -79,7 +80,7 @@ KRM_DEVICE address weights_of(const skinny_arguments *arguments, skinny_block bl
 KRM_DEVICE KRM_LDS float *partial_sum(const skinny_arguments *arguments, skinny_block block,
                                       uint32_t slice, uint32_t row, uint32_t column)
 {
-    return partial_sums + ((slice * block.rows + row) << arguments->columns_log2) + column;
+    return partial_sums + ((slice * block.most_rows + row) << arguments->columns_log2) + column;
 }
 
 /* Sums of int8 are int32, which travel as the bits of a float. */

@@ -10,6 +10,9 @@
 #include "kernels/skinny/block.h"
 
 #define QUANTISED_GROUP 32
+#ifndef FORMAT
+#define FORMAT 0 /* the build sets it for quantised variants */
+#endif
 
 /* Up to 16 weights from each half, of which the unused words fold away. */
 typedef struct packed_group {

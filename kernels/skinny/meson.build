@@ -1,15 +1,16 @@
 # Only code for an exact chip can convert CDNA's fp8.
-fp8_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a', 'gfx942', 'gfx950']
+dense_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a', 'gfx942', 'gfx950']
 
-foreach form : ['depth', 'columns', 'quantised']
-  shared = ['-DFORM=SKINNY_' + form.to_upper()]
-  foreach size, rows : {'small': '1', 'large': '4'}
-    variants += [['gemv', f'gemv_@form@_@size@', shared + ['-DROWS=' + rows],
-                  form == 'quantised' ? kernel_targets : fp8_targets]]
-  endforeach
-  foreach size, rows : {'small': '16', 'large': '32'}
-    columns = form == 'depth' ? rows : '32'
-    variants += [['skinny', f'skinny_@form@_@size@',
-                  shared + ['-DROWS=' + rows, '-DCOLUMNS=' + columns]]]
+# Each quantised format is a variant, so that the simple ones take fewer registers.
+foreach weights : ['depth', 'columns', 'q4_0', 'q8_0', 'q4_k', 'q6_k']
+  upper = weights.to_upper()
+  quantised = weights.startswith('q')
+  form = quantised ? ['-DFORM=SKINNY_QUANTISED', f'-DFORMAT=KRM_@upper@'] : [f'-DFORM=SKINNY_@upper@']
+  foreach size, large : {'small': 'false', 'large': 'true'}
+    definitions = form + ['-DLARGE=' + large]
+    variants += [
+      ['gemv', f'gemv_@weights@_@size@', definitions, quantised ? kernel_targets : dense_targets],
+      ['skinny', f'skinny_@weights@_@size@', definitions],
+    ]
   endforeach
 endforeach

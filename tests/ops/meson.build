@@ -30,3 +30,5 @@ executable('demo', 'demo.c',
   link_with: reference,
   dependencies: [kermes_ops, libm],
 )
+
+executable('chosen_config', 'chosen_config.c', dependencies: kermes_ops)

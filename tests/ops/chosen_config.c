@@ -1,0 +1,39 @@
+/* Prints the configuration that krm_gemm takes for 1 x N x K, with fp16 [N, K] weights, and runs it
+ * on ones: chosen_config N K [CALLS]. */
+#include <err.h>
+#include <kermes/ops.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void must(krm_status status)
+{
+    if (status)
+        errx(1, "%s", krm_last_error());
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3)
+        errx(2, "usage: chosen_config N K [CALLS]");
+    int64_t n = strtol(argv[1], NULL, 10), k = strtol(argv[2], NULL, 10);
+    krm_device *device;
+    krm_stream *stream;
+    void *ones, *sums;
+    must(krm_device_open(0, NULL, &device));
+    must(krm_stream_create(device, NULL, &stream));
+    must(krm_malloc(device, (size_t)(2 * n * k), &ones));
+    must(krm_malloc_host(device, (size_t)n * sizeof(float), &sums));
+    must(krm_fill(stream, ones, 0x3C003C00, (size_t)(2 * n * k)));
+    krm_tensor a = {ones, KRM_F16, 2, (int64_t[]){1, k}, NULL};
+    krm_tensor b = {ones, KRM_F16, 2, (int64_t[]){k, n}, (int64_t[]){1, k}};
+    krm_tensor c = {sums, KRM_F32, 2, (int64_t[]){1, n}, NULL};
+    krm_gemm_config config;
+    size_t count;
+    must(krm_gemm_configs(device, &a, &b, &c, NULL, &config, 1, &count));
+    for (long calls = argc > 3 ? strtol(argv[3], NULL, 10) : 1; calls > 0; calls--)
+        must(krm_gemm(stream, &a, &b, &c, NULL));
+    must(krm_stream_sync(stream));
+    printf("%s %g\n", config.name, ((float *)sums)[n - 1]);
+    krm_device_close(device);
+    return 0;
+}
