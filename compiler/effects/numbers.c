@@ -128,7 +128,7 @@ static void find_hidden_addresses(proof *p, node *self)
 
 static bool is_small_remainder(LLVMValueRef value)
 {
-    int64_t constant;
+    int64_t constant = 0;
     return constant_integer(LLVMGetOperand(value, 1), &constant) && constant >= 0 &&
            constant <= LARGEST_ALIGNMENT;
 }
