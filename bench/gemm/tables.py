@@ -32,17 +32,23 @@ class Row:
         return self.ns(peer) / self.ns("kermes")
 
     def bandwidth_share(self, side: str, time: str = "ns") -> float:
-        return self.shape.bytes / float(self.sides[side][time]) / CHIPS[self.chip].achievable_gbps
+        return self.memory_ns / float(self.sides[side][time])
 
     @property
     def peak_gflops(self) -> float:
         return CHIPS[self.chip].peak_gflops(self.sides["clock_mhz"])
 
     @property
+    def memory_ns(self) -> float:
+        return self.shape.bytes / CHIPS[self.chip].achievable_gbps
+
+    @property
+    def arithmetic_ns(self) -> float:
+        return self.shape.flops / self.peak_gflops
+
+    @property
     def is_memory_bound(self) -> bool:
-        """Its bytes take at least twice as long as its arithmetic."""
-        memory_ns = self.shape.bytes / CHIPS[self.chip].achievable_gbps
-        return memory_ns >= 2 * self.shape.flops / self.peak_gflops
+        return self.memory_ns >= 2 * self.arithmetic_ns
 
 
 def rows_by_chip(results: Json) -> dict[str, list[Row]]:
@@ -83,7 +89,8 @@ def summary_line(chip: str, rows: list[Row], peer: str) -> list[str]:
     ahead = sum(row.speedup(peer) > 1 + error for row in both)
     worst = min(both, key=lambda row: row.speedup(peer))
     counts = f"{ahead} / {level} / {len(both) - ahead - level}"
-    return [*cells, counts, f"{row_margin(worst, peer)} at {worst.shape.name}"]
+    roof = geometric_mean(row.ns(peer) / max(row.memory_ns, row.arithmetic_ns) for row in both)
+    return [*cells, f"{roof:.2f}", counts, f"{row_margin(worst, peer)} at {worst.shape.name}"]
 
 
 def bandwidth_line(chip: str, rows: list[Row]) -> list[str]:
@@ -124,7 +131,8 @@ def notes(results: Json) -> str:
     lines = [
         "Every figure is **modelled**: one call on cold caches, with its dispatch costs. The peers "
         f"are {releases}; tinygrad runs without BEAM. A margin is the peer's time over Kermes's, "
-        'and is "level" inside the model\'s error.'
+        'and is "level" inside the model\'s error. The roof is the margin of a kernel that ran at '
+        "the chip's peak rate or bandwidth, and cost nothing to launch."
     ]
     rows = results["rows"]
     if earlier := sum(row.get(peer, {}).get("ranked_earlier", 0) for row in rows for peer in PEERS):
@@ -146,7 +154,7 @@ def summary(results: Json) -> str:
         notes(results),
         table(
             "Shapes from real models: geometric mean of the margins",
-            ["Chip", "Against", "Tuning half", "Held-out half", "Ahead / level / behind", "Worst"],
+            ["Chip", "Against", "Tuning", "Held out", "Roof", "Ahead / level / behind", "Worst"],
             filter(None, (summary_line(*chip, peer) for chip in chips.items() for peer in PEERS)),
         ),
         table(
