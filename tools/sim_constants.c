@@ -93,14 +93,13 @@ bool sim_read_constants(const char *path)
     FILE *file = fopen(path, "re");
     if (!file)
         return sim_fail("cannot read %s: %m", path);
-    int first = getc(file);
-    if (first == 0xEF) /* a byte-order mark */
-        (void)(getc(file) + getc(file));
-    else
-        ungetc(first, file);
-    json_error_t error;
-    json_t *root = json_loadf(file, 0, &error), *chips = json_object_get(root, "chips");
+    static char text[1 << 20];
+    size_t size = fread(text, 1, sizeof text, file);
     fclose(file);
+    size_t mark = size >= 3 && !memcmp(text, "\xEF\xBB\xBF", 3) ? 3 : 0;
+    json_error_t error;
+    json_t *root = json_loadb(text + mark, size - mark, 0, &error);
+    json_t *chips = json_object_get(root, "chips");
     bool taken = !root ? sim_fail("%s:%d: %s", path, error.line, error.text)
                  : json_integer_value(json_object_get(root, "version")) != FORMAT_VERSION ||
                          !json_is_object(chips)

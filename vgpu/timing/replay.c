@@ -30,11 +30,6 @@ static cache passing_cache(replay *p, run *r, uint64_t bytes)
                    .set_count = sets};
 }
 
-static unsigned arrays_on_die(const vgpu_chip *chip)
-{
-    return chip->shader_engines * chip->arrays_per_engine;
-}
-
 static void build_unit(replay *p, run *r, unit *u, die_path *die, array_path *array)
 {
     const occupancy *o = &p->sample->occupancy;
@@ -50,13 +45,9 @@ static void build_unit(replay *p, run *r, unit *u, die_path *die, array_path *ar
     u->slots = allocate(p, r, o->groups, sizeof *u->slots);
     u->simd_count = o->simds;
     for (unsigned i = 0; i < o->simds; i++)
-        u->simds[i] =
-            (simd){.next_time = INFINITY, .path = &paths[i % o->cus], .lds = &u->lds[i % o->cus]};
-}
-
-static uint64_t sample_size(const replay *p)
-{
-    return p->sample->plan.head + p->sample->plan.tail;
+        u->simds[i] = (simd){.next_time = INFINITY,
+                             .path = &paths[i & (o->cus - 1)],
+                             .lds = &u->lds[i & (o->cus - 1)]};
 }
 
 /* Only L2 and the Infinity Cache keep their lines from one dispatch to the next, and L2 only where
@@ -77,7 +68,7 @@ static void build_die(replay *p, run *r, unsigned index)
         cache_clear(die->path->l2);
     cache_create(r, die->path->l2, KRM_KIB(chip->l2_kib));
 
-    unsigned array_count = KRM_MIN(arrays_on_die(chip), die->unit_count);
+    unsigned array_count = KRM_MIN(KRM_MAX(arrays_on_die(chip), 1), die->unit_count);
     array_path *arrays = allocate(p, r, array_count, sizeof *arrays);
     for (unsigned i = 0; i < array_count; i++)
         arrays[i].l1 = passing_cache(p, r, KRM_KIB(p->context.k->l1_kib));
@@ -157,113 +148,6 @@ static double advance_die(replay *p, run *r, die_replay *die, double until)
     return next;
 }
 
-static void add_site(timing_estimate *out, timing_site site)
-{
-    out->stalls[site.stall] += site.share;
-    for (timing_site *at = out->sites; at < out->sites + TIMING_SITES; at++) {
-        if (site.share > at->share) {
-            timing_site displaced = *at;
-            *at = site;
-            site = displaced;
-        }
-    }
-}
-
-/* `scale` turns cycles of one die in the replay into a share of the whole dispatch's time. */
-static void find_stalls(const replay *p, double scale, timing_estimate *out)
-{
-    const recorder *rec = &p->sample->recorder;
-    const occupancy *o = &p->sample->occupancy;
-    for (size_t i = 0; i < rec->routine_count; i++) {
-        const routine *each = rec->routines[i];
-        for (const step *s = each->steps; s < each->steps + each->count; s++) {
-            for (timing_stall why = 0; why < STALL_COUNT; why++) {
-                unsigned count = o->units * (why == STALL_LDS_CONFLICT ? o->cus : o->simds);
-                if (s->stalls[why])
-                    add_site(out, (timing_site){s->pc, why, s->stalls[why] * scale / count});
-            }
-        }
-    }
-}
-
-static void find_busy_shares(const replay *p, const vgpu_chip *chip, double scale, double *busy)
-{
-    const occupancy *o = &p->sample->occupancy;
-    const replay_context *c = &p->context;
-    double cus = o->units * o->cus, filling = 0;
-    for (timing_pipe pipe = PIPE_MATRIX; pipe <= PIPE_SCALAR; pipe++)
-        busy[pipe] = c->busy[pipe] / (o->units * o->simds);
-    for (const die_replay *die = p->dies; die < p->dies + p->sample->plan.dies; die++) {
-        busy[PIPE_DISPATCHER] += die->dispatcher.busy;
-        busy[PIPE_L2] += die->path ? die->path->l2_port.busy : 0;
-        for (unsigned i = 0; i < die->unit_count; i++) {
-            const unit *u = &die->units[i];
-            if (i < arrays_on_die(chip))
-                busy[PIPE_L1] += u->simds->path->array->port.busy / arrays_on_die(chip);
-            for (const simd *each = u->simds; each < u->simds + o->cus; each++) {
-                busy[PIPE_LDS] += each->lds->busy / cus;
-                busy[PIPE_L0] += each->path->port.busy / cus;
-                filling += each->path->fill.busy / cus;
-            }
-        }
-    }
-    busy[PIPE_L0] = KRM_MAX(busy[PIPE_L0], filling);
-    for (timing_pipe pipe = PIPE_MALL; pipe <= PIPE_LINK; pipe++)
-        busy[pipe] = c->chip.beyond[pipe - PIPE_MALL].busy * p->sample->plan.dies;
-    for (timing_pipe pipe = 0; pipe < PIPE_COUNT; pipe++)
-        busy[pipe] *= scale;
-}
-
-/* The work in the sample's workgroups, had none been cut short. */
-static double whole_sample(const replay *p)
-{
-    if (p->sample->plan.cuts)
-        return p->sample->plan.mean_work * (double)sample_size(p);
-    double sum = 0;
-    for (uint64_t i = 0; i < sample_size(p); i++)
-        sum += (double)trace_work(p->sample->traces[i]);
-    return sum;
-}
-
-static void conclude(const replay *p, const run *r, timing_estimate *out)
-{
-    const sample_plan *plan = &p->sample->plan;
-    const occupancy *o = &p->sample->occupancy;
-    const replay_context *c = &p->context;
-    const vgpu_chip *chip = r->dispatch->chip;
-    double replayed = 0, slots = (double)o->units * o->groups;
-    for (const die_replay *die = p->dies; die < p->dies + plan->dies; die++)
-        for (unsigned i = 0; i < die->unit_count; i++)
-            replayed += (double)die->units[i].work;
-    double sampled = whole_sample(p),
-           left_out = (double)(plan->population - sample_size(p)) * plan->mean_work;
-    out->cycles = c->end * sampled / replayed;
-    if (left_out)
-        out->cycles += left_out * p->steady_cycles / p->steady_work / (o->units * plan->dies);
-    out->cycles += c->chip.first_fetch;
-
-    double growth = (sampled + left_out) / replayed;
-    double whole_chip = growth * (double)p->sample->total / (double)plan->population;
-    double scale = whole_chip / chip->dies / out->cycles;
-    find_busy_shares(p, chip, scale, out->busy);
-    out->used = KRM_MIN((double)p->sample->total / (o->units * chip->dies), 1);
-    find_stalls(p, scale / out->used, out);
-    for (unsigned level = 0; level < CACHE_LEVELS; level++)
-        out->hit_rate[level] =
-            c->chip.reads[level] ? (double)c->chip.hits[level] / (double)c->chip.reads[level] : -1;
-    out->ns = out->cycles * 1000 / c->k->clock_mhz;
-    out->dram_bytes = c->chip.dram_bytes * whole_chip;
-    out->filled = KRM_MIN(c->slot_cycles * scale / slots, 1);
-    out->rounds = (double)p->sample->total / (slots * chip->dies);
-    out->waves_per_simd = (double)o->groups * o->waves / o->simds;
-    out->limit = o->limit;
-    out->vgprs = r->vgprs + r->agprs;
-    out->lds_bytes = r->lds_bytes;
-    out->instructions = (uint64_t)llround(replayed * whole_chip * plan->mean / plan->mean_work);
-    out->groups = p->sample->total;
-    out->groups_timed = sample_size(p);
-}
-
 /* The caches hold only the sample's lines, which the rest of the dispatch would have displaced. */
 static void forget_sample(memory_state *memory, const vgpu_chip *chip, double dram_bytes)
 {
@@ -302,7 +186,7 @@ void replay_run(replay *p, run *r, const sampler *sample, timing_estimate *out)
         }
         c->chip.epoch = next;
     }
-    conclude(p, r, out);
+    replay_conclude(p, r, out);
     if (sample_size(p) < sample->total || plan->cuts)
         forget_sample(memory, chip, out->dram_bytes);
 }

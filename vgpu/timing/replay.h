@@ -25,3 +25,16 @@ typedef struct replay {
 /* `p` starts as zeros. Abandons the dispatch if the host has no memory. */
 void replay_run(replay *p, run *r, const sampler *sample, timing_estimate *out);
 void replay_destroy(replay *p);
+
+/* For replay_run, once the last workgroup has ended. */
+void replay_conclude(const replay *p, const run *r, timing_estimate *out);
+
+static inline unsigned arrays_on_die(const vgpu_chip *chip)
+{
+    return chip->shader_engines * chip->arrays_per_engine;
+}
+
+static inline uint64_t sample_size(const replay *p)
+{
+    return p->sample->plan.head + p->sample->plan.tail;
+}

@@ -131,7 +131,8 @@ static bool end_wave(replay_context *c, unit *u, timed_wave *w, double now)
     unsigned at = 0;
     while (home->waves[at] != w)
         at++;
-    memmove(&home->waves[at], &home->waves[at + 1], (--home->wave_count - at) * sizeof(w));
+    memmove(&home->waves[at], &home->waves[at + 1],
+            (--home->wave_count - at) * sizeof(timed_wave *));
     w->ready = 0;
     room->free_at = KRM_MAX(room->free_at, KRM_MAX(now, home->working_until));
     for (wait_queue queue = 0; queue < QUEUE_COUNT; queue++)
@@ -268,7 +269,7 @@ bool unit_advance(replay_context *c, unit *u, double until)
                 first = each;
         }
         u->next_time = first->next_time;
-        if (u->next_time >= until)
+        if (u->next_time >= until || !first->chosen)
             return false;
         if (issue(c, u, first))
             return true;
