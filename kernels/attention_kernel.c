@@ -3,7 +3,7 @@
  * A lane's own row is a query in both products. So its scores, their maximum and sum, and its
  * outputs all stay in its registers, and the weights go into the second product without LDS. */
 #include "kernels/attention_kernel.h"
-#include "kernels/tile/tile.h"
+#include <kermes/tile.h>
 
 constexpr uint32_t QUERIES = ATTENTION_QUERIES(KRM_WAVE);
 constexpr uint32_t TILE_KEYS = ATTENTION_TILE_ELEMENTS / HEAD_SIZE;
@@ -14,8 +14,8 @@ constexpr float HIDDEN = -__builtin_inff();
  * division by their sum. Adding minus zero compiles to nothing. */
 constexpr float LIFT = KRM_FLUSHES_SUBNORMALS && ELEMENT == KRM_ELEMENT_F16 ? 15.0f : -0.0f;
 
-KRM_SHARED krm_chunk key_chunks[KRM_TILE_CHUNKS(TILE_KEYS, HEAD_SIZE)];
-KRM_SHARED krm_chunk value_chunks[KRM_TILE_CHUNKS(HEAD_SIZE, TILE_KEYS)];
+KRM_SHARED krm_chunk key_chunks[KRM_TILE_CHUNKS(ELEMENT, TILE_KEYS, HEAD_SIZE)];
+KRM_SHARED krm_chunk value_chunks[KRM_TILE_CHUNKS(ELEMENT, HEAD_SIZE, TILE_KEYS)];
 
 /* What a lane knows of one query. */
 typedef struct query {
@@ -28,12 +28,12 @@ typedef struct query {
 
 KRM_DEVICE krm_tile key_tile(void)
 {
-    return (krm_tile){key_chunks, TILE_KEYS, HEAD_SIZE, ATTENTION_THREADS};
+    return (krm_tile){key_chunks, ELEMENT, TILE_KEYS, HEAD_SIZE, ATTENTION_THREADS};
 }
 
 KRM_DEVICE krm_tile value_tile(void)
 {
-    return (krm_tile){value_chunks, HEAD_SIZE, TILE_KEYS, ATTENTION_THREADS};
+    return (krm_tile){value_chunks, ELEMENT, HEAD_SIZE, TILE_KEYS, ATTENTION_THREADS};
 }
 
 KRM_DEVICE uint16_t *row_of(attention_tensor tensor, uint32_t head, uint32_t row)
@@ -46,7 +46,8 @@ KRM_DEVICE krm_in_flight load_keys(attention_tensor k, uint32_t head, uint32_t f
 {
     return krm_tile_load(key_tile(),
                          (krm_source){row_of(k, head, first), (uint32_t)k.row_stride,
-                                      KRM_ALONG_DEPTH, krm_min(end - first, TILE_KEYS), HEAD_SIZE});
+                                      KRM_ALONG_DEPTH, krm_min(end - first, TILE_KEYS), HEAD_SIZE},
+                         0);
 }
 
 KRM_DEVICE krm_in_flight load_values(attention_tensor v, uint32_t head, uint32_t first,
@@ -54,7 +55,8 @@ KRM_DEVICE krm_in_flight load_values(attention_tensor v, uint32_t head, uint32_t
 {
     return krm_tile_load(value_tile(),
                          (krm_source){row_of(v, head, first), (uint32_t)v.row_stride,
-                                      KRM_ALONG_ROWS, HEAD_SIZE, krm_min(end - first, TILE_KEYS)});
+                                      KRM_ALONG_ROWS, HEAD_SIZE, krm_min(end - first, TILE_KEYS)},
+                         0);
 }
 
 KRM_DEVICE void start_query(query *state, const uint16_t *row)
@@ -181,14 +183,14 @@ KRM_KERNEL(ATTENTION_THREADS) attention(attention_arguments arguments)
     if (end)
         loaded = load_keys(arguments.k, key_head, 0, end);
     for (uint32_t key = 0; key < end; key += TILE_KEYS) {
-        krm_tile_store(key_tile(), KRM_ALONG_DEPTH, loaded);
+        krm_tile_store(key_tile(), KRM_ALONG_DEPTH, 0, loaded);
         loaded = load_values(arguments.v, key_head, key, end);
         krm_barrier_shared();
         score(&state);
         if (key + TILE_KEYS > unmasked_end)
             mask(&state, (int32_t)(keys_seen(arguments, row) - key));
         weigh(&state, arguments.log2_scale);
-        krm_tile_store(value_tile(), KRM_ALONG_ROWS, loaded);
+        krm_tile_store(value_tile(), KRM_ALONG_ROWS, 0, loaded);
         krm_schedule_fence();
         /* The last pass loads one row again, which costs less than a branch around the loads. */
         loaded = load_keys(arguments.k, key_head, krm_min(key + TILE_KEYS, end - 1), end);

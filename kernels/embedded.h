@@ -1,5 +1,5 @@
 /* The kernels that the build compiles and embeds. Each is an offload bundle with a code object for
- * every target, and takes one structure as its argument. */
+ * each of its targets, and takes one structure as its argument. */
 #pragma once
 
 #include <kermes/ops.h>
@@ -7,11 +7,12 @@
 #include "base/error.h"
 #include "kernels/skinny/variants.h"
 
-/* Named by type, tile side, and the contiguous axis of A and of B. */
-#define KRM_GEMM_ORDERS(X, name) \
-    X(name##_depth_depth) X(name##_depth_rows) X(name##_rows_depth) X(name##_rows_rows)
-#define KRM_GEMM_SIDES(X, name) KRM_GEMM_ORDERS(X, name##_64) KRM_GEMM_ORDERS(X, name##_128)
-#define KRM_GEMM_VARIANTS(X) KRM_GEMM_SIDES(X, gemm_f16) KRM_GEMM_SIDES(X, gemm_bf16)
+/* Named by type and the rows of a tile. */
+#define KRM_GEMM_SIZES(X, type) X(gemm_##type##_64) X(gemm_##type##_128) X(gemm_##type##_256)
+#define KRM_GEMM_VARIANTS(X) \
+    KRM_GEMM_SIZES(X, f16)   \
+    KRM_GEMM_SIZES(X, bf16)  \
+    KRM_GEMM_SIZES(X, f32) KRM_GEMM_SIZES(X, i8) KRM_GEMM_SIZES(X, e4m3) KRM_GEMM_SIZES(X, e5m2)
 
 /* Named by type and head size. */
 #define KRM_ATTENTION_VARIANTS(X) \
@@ -19,6 +20,7 @@
 
 #define KRM_DECLARE_VARIANT(variant) \
     extern const krm_kernel_source krm_code_##variant __attribute__((visibility("hidden")));
+KRM_DECLARE_VARIANT(gemm_reduce)
 KRM_GEMM_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_SKINNY_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_ATTENTION_VARIANTS(KRM_DECLARE_VARIANT)

@@ -27,6 +27,14 @@ typedef struct epilogue_extent {
     uint32_t count; /* those that exist: from 1 to `width` */
 } epilogue_extent;
 
+/* Left alone, the compiler tests each choice before the caller's loop, and runs out of scalar
+ * registers for the outcomes. */
+KRM_DEVICE uint32_t choice(uint32_t value)
+{
+    __asm__ volatile("" : "+s"(value));
+    return value;
+}
+
 KRM_DEVICE int64_t offset_in(gemm_matrix matrix, epilogue_place at)
 {
     return at.batch[0] * matrix.batch_stride[0] + at.batch[1] * matrix.batch_stride[1] +
@@ -133,7 +141,7 @@ KRM_DEVICE epilogue_run apply_terms(const gemm_epilogue *e, gemm_term first, gem
                                     epilogue_place at, epilogue_extent extent, epilogue_run run)
 {
     uint32_t types =
-        e->term_types & ((1u << GEMM_TERM_BITS * end) - (1u << GEMM_TERM_BITS * first));
+        choice(e->term_types) & ((1u << GEMM_TERM_BITS * end) - (1u << GEMM_TERM_BITS * first));
     while (types) {
         uint32_t which = (uint32_t)__builtin_ctz(types) / GEMM_TERM_BITS % GEMM_TERMS;
         uint32_t type = types >> GEMM_TERM_BITS * which & 3;
@@ -159,14 +167,14 @@ KRM_DEVICE void finish_run(const gemm_epilogue *e, epilogue_place at, epilogue_r
     if (e->c_type != KRM_I32)
         run *= e->alpha;
     run = apply_terms(e, GEMM_A_SCALE, GEMM_MULTIPLIER, at, extent, run);
-    epilogue_run activated = activate(e->activation, run, width);
-    if (e->gated) {
+    epilogue_run activated = activate(choice(e->activation), run, width);
+    if (choice(e->gated)) {
         activated.lo = activated.even * run.odd;
         at.n /= 2;
         extent.count /= 2;
     }
     run = apply_terms(e, GEMM_MULTIPLIER, GEMM_TERMS, at, extent, activated);
-    store_run(e->c, e->c_type, at, extent, run);
+    store_run(e->c, choice(e->c_type), at, extent, run);
 }
 
 /* The run for sums of int8, which are `bits`. */

@@ -31,3 +31,6 @@ static inline void krm_offer(gemm_offers *offers, gemm_plan plan)
 /* The families. A problem that reaches them is not empty, but its K may be 0. */
 void krm_offer_tiled(const gemm_problem *problem, gemm_offers *offers);
 void krm_offer_skinny(const gemm_problem *problem, gemm_offers *offers);
+
+/* Loads every tiled kernel that the chip can run. */
+krm_status krm_prepare_tiled(krm_device *device);

@@ -1,22 +1,29 @@
-# Each variant is [kernel, name, definitions], and becomes an offload bundle of its own.
-variants = []
+# Between them these cover every chip. The loader would prefer an exact chip, if one were added.
+kernel_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a', 'gfx9-4-generic']
+# gfx942 and gfx950 differ in their fp8 formats, matrix instructions and LDS.
+fp8_targets = ['gfx12-generic', 'gfx942', 'gfx950']
+
+# Each variant is [kernel, name, definitions] and perhaps its targets, and becomes an offload bundle.
+variants = [['gemm_reduce', 'gemm_reduce', []]]
 foreach type : ['f16', 'bf16']
   element = '-DELEMENT=KRM_ELEMENT_' + type.to_upper()
   foreach size : ['64', '128']
     variants += [['attention', f'attention_@type@_@size@', [element, '-DHEAD_SIZE=' + size]]]
-    foreach a : ['depth', 'rows']
-      foreach b : ['depth', 'rows']
-        variants += [['gemm', f'gemm_@type@_@size@_@a@_@b@', [
-          element, '-DSIDE=' + size,
-          '-DA_ORDER=KRM_ALONG_' + a.to_upper(), '-DB_ORDER=KRM_ALONG_' + b.to_upper(),
-        ]]]
-      endforeach
-    endforeach
   endforeach
 endforeach
-
-# Between them these cover every chip. The loader would prefer an exact chip, if one were added.
-kernel_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a', 'gfx9-4-generic']
+foreach type : ['f16', 'bf16', 'f32', 'i8', 'e4m3', 'e5m2']
+  foreach size : ['64', '128', '256']
+    # The largest tile needs a matrix unit that has the type.
+    targets = ['gfx90a', 'gfx942', 'gfx950']
+    targets += size == '256' and type == 'f32' ? [] : ['gfx11-generic', 'gfx12-generic']
+    targets += size == '256' ? [] : ['gfx10-3-generic']
+    variants += [[
+      'gemm', f'gemm_@type@_@size@',
+      ['-DELEMENT=KRM_ELEMENT_' + type.to_upper(), '-DTILE_M=' + size],
+      type.startswith('e') ? fp8_targets : targets,
+    ]]
+  endforeach
+endforeach
 
 subdir('skinny')
 
@@ -42,6 +49,7 @@ endforeach
 libkermes_ops = library('kermes-ops',
   'attention.c',
   'gemm.c',
+  'gemm_chips.c',
   'gemm_problem.c',
   'gemm_skinny.c',
   'gemm_tiled.c',

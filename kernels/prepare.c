@@ -1,9 +1,9 @@
 #include "kernels/embedded.h"
+#include "kernels/gemm_method.h"
 #include "kernels/tuning.h"
 
 static const krm_kernel_source *const sources[] = {
-    KRM_GEMM_VARIANTS(KRM_LIST_VARIANT) KRM_SKINNY_VARIANTS(KRM_LIST_VARIANT)
-        KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) NULL};
+    KRM_SKINNY_VARIANTS(KRM_LIST_VARIANT) KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) NULL};
 
 krm_status krm_ops_prepare(krm_device *device)
 {
@@ -14,5 +14,5 @@ krm_status krm_ops_prepare(krm_device *device)
         krm_kernel *kernel;
         KRM_TRY(krm_kernel_get(device, *source, &kernel));
     }
-    return KRM_OK;
+    return krm_prepare_tiled(device);
 }

@@ -12,6 +12,8 @@ static int64_t length(const npy_array *array, int from_end)
 static void shape_product(const npy_array *inputs, npy_array *c)
 {
     const npy_array *a = &inputs[0], *b = &inputs[1];
+    if (a->dtype == KRM_I8)
+        npy_retype(c, KRM_I32);
     c->rank = KRM_MAX(a->rank, b->rank);
     bool fits = KRM_MIN(a->rank, b->rank) >= 2 && length(a, 0) == length(b, 1);
     for (int from_end = 0; from_end < c->rank; from_end++) {
@@ -34,9 +36,11 @@ static krm_status run(krm_stream *stream, const krm_tensor *tensors, bool causal
 int command_gemm(int argc, char **argv)
 {
     static const array_command gemm = {
-        .usage = "usage: krm gemm A.npy B.npy -o C.npy\n\n"
-                 "Computes A @ B, summing in float32. Up to two leading axes are "
-                 "batches.\n\n" ARRAY_COMMAND_USAGE,
+        .usage =
+            "usage: krm gemm A.npy B.npy -o C.npy\n\n"
+            "Computes A @ B, summing in float32. Up to two leading axes are batches. The inputs\n"
+            "may also be float32, or int8, which gives exact sums in "
+            "int32.\n\n" ARRAY_COMMAND_USAGE,
         .input_count = 2,
         .shape_output = shape_product,
         .run = run,

@@ -20,9 +20,25 @@
 #define refuse(path, text, ...) (warnx("%s: " text, path, ##__VA_ARGS__), false)
 #define damaged(path, what) refuse(path, what "; save it again with numpy.save")
 
+/* NumPy has no bfloat16, and saves that of ml_dtypes or JAX as two opaque bytes. It saves their fp8
+ * types in ways that do not tell them apart. */
+static const char *const kinds[] = {
+    [KRM_F16] = "f2", [KRM_BF16] = "V2", [KRM_F32] = "f4", [KRM_I8] = "i1", [KRM_I32] = "i4"};
+
+static size_t element_bytes(const npy_array *array)
+{
+    return (size_t)(kinds[array->dtype][1] - '0');
+}
+
+void npy_retype(npy_array *array, krm_dtype dtype)
+{
+    array->dtype = dtype;
+    snprintf(array->descr, sizeof array->descr, "<%s", kinds[dtype]);
+}
+
 size_t npy_bytes(const npy_array *array)
 {
-    size_t bytes = sizeof *array->data;
+    size_t bytes = element_bytes(array);
     bool overflow = false;
     for (int axis = 0; axis < array->rank; axis++) {
         if (!array->shape[axis])
@@ -55,17 +71,16 @@ static bool parse_type(const char *path, const char *text, npy_array *array)
         return refuse(path, "its elements are records; save an array of numpy.float16");
     if (sscanf(text, "%*1['\"]%15[^'\"]", array->descr) != 1)
         return damaged(path, "its header gives no type");
-    /* NumPy has no bfloat16, and saves that of ml_dtypes or JAX as two opaque bytes. */
     const char *kind = array->descr + (strchr("<>|=", array->descr[0]) != NULL);
-    array->dtype = !strcmp(kind, "f2") ? KRM_F16 : !strcmp(kind, "V2") ? KRM_BF16 : 0;
-    if (array->dtype)
-        return true;
-    const char *name = !strcmp(kind, "f4") ? " (float32)" : !strcmp(kind, "f8") ? " (float64)" : "";
+    for (array->dtype = KRM_F16; array->dtype <= KRM_I8; array->dtype++)
+        if (!strcmp(kind, kinds[array->dtype]))
+            return true;
+    const char *name = !strcmp(kind, "f8") ? " (float64)" : "";
     for (char *c = array->descr; *c; c++)
         *c = isprint((unsigned char)*c) ? *c : '?';
     return refuse(path,
-                  "its type is %s%s, and the kernels take float16 or bfloat16; convert it with "
-                  ".astype(numpy.float16)",
+                  "its type is %s%s, and the kernels take float16, bfloat16, float32 or int8; "
+                  "convert it with .astype",
                   array->descr, name);
 }
 
@@ -131,25 +146,30 @@ static bool read_data(const char *path, FILE *file, npy_array *array)
 /* Converts between the file's byte order and the host's. */
 static void swap_if_big_endian(npy_array *array)
 {
-    for (size_t i = 0, count = array->descr[0] == '>' ? npy_bytes(array) / 2 : 0; i < count; i++)
-        array->data[i] = be16toh(array->data[i]);
+    size_t size = element_bytes(array), bytes = array->descr[0] == '>' ? npy_bytes(array) : 0;
+    for (size_t i = 0; size == 2 && i < bytes / 2; i++)
+        ((uint16_t *)array->data)[i] = be16toh(((uint16_t *)array->data)[i]);
+    for (size_t i = 0; size == 4 && i < bytes / 4; i++)
+        ((uint32_t *)array->data)[i] = be32toh(((uint32_t *)array->data)[i]);
 }
 
-/* Reverses the axes. The first and last are walked in squares that stay in the cache. */
-static void transpose(uint16_t *to, const uint16_t *from, const npy_array *array)
+/* Reverses the axes. The first and last are walked in squares that stay in the cache. It is inlined
+ * for each size, so that an element's copy is one instruction. */
+KRM_INLINE void transpose(char *to, const char *from, const npy_array *array, int64_t size)
 {
     const int64_t square = 32, *shape = array->shape;
     int64_t first = shape[0], last = shape[array->rank - 1];
     int64_t second = array->rank > 2 ? shape[1] : 1, third = array->rank > 3 ? shape[2] : 1;
     int64_t middle = second * third;
     for (int64_t m = 0; m < middle; m++) {
-        uint16_t *to_plane = to + m * last;
-        const uint16_t *from_plane = from + (m % third * second + m / third) * first;
+        char *to_plane = to + m * last * size;
+        const char *from_plane = from + (m % third * second + m / third) * first * size;
         for (int64_t top = 0; top < first; top += square)
             for (int64_t left = 0; left < last; left += square)
                 for (int64_t i = top; i < KRM_MIN(top + square, first); i++)
                     for (int64_t j = left; j < KRM_MIN(left + square, last); j++)
-                        to_plane[i * middle * last + j] = from_plane[j * middle * first + i];
+                        memcpy(to_plane + (i * middle * last + j) * size,
+                               from_plane + (j * middle * first + i) * size, (size_t)size);
     }
 }
 
@@ -157,9 +177,14 @@ static bool to_row_major(const char *path, npy_array *array)
 {
     if (array->rank < 2 || !npy_bytes(array))
         return true;
-    uint16_t *column_major = array->data;
-    if (npy_allocate(array, path))
-        transpose(array->data, column_major, array);
+    char *column_major = array->data;
+    size_t size = npy_allocate(array, path) ? element_bytes(array) : 0;
+    if (size == 1)
+        transpose(array->data, column_major, array, 1);
+    else if (size == 2)
+        transpose(array->data, column_major, array, 2);
+    else if (size == 4)
+        transpose(array->data, column_major, array, 4);
     free(column_major);
     return array->data != NULL;
 }

@@ -1,4 +1,4 @@
-/* NumPy's .npy files of 16-bit floats. Source: numpy.lib.format. */
+/* NumPy's .npy files of the types that the kernels take. Source: numpy.lib.format. */
 #pragma once
 
 #include <kermes/ops.h>
@@ -9,8 +9,11 @@ typedef struct npy_array {
     krm_dtype dtype;
     int rank;
     int64_t shape[KRM_MAX_RANK];
-    uint16_t *data; /* row-major and in the host's byte order, whatever the file's; from malloc */
+    void *data; /* row-major and in the host's byte order, whatever the file's; from malloc */
 } npy_array;
+
+/* Gives it another type, as NumPy spells it. */
+void npy_retype(npy_array *array, krm_dtype dtype);
 
 /* SIZE_MAX if no array could be that large. */
 size_t npy_bytes(const npy_array *array);

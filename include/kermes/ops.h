@@ -75,7 +75,7 @@ typedef struct krm_gemm_options {
  * `a` and `b` have one type, any but KRM_I32. Floats are summed in fp32, and KRM_I8 in int32. `c`
  * is fp16, bf16 or fp32; or KRM_I32, for KRM_I8 with no epilogue. Up to two leading axes are
  * batches, which `a` and `b` broadcast as in NumPy. Any strides work, and those of a matrix or its
- * transpose are fast. gfx90a reads subnormal 16-bit inputs as zero, in attention too.
+ * transpose are fast. gfx90a may read subnormal 16-bit inputs as zero, in attention too.
  *
  * Either of `a` and `b` may instead be quantised, if the other is fp16, bf16 or fp32. Its shape and
  * strides count weights, and its blocks run along K. So a GGUF matrix is a `b` of shape [K, N] with

@@ -4,7 +4,7 @@
 
 #include "kernels/epilogue.h"
 #include "kernels/skinny/arguments.h"
-#include "kernels/tile/tile.h"
+#include <kermes/tile.h>
 
 typedef const KRM_GLOBAL char *address;
 

@@ -78,6 +78,14 @@ def test_bfloat16_stays_bfloat16(compute):
     assert_rounded(c, a.astype(np.float64) @ b.astype(np.float64), 2.0**-8)
 
 
+@pytest.mark.parametrize(("given", "made"), [("<f4", "<f4"), (">f4", ">f4"), ("i1", "<i4")])
+def test_float32_and_int8_multiply_whole_numbers_exactly(compute, given, made):
+    a, b = np.random.default_rng(3).integers(-128, 128, (2, 70, 70))
+    c = compute("gemm", a.astype(given), np.asfortranarray(b.astype(given)))
+    assert c.dtype == np.dtype(made)
+    assert np.array_equal(c, a @ b)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention_matches_numpy(compute, causal):
     q, k, v = random(2, 4, 70, 64) * 4, random(2, 2, 70, 64), random(2, 2, 70, 64)[..., ::-1]
@@ -122,7 +130,7 @@ def archive():
 
 HEADER = "{'descr': '<f2', 'fortran_order': False, 'shape': %s, }\n"
 BAD_INPUTS = {
-    "float32": random(4, 4, dtype=np.float32),
+    "float64": random(4, 4, dtype=np.float64),
     "<i2": np.ones((4, 4), np.int16),
     "records": np.zeros((4, 4), [("x", "f2")]),
     "A is bf16 and B is fp16": random(4, 4, dtype=ml_dtypes.bfloat16),

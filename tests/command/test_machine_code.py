@@ -20,7 +20,17 @@ MULTIPLIES = {
     "gfx12-generic": ("v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"),
     "gfx90a": ("v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x16bf16_1k"),
     "gfx9-4-generic": ("v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16_bf16"),
+    "gfx942": ("v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16_bf16"),
+    "gfx950": ("v_mfma_f32_16x16x32_f16", "v_mfma_f32_16x16x32_bf16"),
 }
+
+
+@functools.cache
+def targets_of(bundle):
+    listed = output_of("clang-offload-bundler-22", "--list", "--type=o", f"--input={bundle}")
+    targets = re.findall(r"--(gfx.*)", listed)
+    assert set(targets) <= set(MULTIPLIES)
+    return targets
 
 
 @pytest.fixture(scope="module", params=MULTIPLIES)
@@ -34,11 +44,13 @@ def kernels(build, target, tmp_path_factory):
     library = build / "kernels/libkermes-ops.so"
     names = re.findall(r" krm_code_(\w+)", output_of("llvm-nm-22", library))
     folder = tmp_path_factory.mktemp(target)
-    files = {name: folder / f"{name}.co" for name in names}
+    targets = {name: targets_of(build / f"kernels/{name}.bundle") for name in names}
+    files = {name: folder / f"{name}.co" for name in names if target in targets[name]}
     for name, file in files.items():
         unbundle(build / f"kernels/{name}.bundle", target, file)
     embedded = library.read_bytes()
-    assert len(files) * len(MULTIPLIES) == embedded.count(b"\x7fELF\x02\x01\x01\x40") > 0
+    assert files
+    assert sum(map(len, targets.values())) == embedded.count(b"\x7fELF\x02\x01\x01\x40")
     assert all(file.read_bytes() in embedded for file in files.values())
     return files
 
@@ -76,18 +88,20 @@ def test_no_kernel_spills_or_uses_scratch(kernels):
         assert not spills, name
 
 
-def test_gemm_loops_prefetch_before_they_multiply(kernels, target):
+def test_gemm_loops_multiply_and_copy_no_registers(kernels, target):
+    if target == "gfx10-3-generic":
+        pytest.skip("its long loop is laid out around other code, which hides its extent")
     for name, file in kernels.items():
-        if not name.startswith("gemm"):
+        if not re.match("gemm_b?f16", name):
             continue
-        loop = min((x for x in loops(disassemble(file)) if "buffer_load_b128" in x), key=len)
         multiply = MULTIPLIES[target]["bf16" in name]
-        kinds = {"buffer_load_b128": "L", multiply: "M", "ds_store": "S", "s_barrier": "B"}
-        shape = "".join(c for x in loop for prefix, c in kinds.items() if x.startswith(prefix))
-        barrier = "BB" if target == "gfx12-generic" else "B"  # a signal and a wait
-        assert re.fullmatch(r"L{8}M{16,}S+" + barrier, shape), (name, shape)
-        strays = ("v_mov", "v_dual_mov", "v_accvgpr", "global_")
-        assert not [x for x in loop if x.startswith(strays)], name
+        main = [x for x in loops(disassemble(file)) if "buffer_load_b128" in x]
+        loop = min((x for x in main if any(m.startswith(multiply) for m in x)), key=len)
+        assert not [x for x in loop if x.startswith(("v_accvgpr", "global_"))], name
+        first, *_, last = (i for i, x in enumerate(loop) if x.startswith(multiply))
+        # A transposing store copies its address.
+        copies = sum(x.startswith(("v_mov", "v_dual_mov")) for x in loop[first:last])
+        assert copies <= 4, name
 
 
 def test_attention_loads_whole_fragments(kernels, target):

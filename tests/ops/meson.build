@@ -4,7 +4,7 @@ reference = static_library('reference', 'reference.c',
 )
 
 foreach name : ['gemm', 'attention']
-  program = executable(name + '_test', name + '_test.c', 'operand.c',
+  program = executable(name + '_test', name + '_test.c', 'gemm_case.c', 'operand.c',
     link_with: reference,
     dependencies: [fixture, kermes_ops, libm],
   )

@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 
-#define NAN_BYTE 0xFF /* in every type */
+#define NAN_BYTE 0xFF /* or at least not zero, in every type */
 
 void operand_create(operand *out, krm_dtype dtype, const int64_t shape[4], layout how)
 {
@@ -28,9 +28,14 @@ void operand_create(operand *out, krm_dtype dtype, const int64_t shape[4], layou
     out->bytes = (size_t)span * element_bytes(dtype);
     out->host_start = memset(test_malloc(out->bytes), NAN_BYTE, out->bytes);
     host->data = out->host_start + start;
-    /* An allocation of this size is a mapping of its own, with unmapped addresses after it. */
-    size_t mapping = krm_align_up(out->bytes, KRM_MIB(2)) + KRM_KIB(64);
-    out->gpu_start = (char *)device_memory(mapping) + mapping - out->bytes;
+    size_t mapping = krm_align_up(out->bytes, KRM_GRANULE);
+    krm_malloc_options addresses = {sizeof addresses, .reserve = 1};
+    assert_ok(
+        krm_malloc_ex(device, mapping + 2 * KRM_GRANULE, &addresses, (void **)&out->reserved));
+    assert_ok(krm_map(device, out->reserved + KRM_GRANULE, mapping));
+    /* Loads and stores run forwards, so most overruns are at the end. */
+    static unsigned created;
+    out->gpu_start = out->reserved + KRM_GRANULE + (++created % 7 ? mapping - out->bytes : 0);
     out->gpu = (krm_tensor){out->gpu_start + start, dtype, 4, host->shape, host->strides};
 }
 
@@ -66,9 +71,7 @@ void operand_destroy(operand *tensor)
         stray_bytes += (uint8_t)tensor->host_start[i] != NAN_BYTE;
     assert_int_equal(stray_bytes, 0);
     test_free(tensor->host_start);
-    krm_pointer_info allocation;
-    assert_ok(krm_pointer_query(device, tensor->gpu_start, &allocation));
-    assert_ok(krm_free(device, allocation.base));
+    assert_ok(krm_free(device, tensor->reserved));
 }
 
 int rounds(int all)

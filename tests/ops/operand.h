@@ -1,5 +1,5 @@
 /* A tensor with a copy on each side, laid out to catch stray accesses: its gaps hold NaN, and on
- * the GPU it ends where its mapping does. */
+ * the GPU it lies between unmapped pages, and touches one side or the other. */
 #pragma once
 
 #include "tests/fixture.h"
@@ -8,7 +8,7 @@
 typedef struct operand {
     array host;
     krm_tensor gpu;
-    char *host_start, *gpu_start;
+    char *host_start, *gpu_start, *reserved;
     size_t bytes;
 } operand;
 

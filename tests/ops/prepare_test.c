@@ -15,6 +15,9 @@ void *malloc(size_t size)
 }
 #endif
 
+/* Attention's, each tile of three types, and the kernel that adds up parts. */
+enum { VARIANTS = 4 + 3 * 3 + 1 };
+
 /* Gives the number of ops that allocated. */
 static unsigned run_every_variant(bool prepared)
 {
@@ -22,25 +25,27 @@ static unsigned run_every_variant(bool prepared)
     print_message("a sanitizer replaces malloc itself\n");
     skip();
 #endif
-    enum { SIDE = 72, MATRIX = SIDE * SIDE };
-    const int64_t cus = krm_device_get_info(device)->compute_units;
-    const size_t bytes = sizeof(uint16_t) * MATRIX * (size_t)cus;
+    const size_t bytes = 1 << 16;
     void *in = host_memory(bytes), *out = host_memory(bytes);
+    krm_gemm_options options = {sizeof options, .workspace = device_memory(bytes),
+                                .workspace_bytes = bytes};
     assert_ok(krm_stream_prepare(stream));
     if (prepared)
         assert_ok(krm_ops_prepare(device));
     unsigned allocating = 0;
-    for (int variant = 0; variant < 20; variant++) {
-        krm_dtype type = variant & 1 ? KRM_BF16 : KRM_F16;
+    for (int variant = 0; variant < VARIANTS; variant++) {
         allocations = 0;
-        if (variant < 16) {
-            const int64_t shape[] = {variant & 2 ? cus : 1, SIDE, SIDE};
-            const int64_t by_column[] = {MATRIX, 1, SIDE};
-            krm_tensor a = {in, type, 3, shape, variant & 4 ? by_column : NULL};
-            krm_tensor b = {in, type, 3, shape, variant & 8 ? by_column : NULL};
-            assert_ok(krm_gemm(stream, &a, &b, &(krm_tensor){out, type, 3, shape, NULL}, NULL));
+        if (variant >= 4) {
+            static const char *const configs[] = {"64x64", "128x128", "256x128", "64x64/2"};
+            static const krm_dtype types[] = {KRM_F16, KRM_BF16, KRM_I8};
+            krm_tensor a = {in, types[(variant - 4) % 3], 2, (int64_t[]){32, 256}, NULL};
+            krm_tensor b = {in, a.dtype, 2, (int64_t[]){256, 32}, NULL};
+            krm_tensor c = {out, KRM_F32, 2, (int64_t[]){32, 32}, NULL};
+            options.config = configs[(variant - 4) / 3];
+            assert_ok(krm_gemm(stream, &a, &b, &c, &options));
         } else {
             const int64_t shape[] = {1, 1, 1, variant & 2 ? 128 : 64};
+            krm_dtype type = variant & 1 ? KRM_BF16 : KRM_F16;
             krm_tensor x = {in, type, 4, shape, NULL}, o = {out, type, 4, shape, NULL};
             assert_ok(krm_attention(stream, &x, &x, &x, &o, NULL));
         }
@@ -53,7 +58,7 @@ static unsigned run_every_variant(bool prepared)
 static void each_variant_loads_on_first_use(void **state)
 {
     (void)state;
-    assert_int_equal(run_every_variant(false), 20);
+    assert_int_equal(run_every_variant(false), VARIANTS);
 }
 
 static void prepared_ops_allocate_nothing(void **state)

@@ -17,8 +17,27 @@ void *array_element(const array *a, const int64_t at[4])
     return (char *)a->data + offset * (int64_t)element_bytes(a->dtype);
 }
 
+/* Source: the Open Compute Project's 8-bit floating point specification, and the CDNA3 ISA manual.
+ */
+static double fp8_value(krm_dtype dtype, int code)
+{
+    bool fnuz = dtype >= KRM_F8_E4M3_FNUZ, wide = dtype == KRM_F8_E5M2 || dtype == KRM_F8_E5M2_FNUZ;
+    int bits = wide ? 2 : 3, bias = (wide ? 15 : 7) + fnuz, magnitude = code & 0x7F;
+    if (fnuz ? code == 0x80 : magnitude >= (wide ? 0x7C : 0x7F))
+        return NAN; /* or infinity */
+    int exponent = magnitude >> bits, fraction = magnitude % (1 << bits);
+    double value = ldexp(fraction + (exponent ? 1 << bits : 0), KRM_MAX(exponent, 1) - bias - bits);
+    return code & 0x80 ? -value : value;
+}
+
 double array_get(const array *a, const int64_t at[4])
 {
+    if (a->dtype == KRM_I8)
+        return *(int8_t *)array_element(a, at);
+    if (a->dtype == KRM_I32)
+        return *(int32_t *)array_element(a, at);
+    if (element_bytes(a->dtype) == 1)
+        return fp8_value(a->dtype, *(uint8_t *)array_element(a, at));
     if (a->dtype == KRM_F16)
         return *(_Float16 *)array_element(a, at);
     float value = 0;
@@ -56,13 +75,22 @@ bool array_is_empty(const array *a)
 void array_randomize(const array *a, double amplitude)
 {
     int64_t at[4] = {0};
-    for (bool more = !array_is_empty(a); more; more = next_index(at, a->shape))
-        array_set(a, at, amplitude * (2 * drand48() - 1));
+    for (bool more = !array_is_empty(a); more; more = next_index(at, a->shape)) {
+        if (element_bytes(a->dtype) > 1) {
+            array_set(a, at, amplitude * (2 * drand48() - 1));
+            continue;
+        }
+        do
+            *(uint8_t *)array_element(a, at) = (uint8_t)(lrand48() >> 8);
+        while (a->dtype != KRM_I8 && !(fabs(array_get(a, at)) <= amplitude));
+    }
 }
 
 /* Half a unit in the last place, subnormals included. */
 static double rounding(krm_dtype dtype, double value)
 {
+    if (dtype == KRM_I32)
+        return 0;
     return dtype == KRM_F16 ? fmax(fabs(value) * 0x1p-11, 0x1p-25)
                             : fabs(value) * (dtype == KRM_BF16 ? 0x1p-8 : 0x1p-24);
 }
@@ -106,22 +134,85 @@ static sum dot(const double *x, const double *y, int64_t length)
     return total;
 }
 
-deviation gemm_deviation(const array *a, const array *b, const array *c)
+/* An exact value, and how far from it fp32 arithmetic may have come. */
+typedef struct bounded {
+    double value, slack;
+} bounded;
+
+static bounded rounded(double value, double slack)
+{
+    return (bounded){value, slack + SUM_ROUNDING * (fabs(value) + slack) + 0x1p-126};
+}
+
+static bounded times(bounded x, bounded y)
+{
+    return rounded(x.value * y.value,
+                   fabs(x.value) * y.slack + (fabs(y.value) + y.slack) * x.slack);
+}
+
+static bounded scaled(bounded x, const array *by, const int64_t at[4])
+{
+    return by ? times(x, (bounded){array_get(by, at), 0}) : x;
+}
+
+static bounded plus(bounded x, double factor, const array *term, const int64_t at[4])
+{
+    bounded y = term ? rounded(factor * array_get(term, at), 0) : (bounded){0};
+    return term ? rounded(x.value + y.value, x.slack + y.slack) : x;
+}
+
+/* No activation's slope passes 1.13, and the smooth ones are approximated within 2^-20 |x|. */
+static bounded activated(krm_activation activation, bounded in)
+{
+    double x = in.value, slack = 1.13 * in.slack + 0x1p-20 * fabs(x);
+    if (activation == KRM_GELU)
+        return (bounded){x * erfc(-x / M_SQRT2) / 2, slack};
+    if (activation == KRM_GELU_TANH)
+        return (bounded){x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2, slack};
+    if (activation == KRM_SILU)
+        return (bounded){x / (1 + exp(-x)), slack};
+    return (bounded){activation == KRM_RELU ? fmax(x, 0) : x, in.slack};
+}
+
+/* `error` is that of the product's sums, as a share of their magnitude. */
+static bounded before_activation(const epilogue *then, const int64_t at[4], sum product,
+                                 double error)
+{
+    bounded x = {product.value, error * product.magnitude};
+    x = then->alpha == 1 ? x : times(x, (bounded){then->alpha, 0});
+    x = scaled(scaled(x, then->a_scale, at), then->b_scale, at);
+    return plus(plus(x, 1, then->bias, at), then->beta, then->old_c, at);
+}
+
+deviation fused_deviation(const array *a, const array *b, const array *c, const epilogue *then)
 {
     deviation worst = {0};
     int64_t k = a->shape[3], matrices[4] = {c->shape[0], c->shape[1], 1, 1}, in[4] = {0};
+    double error = SUM_ROUNDING * (double)(a->dtype == KRM_I8 ? c->dtype != KRM_I32 : k);
     for (bool more = !array_is_empty(c); more; more = next_index(in, matrices)) {
         double *rows = lines_of(a, in[0], in[1], 3), *columns = lines_of(b, in[0], in[1], 2);
-        for (int64_t m = 0; m < c->shape[2]; m++)
-            for (int64_t n = 0; n < c->shape[3]; n++) {
-                sum product = dot(rows + m * k, columns + n * k, k);
-                compare(&worst, c, (int64_t[]){in[0], in[1], m, n}, product.value,
-                        (double)k * SUM_ROUNDING * product.magnitude);
+        for (int64_t i = 0; i < c->shape[2] * c->shape[3]; i++) {
+            int64_t m = i / c->shape[3], at[4] = {in[0], in[1], m, i % c->shape[3]};
+            bounded x[2] = {0};
+            for (int half = 0; half <= then->gated; half++) {
+                int64_t n = (at[3] << then->gated) + half;
+                x[half] = before_activation(then, (int64_t[]){in[0], in[1], m, n},
+                                            dot(rows + m * k, columns + n * k, k), error);
             }
+            bounded y = activated(then->activation, x[0]);
+            y = scaled(then->gated ? times(y, x[1]) : y, then->multiplier, at);
+            y = plus(y, 1, then->residual, at);
+            compare(&worst, c, at, y.value, y.slack);
+        }
         free(rows);
         free(columns);
     }
     return worst;
+}
+
+deviation gemm_deviation(const array *a, const array *b, const array *c)
+{
+    return fused_deviation(a, b, c, &(epilogue){.alpha = 1});
 }
 
 /* Gives the softmax of one query's scores, and returns how far off any weight may be, relatively.

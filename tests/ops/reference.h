@@ -13,18 +13,19 @@ typedef struct array {
 
 static inline size_t element_bytes(krm_dtype dtype)
 {
-    return dtype == KRM_F32 ? 4 : 2;
+    return dtype == KRM_F32 || dtype == KRM_I32 ? 4 : dtype <= KRM_BF16 ? 2 : 1;
 }
 
 void *array_element(const array *a, const int64_t at[4]);
 double array_get(const array *a, const int64_t at[4]);
+/* For fp16, bf16 and fp32. */
 void array_set(const array *a, const int64_t at[4], double value);
 
 /* Steps through a shape that is not empty; false after the last index. */
 bool next_index(int64_t at[4], const int64_t shape[4]);
 bool array_is_empty(const array *a);
 
-/* Fills it with seeded values from -amplitude to amplitude. */
+/* Fills it with seeded values from -amplitude to amplitude, or of int8 with any. */
 void array_randomize(const array *a, double amplitude);
 
 typedef struct deviation {
@@ -33,5 +34,15 @@ typedef struct deviation {
 } deviation;
 
 deviation gemm_deviation(const array *a, const array *b, const array *c);
+
+/* As krm_gemm_options has it, but that alpha has no default. `old_c` is NULL if beta is 0. */
+typedef struct epilogue {
+    double alpha, beta;
+    const array *a_scale, *b_scale, *bias, *old_c, *multiplier, *residual;
+    krm_activation activation;
+    bool gated;
+} epilogue;
+
+deviation fused_deviation(const array *a, const array *b, const array *c, const epilogue *then);
 deviation attention_deviation(const array *q, const array *k, const array *v, const array *o,
                               bool causal, double scale);

@@ -7,8 +7,8 @@
  *     KRM_BOUNDS_FIRST_BYTE   a dword that starts within a buffer's bound may be read whole
  *     KRM_FLUSHES_SUBNORMALS  a multiplication reads them as zero
  *
- * A fragment is 16 rows by 16 deep. In a product of `own` and `across` fragments, a lane holds the
- * results for its own row against KRM_SHARE consecutive rows of the other. */
+ * A fragment is 16 rows of 16-bit floats, 16 deep. In a product of `own` and `across` fragments, a
+ * lane holds the results for its own row against KRM_SHARE consecutive rows of the other. */
 #pragma once
 
 #include <kermes/device.h>
@@ -24,10 +24,28 @@
 #define KRM_VECTOR(type, count) type __attribute__((ext_vector_type(count)))
 #define KRM_SHARE (16 * 16 / KRM_WAVE)
 
-typedef enum krm_element { KRM_ELEMENT_F16, KRM_ELEMENT_BF16 } krm_element;
+/* The fp8 types exist where KRM_NATIVE_E4M3 is defined, and are the formats that it names. */
+typedef enum krm_element {
+    KRM_ELEMENT_F16,
+    KRM_ELEMENT_BF16,
+    KRM_ELEMENT_F32,
+    KRM_ELEMENT_I8,
+    KRM_ELEMENT_E4M3,
+    KRM_ELEMENT_E5M2,
+} krm_element;
 
-/* Eight elements: what one 128-bit access moves. */
+#define KRM_ELEMENT_BYTES(type) \
+    ((type) < KRM_ELEMENT_F32 ? 2u : (type) == KRM_ELEMENT_F32 ? 4u : 1u)
+
+/* What one 128-bit access moves. */
 typedef KRM_VECTOR(uint32_t, 4) krm_chunk;
+typedef KRM_VECTOR(uint32_t, 8) krm_chunk_pair;
+typedef KRM_VECTOR(int, 2) krm_half_chunk;
+#define KRM_CHUNK_ELEMENTS(type) (16 / KRM_ELEMENT_BYTES(type))
+
+typedef struct krm_slab {
+    krm_chunk parts[4];
+} krm_slab;
 
 typedef KRM_VECTOR(uint32_t, KRM_LANE_DEPTH / 2) krm_fragment;
 typedef KRM_VECTOR(_Float16, KRM_LANE_DEPTH) krm_f16_fragment;
@@ -35,8 +53,27 @@ typedef KRM_VECTOR(short, KRM_LANE_DEPTH) krm_bf16_fragment;
 
 /* A lane's share of a product, and the same in the operands' type. */
 typedef KRM_VECTOR(float, KRM_SHARE) krm_product;
+typedef KRM_VECTOR(int, KRM_SHARE) krm_integer_product;
 typedef KRM_VECTOR(uint32_t, KRM_SHARE / 2) krm_narrowed;
 typedef krm_narrowed krm_unaligned_narrowed __attribute__((aligned(2)));
+
+KRM_DEVICE uint32_t krm_min(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+KRM_DEVICE uint32_t krm_wave_index(void)
+{
+    return (uint32_t)__builtin_amdgcn_readfirstlane((int)(krm_thread_index(0) / KRM_WAVE));
+}
+
+/* Hides a value from the compiler, which then keeps what follows from it where it is written. Left
+ * alone it computes that before a loop, and holds it in registers throughout. */
+KRM_DEVICE uint32_t krm_opaque(uint32_t value)
+{
+    __asm__ volatile("" : "+v"(value));
+    return value;
+}
 
 KRM_DEVICE uint32_t krm_own_row(void)
 {
@@ -102,12 +139,10 @@ KRM_DEVICE float krm_row_sum(float value)
     return value;
 }
 
-#if KRM_LANE_DEPTH == 16
-KRM_DEVICE krm_fragment krm_join(krm_chunk low, krm_chunk high)
+KRM_DEVICE krm_chunk_pair krm_join(krm_chunk low, krm_chunk high)
 {
     return __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
 }
-#endif
 
 /* Turns a narrowed product into the `own` fragment of the next one, without LDS. */
 KRM_DEVICE krm_fragment krm_product_as_fragment(krm_narrowed mine)
@@ -127,5 +162,13 @@ KRM_DEVICE krm_chunk krm_load_bounded(const void *base, uint32_t bytes, uint32_t
 {
     return __builtin_amdgcn_raw_buffer_load_b128(
         __builtin_amdgcn_make_buffer_rsrc((void *)base, 0, bytes, KRM_RAW_BUFFER), (int)offset, 0,
+        0);
+}
+
+/* Dwords that start past `bytes` are dropped. */
+KRM_DEVICE void krm_store_bounded(void *base, uint32_t bytes, uint32_t offset, krm_chunk chunk)
+{
+    __builtin_amdgcn_raw_buffer_store_b128(
+        chunk, __builtin_amdgcn_make_buffer_rsrc(base, 0, bytes, KRM_RAW_BUFFER), (int)offset, 0,
         0);
 }

@@ -6,7 +6,7 @@
 #define KRM_WAVE 32
 #define KRM_LANE_DEPTH 16
 #define KRM_RAW_BUFFER 0x31014000 /* OOB_SELECT 3, RESOURCE_LEVEL 1 and a valid format */
-#include "kernels/tile/fragment.h"
+#include <kermes/tile/fragment.h>
 
 /* The first eight lanes of each half-wave hold the rows that it has results for. */
 KRM_DEVICE uint32_t krm_across_row(void)
@@ -34,6 +34,10 @@ KRM_DEVICE void krm_multiply_pair(krm_element type, uint32_t own, uint32_t acros
         KRM_ADD_PRODUCTS("v_dot2c_f32_f16", sums, own, across);
         return;
     }
+    if (type == KRM_ELEMENT_I8) {
+        KRM_ADD_PRODUCTS("v_dot4c_i32_i8", sums, own, across);
+        return;
+    }
     /* There is no dot product for bf16, which is the upper half of an fp32. */
     float wide[4];
     __asm__ volatile("v_lshlrev_b32 %0, 16, %[across]\n"
@@ -54,4 +58,13 @@ KRM_DEVICE krm_product krm_multiply(krm_element type, krm_fragment own, krm_frag
     for (uint32_t pair = 0; pair < 8; pair++)
         krm_multiply_pair(type, own[pair], across[pair], s);
     return (krm_product){s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]};
+}
+
+#define KRM_SLAB_PARTS(type) 2
+
+KRM_DEVICE krm_product krm_multiply_parts(krm_element type, krm_slab own, krm_slab across,
+                                          krm_product sum)
+{
+    return krm_multiply(type, krm_join(own.parts[0], own.parts[1]),
+                        krm_join(across.parts[0], across.parts[1]), sum);
 }

@@ -1,0 +1,46 @@
+/* What choosing a tiled GEMM needs to know of each chip. */
+#pragma once
+
+#include "kernels/view.h"
+
+/* The kernels' types, in the order of their variants. */
+typedef enum gemm_element {
+    GEMM_F16,
+    GEMM_BF16,
+    GEMM_F32,
+    GEMM_I8,
+    GEMM_E4M3,
+    GEMM_E5M2,
+    GEMM_ELEMENTS
+} gemm_element;
+
+#define GEMM_TILES 3
+
+typedef struct gemm_tile {
+    const char *name; /* NULL if the chip has no tile of this size */
+    uint32_t m_shift, n_shift;
+    uint32_t resident; /* blocks that a CU holds at once */
+    float efficiency;  /* the share of the peak that its loop reaches on a full CU */
+    float lone_cycles; /* what a pass of the loop loses when it has the CU to itself */
+    float edge_cycles; /* from a block's start to its loop, and from there to its end */
+} gemm_tile;
+
+typedef struct gemm_chip {
+    const char *prefix; /* of its name */
+    const gemm_tile *tiles, *f32_tiles;
+    float rate[GEMM_ELEMENTS]; /* multiply-adds of a CU in a cycle; 0 for a type that it lacks */
+    krm_dtype e4m3;            /* its format, which E5M2 follows in krm_dtype */
+    uint32_t die_cus;          /* where each die has an L2 of its own */
+    float ghz, bytes_per_ns, launch_ns;
+} gemm_chip;
+
+const gemm_chip *krm_gemm_chip(const krm_device_info *info);
+
+static inline const gemm_tile *krm_gemm_tile(const gemm_chip *chip, uint32_t variant)
+{
+    return (variant / GEMM_TILES == GEMM_F32 ? chip->f32_tiles : chip->tiles) +
+           variant % GEMM_TILES;
+}
+
+/* GEMM_ELEMENTS if the chip cannot multiply it. */
+gemm_element krm_gemm_element(const gemm_chip *chip, krm_dtype type);

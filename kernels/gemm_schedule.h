@@ -1,0 +1,91 @@
+/* The shape of a GEMM block, and when its loop does what. Device code.
+ *
+ * One pass of the loop takes a tile's depth in SLOTS slots. In each, a wave multiplies the OWN
+ * slabs of A that it holds by one slab of B. Every other action is given the slot before which it
+ * goes, and a negative one means the end of the pass before. */
+#pragma once
+
+#include <kermes/tile.h>
+
+#include "kernels/gemm_kernel.h"
+
+constexpr int TILE_N = KRM_WAVE == 32 && TILE_M > 128 ? 128 : TILE_M;
+constexpr int THREADS = GEMM_THREADS(TILE_N), WAVES = THREADS / KRM_WAVE;
+constexpr uint32_t BYTES = KRM_ELEMENT_BYTES(ELEMENT);
+constexpr int DEPTH = GEMM_DEPTH_BYTES / BYTES;
+constexpr int WAVE_M = TILE_M < 128 ? 32 : 64, WAVES_DOWN = TILE_M / WAVE_M;
+constexpr int WAVE_N = TILE_N / (WAVES / WAVES_DOWN);
+constexpr int OWN = WAVE_M / 16, ACROSS = WAVE_N / 16;
+constexpr int STEPS = DEPTH / KRM_SLAB_DEPTH(ELEMENT), SLOTS = STEPS * ACROSS;
+constexpr int A_BANDS = 2 * TILE_M / THREADS, BANDS = A_BANDS + 2 * TILE_N / THREADS;
+constexpr int LOADS = BANDS * KRM_CHUNKS_IN_FLIGHT;
+
+/* BUFFERS    in LDS. With one, a barrier parts the last read from the first store
+ * STORING    slots between that barrier and the one that publishes the next tile
+ * LEAD       slots that remain after it, which hide the next tile's first reads
+ * AHEAD      how early a slab of B is read, at the least
+ * OWN_AHEAD  the slots before a step in which its slabs of A are read
+ * LOADING    slots over which the loads from memory are spread, from the start of the pass that
+ *            stores them. With 0 a band is loaded as soon as it is stored, for the pass after */
+constexpr bool LARGE = TILE_M == 256;
+#if defined(__gfx950__)
+constexpr int BUFFERS = 2, STORING = 0, LEAD = STEPS == 1 ? 0 : LARGE ? 2 : 1, AHEAD = STEPS;
+constexpr int OWN_AHEAD = ACROSS / 2, LOADING = 0;
+#elif defined(__GFX9__)
+constexpr int BUFFERS = TILE_M == 64 ? 2 : 1,
+              STORING = LARGE          ? 3
+                        : BUFFERS == 1 ? 2
+                                       : 0,
+              LEAD = 2, AHEAD = 2;
+constexpr int OWN_AHEAD = 4, LOADING = LARGE ? 4 : 0;
+#else
+/* Without the registers to read ahead, the other waves of a SIMD have to fill the waits. */
+#if defined(__GFX10__)
+constexpr bool CRAMPED = true;
+#else
+constexpr bool CRAMPED = KRM_USES_VECTOR_UNIT(ELEMENT) || (LARGE && KRM_LANE_DEPTH == 16);
+#endif
+constexpr int BUFFERS = 1, STORING = CRAMPED ? 1 : 2, LEAD = !CRAMPED,
+              AHEAD = KRM_USES_VECTOR_UNIT(ELEMENT) ? 0 : STORING;
+constexpr int OWN_AHEAD = CRAMPED ? 0 : LARGE ? 3 : 2, LOADING = !LARGE ? 0 : CRAMPED ? 1 : 4;
+#endif
+
+/* The orders of A and B below this have a loop of their own, and the rest share one. That costs a
+ * branch for each store, which only CDNA's matrix unit notices. */
+constexpr uint32_t FIXED_ORDERS = KRM_WAVE == 32 || BYTES == 4 ? 0 : BYTES;
+
+constexpr int PUBLISH = SLOTS - LEAD, RELEASE = PUBLISH - STORING;
+
+KRM_DEVICE int read_slot(int wanted)
+{
+    return wanted < -LEAD ? -LEAD : wanted < RELEASE ? wanted : RELEASE - 1;
+}
+
+/* The reads gain on the multiplications, so as to end before the stores start. */
+KRM_DEVICE int across_slot(int slot)
+{
+    int even = slot * (RELEASE + LEAD) / SLOTS - LEAD;
+    return read_slot(even < slot - AHEAD ? even : slot - AHEAD);
+}
+
+KRM_DEVICE int own_slot(int step, int i)
+{
+    return read_slot(step ? step * ACROSS - OWN_AHEAD + i * OWN_AHEAD / OWN
+                          : i * LEAD / OWN - LEAD);
+}
+
+/* Where the orders are chosen at run time each store needs a branch, so a band goes at once. */
+KRM_DEVICE int store_slot(int quarter, bool fixed_orders)
+{
+    int band = quarter / 4, within = fixed_orders ? quarter % 4 : 0;
+    if (BUFFERS == 1)
+        return RELEASE + (4 * band + within) * STORING / LOADS;
+    return (8 * band + within) * PUBLISH / (2 * LOADS);
+}
+
+KRM_DEVICE int load_slot(int load)
+{
+    if (BUFFERS == 1)
+        return LOADING ? load * LOADING / LOADS : store_slot(load | 3, true);
+    return (8 * (load / 4) + 3 + load % 4) * PUBLISH / (2 * LOADS);
+}
