@@ -68,13 +68,14 @@ static void build_die(replay *p, run *r, unsigned index)
         cache_clear(die->path->l2);
     cache_create(r, die->path->l2, KRM_KIB(chip->l2_kib));
 
-    unsigned array_count = KRM_MIN(KRM_MAX(arrays_on_die(chip), 1), die->unit_count);
+    unsigned array_count = KRM_MIN(arrays_on_die(chip), die->unit_count);
     array_path *arrays = allocate(p, r, array_count, sizeof *arrays);
     for (unsigned i = 0; i < array_count; i++)
         arrays[i].l1 = passing_cache(p, r, KRM_KIB(p->context.k->l1_kib));
     die->units = allocate(p, r, die->unit_count, sizeof *die->units);
-    for (unsigned i = 0; i < die->unit_count; i++)
-        build_unit(p, r, &die->units[i], die->path, &arrays[i % array_count]);
+    for (unsigned array = 0; array < array_count; array++)
+        for (unsigned i = array; i < die->unit_count; i += array_count)
+            build_unit(p, r, &die->units[i], die->path, &arrays[array]);
 }
 
 /* The next unit in turn that has a slot free before `until`. Otherwise, says when one will be. */
