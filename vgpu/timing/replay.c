@@ -135,6 +135,7 @@ static double advance_die(replay *p, run *r, die_replay *die, double until)
 {
     launch_groups(p, r, die, until);
     for (unit *u = die->units; u < die->units + die->unit_count; u++) {
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): build_die made unit_count of them
         while (u->next_time < until && unit_advance(&p->context, u, until)) {
             if (die->next_group < p->sample->plan.head || u->measured)
                 continue;
