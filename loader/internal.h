@@ -72,7 +72,6 @@ uint64_t krm_symbol_offset(const krm_code *code, const Elf64_Sym *symbol);
 krm_status krm_read_globals(krm_code *code);
 bool krm_has_namesake(const krm_code *code, const krm_global *global);
 
-
 krm_status krm_build_image(krm_code *code);
 
 /* The descriptor goes at the start of the image. */

@@ -159,7 +159,7 @@ def test_a_store_fence_precedes_the_write_pointer_and_the_doorbell(build, functi
 @pytest.mark.parametrize(
     ("library", "headers"),
     [
-        ("runtime/libkermes.so", ["kermes.h", "launch.h"]),
+        ("runtime/libkermes.so", ["kermes.h", "launch.h", "graph.h"]),
         ("kernels/libkermes-ops.so", ["ops.h"]),
         ("compiler/libkermes-compiler.so", ["compiler.h"]),
     ],
@@ -176,9 +176,7 @@ def test_the_steering_kernel_is_what_its_comments_say():
     lines = re.findall(r"^ +((?:0x[0-9A-F]{8}, +)+)/\* (.*) \*/$", source, re.MULTILINE)
     assert lines[-1][1] == "s_endpgm"
     held = b"".join(
-        int(word, 16).to_bytes(4, "little")
-        for words, _ in lines
-        for word in words.split(",")[:-1]
+        int(word, 16).to_bytes(4, "little") for words, _ in lines for word in words.split(",")[:-1]
     )
     listing = subprocess.run(
         ["llvm-mc-22", "-triple=amdgcn", "-mcpu=gfx9-4-generic", "-show-encoding"],

@@ -284,7 +284,8 @@ static bool is_flag_for_host(const vgpu_chip *chip, const vgpu_access *access,
                              const check_touch *touch)
 {
     bool has_scopes = !has_gl1(chip) && chip->family != VGPU_CDNA2;
-    return writes(touch) && touch->party.is_flag && !touch->party.dirty && touch->part.host_visible &&
+    return writes(touch) && touch->party.is_flag && !touch->party.dirty &&
+           touch->part.host_visible &&
            (access->scope == VGPU_SCOPE_SYSTEM || (!has_scopes && touch->party.use == USE_ATOMIC));
 }
 
