@@ -28,6 +28,7 @@ static const char usage[] =
     "  -MF FILE          the same, in FILE\n"
     "  -MT TARGET        what that list is for, if not OUTPUT\n"
     "  -MP               give each header an empty rule there\n"
+    "  --cache DIRECTORY keep the cache there\n"
     "  --no-cache        neither read the cache nor write it\n"
     "  --jobs N          chips to compile at once (default: one for each CPU)\n"
     "  --timeout SECONDS for each chip (default: 600)\n"
@@ -142,6 +143,8 @@ static void read_argument(command *cc)
         cc->options.output = KRM_OUTPUT_IR;
     } else if (is(cc, "--unlinked")) {
         cc->options.output = KRM_MAX(cc->options.output, KRM_OUTPUT_UNLINKED);
+    } else if ((value = value_of(cc, "--cache"))) {
+        cc->options.cache_directory = value;
     } else if (is(cc, "--no-cache")) {
         cc->options.no_cache = true;
     } else if (is(cc, "--help") || is(cc, "-h")) {

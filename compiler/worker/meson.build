@@ -74,9 +74,12 @@ krm_cc = executable('krm-cc', compiler_sources,
   override_options: ['b_sanitize=none'],
 )
 
+device_compiler = get_option('krm_cc') == '' ? krm_cc : find_program(get_option('krm_cc'))
+
 # A custom_target's command: append '--chip=CHIPS', and name a depfile.
 device_compile = [
-  krm_cc, '--no-cache', '--jobs=1', '-Wall', '-Wextra', '-Werror',
+  device_compiler, '--cache', device_compiler.full_path() + '.cache',
+  '--jobs=1', '-Wall', '-Wextra', '-Werror',
   '-I', meson.project_source_root() / 'include', '-I', meson.project_source_root(),
   '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
 ]
