@@ -2,12 +2,12 @@
 
 import csv
 import re
+import sys
 from pathlib import Path
 from statistics import median
 
 from simulate import Json
 
-ASSUMED_ERROR = 0.15
 LEAST_KERNELS = 4
 # The calibration's GEMMs that ran on a whole chip of ours, as the shapes that they stand for.
 CALIBRATED_GEMMS = {
@@ -23,14 +23,21 @@ def read_rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+def read_public(path: Path) -> list[dict[str, str]]:
+    rows = read_rows(path)
+    try:
+        best_public(rows)
+    except (KeyError, TypeError, ValueError):
+        sys.exit(f"{path} needs the columns chip, shape, kernel and modelled_us, the last a number")
+    return rows
+
+
 def model_error(calibration: list[dict[str, str]], chip: str) -> Json:
     held_out = [row for row in calibration if row["half"] == "held-out"]
     own = [row for row in held_out if row["chip"] == chip]
-    for rows, whose in [(own, "its"), (held_out, "all chips'")]:
-        if len(rows) >= LEAST_KERNELS:
-            errors = [abs(float(r["modelled_us"]) / float(r["published_us"]) - 1) for r in rows]
-            return {"share": median(errors), "basis": f"median of {whose} {len(rows)} held-out"}
-    return {"share": ASSUMED_ERROR, "basis": "assumed"}
+    rows, whose = (own, "its") if len(own) >= LEAST_KERNELS else (held_out, "all chips'")
+    errors = [abs(float(row["modelled_us"]) / float(row["published_us"]) - 1) for row in rows]
+    return {"share": median(errors), "basis": f"median of {whose} {len(rows)} held-out kernels"}
 
 
 def shape_of(row: dict[str, str]) -> str | None:

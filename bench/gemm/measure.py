@@ -1,6 +1,6 @@
 """Times Kermes and the peers on one chip and shape, all in the model of one build."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import peers
@@ -10,6 +10,7 @@ from program import PEERS
 from shapes import Shape
 from simulate import Json, SimulationError, time_gemm
 
+RANKING_SAMPLE = 1e6
 MOST_CONTENDERS = 3
 CONTENDER_MARGIN = 1.1
 
@@ -46,17 +47,17 @@ def time_program(bench: Bench, chip: str, shape: Shape, program: Json | None) ->
     return result
 
 
-def contenders(times: dict[str, float]) -> list[str]:
+def contenders(results: dict[str, Json]) -> list[str]:
+    times = {name: result["ns"] for name, result in results.items()}
     close = [name for name in times if times[name] <= CONTENDER_MARGIN * min(times.values())]
     return sorted(close, key=times.__getitem__)[:MOST_CONTENDERS]
 
 
-def time_peer(bench: Bench, peer: str, chip: str, shape: Shape) -> Json:
-    variants = peers.variants(peer, chip, shape)
-    key = [peers.release(peer), chip, shape.name, list(variants)]
-    ranking = None if bench.searches else bench.cache.get("rankings", key)
-    results = {}
-    for name in ranking["contenders"] if ranking else variants:
+def time_variants(
+    bench: Bench, peer: str, chip: str, shape: Shape, names: list[str]
+) -> dict[str, Json]:
+    variants, results = peers.variants(peer, chip, shape), {}
+    for name in names:
         program = peers.program_for(bench.cache, peer, chip, shape, variants[name])
         # Triton's own tuner passes over what does not fit, too.
         if all(launch["shared_bytes"] <= CHIPS[chip].lds_bytes for launch in program["launches"]):
@@ -64,12 +65,21 @@ def time_peer(bench: Bench, peer: str, chip: str, shape: Shape) -> Json:
                 results[name] = time_program(bench, chip, shape, program)
             except SimulationError as error:
                 raise SimulationError(f"{name}: {error}") from None
-    times = {name: result["ns"] for name, result in results.items()}
-    if not ranking:
-        ranking = {"model": bench.model, "contenders": contenders(times)}
-        bench.cache.put("rankings", key, ranking)
-    best = contenders(times)[0]
-    is_earlier = ranking["model"] != bench.model and len(times) < len(variants)
+    return results
+
+
+def time_peer(bench: Bench, peer: str, chip: str, shape: Shape) -> Json:
+    names, is_earlier = list(peers.variants(peer, chip, shape)), False
+    if len(names) > MOST_CONTENDERS:
+        key = [peers.release(peer), chip, shape.name, names]
+        if bench.searches or not bench.cache.get("rankings", key):
+            quick = replace(bench, sample=min(bench.sample, RANKING_SAMPLE))
+            leaders = contenders(time_variants(quick, peer, chip, shape, names))
+            bench.cache.put("rankings", key, {"model": bench.model, "contenders": leaders})
+        ranking = bench.cache.get("rankings", key)
+        names, is_earlier = ranking["contenders"], ranking["model"] != bench.model
+    results = time_variants(bench, peer, chip, shape, names)
+    best, times = contenders(results)[0], {name: results[name]["ns"] for name in results}
     return results[best] | {"variant": best, "tried": times, "ranked_earlier": is_earlier}
 
 

@@ -31,6 +31,7 @@ def set_environment(cache: Cache) -> None:
         TRITON_CACHE_DIR=str(cache.folder / "triton"),
         TRITON_DEFAULT_FP_FUSION="1",
         TRITON_DISABLE_LINE_INFO="1",
+        TRITON_F32_DEFAULT="ieee",  # on gfx942 it would round fp32 inputs to ten bits
         TRITON_STORE_BINARY_ONLY="1",
     )
 

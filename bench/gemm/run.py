@@ -20,7 +20,7 @@ from shapes import Shape, model_shapes, square_shapes
 from simulate import ROOT, SAMPLE_INSTRUCTIONS, Json, SimulationError
 from verify import verify
 
-CALIBRATION = ROOT / "bench/timing_calibration.csv"
+CALIBRATION = ROOT / "docs/calibration.csv"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,11 +31,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--search", action="store_true", help="rank all of the peers' configurations afresh")
     add("--public", type=Path, help="a CSV file of chip, shape, kernel and modelled_us")
     add("--sample", type=float, default=SAMPLE_INSTRUCTIONS, help="the model's effort")
-    add("--jobs", type=int, default=os.cpu_count())
+    add("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     add("--build", type=Path, default=ROOT / "build")
     add("--cache", type=Path, default=ROOT / ".cache/gemm-bench")
     add("--output", type=Path, default=ROOT / "build/gemm-bench", help="a folder")
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.jobs < 1:
+        parser.error("--jobs must be 1 or more")
+    return args
 
 
 def choose_shapes(words: list[str]) -> list[Shape]:
@@ -64,8 +67,8 @@ def measure_all(bench: Bench, chips: list[str], shapes: list[Shape], jobs: int) 
 
 def run(args: argparse.Namespace) -> int:
     chips, shapes = list(dict.fromkeys(args.chips)), choose_shapes(args.shapes)
-    calibration = anchors.read_rows(CALIBRATION) if CALIBRATION.exists() else []
-    public = anchors.best_public(anchors.read_rows(args.public) if args.public else calibration)
+    calibration = anchors.read_rows(CALIBRATION)
+    public = anchors.best_public(anchors.read_public(args.public) if args.public else calibration)
     bench = open_bench(args.build.resolve(), Cache(args.cache.resolve()), args.sample, args.search)
     peers.set_environment(bench.cache)
     rows = measure_all(bench, chips, shapes, args.jobs)

@@ -18,7 +18,7 @@ from shapes import ELEMENT_BYTES, Shape, model_shapes
 Json = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parents[2]
-SAMPLE_INSTRUCTIONS = 1e6
+SAMPLE_INSTRUCTIONS = 4e6  # as the model was calibrated
 
 
 class SimulationError(Exception):

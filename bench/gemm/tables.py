@@ -34,6 +34,11 @@ class Row:
     def bandwidth_share(self, side: str, time: str = "ns") -> float:
         return self.memory_ns / float(self.sides[side][time])
 
+    def beats_roof(self, side: str) -> bool:
+        # The result may stay in a cache, but the inputs must come from memory.
+        read_ns = sum(self.shape.operand_bytes[:2]) / CHIPS[self.chip].achievable_gbps
+        return self.ns(side) < max(read_ns, self.arithmetic_ns)
+
     @property
     def peak_gflops(self) -> float:
         return CHIPS[self.chip].peak_gflops(self.sides["clock_mhz"])
@@ -145,6 +150,17 @@ def notes(results: Json) -> str:
         for row in rows
         for side, reason in row["failures"].items()
     ]
+    too_fast = [
+        f"{NAMES[side]} on {chip} at {row.shape.name}"
+        for chip, own in rows_by_chip(results).items()
+        for row in own
+        for side in filter(row.has, NAMES)
+        if row.beats_roof(side)
+    ]
+    if too_fast:
+        lines.append(
+            f"**Faster than the chip allows**, so not to be trusted: {'; '.join(too_fast)}."
+        )
     return "\n\n".join(lines)
 
 

@@ -62,6 +62,7 @@ def test_summary():
     assert "| tinygrad | 4.00 |  | 9.74 | 2 / 0 / 0 | 2.00 at 1x4045x1000" in text
     assert "| Triton | level (1.00) | 0.50 | 1.64 | 0 / 2 / 1 | 0.50 at 1024x4045x1000" in text
     assert "| 809 | 50% | 25% | 48% | 50% | 0 of 1 |" in text
+    assert "not to be trusted: Triton on gfx1100 at 1024x4045x1000 fp16 nk." in text
     assert "**tinygrad failed** on gfx1100 at 1024x4045x1000 fp16 nk: no room" in text
 
 
