@@ -9,8 +9,10 @@
 
 #define EPILOGUE_RUN 8
 #define EPILOGUE_VECTOR(type) type __attribute__((ext_vector_type(EPILOGUE_RUN)))
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define EPILOGUE_EACH(i, count) \
     _Pragma("clang loop unroll(full)") for (uint32_t i = 0; i < (count); i++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Consecutive elements of a row. */
 typedef EPILOGUE_VECTOR(float) epilogue_run;
@@ -42,18 +44,18 @@ KRM_DEVICE int64_t offset_in(gemm_matrix matrix, epilogue_place at)
 }
 
 /* Elements that do not exist repeat the last, which needs no branch, so the loads overlap. */
-#define EPILOGUE_LOAD(type, run, matrix, offset, extent)                         \
-    do {                                                                         \
-        const KRM_GLOBAL type *from = (KRM_GLOBAL type *)(matrix).data + offset; \
-        if ((matrix).inner_stride == 1 && (extent).count == (extent).width) {    \
-            EPILOGUE_EACH(i, (extent).width)(run)[i] = from[i];                  \
-        } else {                                                                 \
-            EPILOGUE_EACH(i, (extent).width)                                     \
-            {                                                                    \
-                (run)[i] = *from;                                                \
-                from += i + 1 < (extent).count ? (matrix).inner_stride : 0;      \
-            }                                                                    \
-        }                                                                        \
+#define EPILOGUE_LOAD(type, run, matrix, offset, extent)                           \
+    do {                                                                           \
+        const KRM_GLOBAL type *from = (KRM_GLOBAL type *)(matrix).data + (offset); \
+        if ((matrix).inner_stride == 1 && (extent).count == (extent).width) {      \
+            EPILOGUE_EACH(i, (extent).width)(run)[i] = from[i];                    \
+        } else {                                                                   \
+            EPILOGUE_EACH(i, (extent).width)                                       \
+            {                                                                      \
+                (run)[i] = *from;                                                  \
+                from += i + 1 < (extent).count ? (matrix).inner_stride : 0;        \
+            }                                                                      \
+        }                                                                          \
     } while (0)
 
 KRM_DEVICE epilogue_run load_run(gemm_matrix matrix, krm_dtype type, epilogue_place at,
@@ -74,7 +76,7 @@ KRM_DEVICE epilogue_run load_run(gemm_matrix matrix, krm_dtype type, epilogue_pl
 
 #define EPILOGUE_STORE(type, run, matrix, offset, extent)                                      \
     do {                                                                                       \
-        KRM_GLOBAL type *to = (KRM_GLOBAL type *)(matrix).data + offset;                       \
+        KRM_GLOBAL type *to = (KRM_GLOBAL type *)(matrix).data + (offset);                     \
         bool packed = (matrix).inner_stride == 1;                                              \
         if (packed && (extent).count == (extent).width) {                                      \
             EPILOGUE_EACH(i, (extent).width) to[i] = (run)[i];                                 \

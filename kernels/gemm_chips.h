@@ -19,9 +19,9 @@ typedef enum gemm_element {
 typedef struct gemm_tile {
     const char *name; /* NULL if the chip has no tile of this size */
     uint32_t m_shift, n_shift;
-    uint32_t resident; /* blocks that a CU holds at once */
-    float efficiency;  /* the share of the peak that its loop reaches on a full CU */
-    float lone_cycles; /* what a pass of the loop loses when it has the CU to itself */
+    uint32_t unit_cus, resident; /* a block spreads over so many CUs, which hold so many at once */
+    float efficiency;  /* the share of the peak that its loop reaches when they are full */
+    float lone_cycles; /* what a pass of the loop loses when it has them to itself */
     float edge_cycles; /* from a block's start to its loop, and from there to its end */
 } gemm_tile;
 
@@ -31,6 +31,7 @@ typedef struct gemm_chip {
     float rate[GEMM_ELEMENTS]; /* multiply-adds of a CU in a cycle; 0 for a type that it lacks */
     krm_dtype e4m3;            /* its format, which E5M2 follows in krm_dtype */
     uint32_t die_cus;          /* where each die has an L2 of its own */
+    uint32_t wave_size;
     float ghz, bytes_per_ns, launch_ns;
 } gemm_chip;
 

@@ -3,9 +3,10 @@
 
 #include "kernels/gemm_operands.h"
 
-/* A block makes one tile of C, and walks along K this many bytes at a time. */
-#define GEMM_DEPTH_BYTES 128
-#define GEMM_THREADS(tile_n) (2 * (tile_n))
+/* A block makes one tile of C, and walks along K this many bytes at a time. In wave64 the smallest
+ * tile goes twice as deep, which gives it a wave for each SIMD. */
+#define GEMM_DEPTH_BYTES(tile_n, wave_size) ((tile_n) == 64 && (wave_size) == 64 ? 256 : 128)
+#define GEMM_THREADS(tile_n, wave_size) ((tile_n) * GEMM_DEPTH_BYTES(tile_n, wave_size) / 64)
 #define GEMM_REDUCE_THREADS 256
 #define GEMM_REDUCE_ELEMENTS (8 * GEMM_REDUCE_THREADS)
 

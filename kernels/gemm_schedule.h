@@ -9,15 +9,15 @@
 
 #include "kernels/gemm_kernel.h"
 
-constexpr int TILE_N = KRM_WAVE == 32 && TILE_M > 128 ? 128 : TILE_M;
-constexpr int THREADS = GEMM_THREADS(TILE_N), WAVES = THREADS / KRM_WAVE;
+constexpr int TILE_N = KRM_WAVE == 32 && TILE_M == 256 ? TILE_M / 2 : TILE_M;
+constexpr int THREADS = GEMM_THREADS(TILE_N, KRM_WAVE), WAVES = THREADS / KRM_WAVE;
 constexpr uint32_t BYTES = KRM_ELEMENT_BYTES(ELEMENT);
-constexpr int DEPTH = GEMM_DEPTH_BYTES / BYTES;
+constexpr int DEPTH = GEMM_DEPTH_BYTES(TILE_N, KRM_WAVE) / BYTES;
 constexpr int WAVE_M = TILE_M < 128 ? 32 : 64, WAVES_DOWN = TILE_M / WAVE_M;
 constexpr int WAVE_N = TILE_N / (WAVES / WAVES_DOWN);
 constexpr int OWN = WAVE_M / 16, ACROSS = WAVE_N / 16;
 constexpr int STEPS = DEPTH / KRM_SLAB_DEPTH(ELEMENT), SLOTS = STEPS * ACROSS;
-constexpr int A_BANDS = 2 * TILE_M / THREADS, BANDS = A_BANDS + 2 * TILE_N / THREADS;
+constexpr int A_BANDS = TILE_M / TILE_N, BANDS = A_BANDS + 1;
 constexpr int LOADS = BANDS * KRM_CHUNKS_IN_FLIGHT;
 
 /* BUFFERS    in LDS. With one, a barrier parts the last read from the first store
@@ -29,25 +29,21 @@ constexpr int LOADS = BANDS * KRM_CHUNKS_IN_FLIGHT;
  *            stores them. With 0 a band is loaded as soon as it is stored, for the pass after */
 constexpr bool LARGE = TILE_M == 256;
 #if defined(__gfx950__)
-constexpr int BUFFERS = 2, STORING = 0, LEAD = STEPS == 1 ? 0 : LARGE ? 2 : 1, AHEAD = STEPS;
-constexpr int OWN_AHEAD = ACROSS / 2, LOADING = 0;
+/* fp8's slabs are twice the size, and leave no registers to read the next tile into. */
+constexpr bool CRAMPED = STEPS == 1;
+constexpr int BUFFERS = 2, STORING = 0, LEAD = CRAMPED ? 0 : 1 + LARGE, AHEAD = CRAMPED ? 1 : 2;
+constexpr int OWN_AHEAD = LARGE ? 4 : 2, LOADING = 0;
 #elif defined(__GFX9__)
-constexpr int BUFFERS = TILE_M == 64 ? 2 : 1,
-              STORING = LARGE          ? 3
-                        : BUFFERS == 1 ? 2
-                                       : 0,
-              LEAD = 2, AHEAD = 2;
-constexpr int OWN_AHEAD = 4, LOADING = LARGE ? 4 : 0;
+constexpr int BUFFERS = 1, STORING = LARGE ? 3 : 2, LEAD = 2, AHEAD = 2;
+constexpr int OWN_AHEAD = ACROSS < 4 ? 2 : 4, LOADING = LARGE ? 4 : 0;
+#elif defined(__GFX10__)
+constexpr int BUFFERS = 1, STORING = 1, LEAD = 0, AHEAD = 1, OWN_AHEAD = 0, LOADING = 0;
 #else
 /* Without the registers to read ahead, the other waves of a SIMD have to fill the waits. */
-#if defined(__GFX10__)
-constexpr bool CRAMPED = true;
-#else
-constexpr bool CRAMPED = KRM_USES_VECTOR_UNIT(ELEMENT) || (LARGE && KRM_LANE_DEPTH == 16);
-#endif
-constexpr int BUFFERS = 1, STORING = CRAMPED ? 1 : 2, LEAD = !CRAMPED,
-              AHEAD = KRM_USES_VECTOR_UNIT(ELEMENT) ? 0 : STORING;
-constexpr int OWN_AHEAD = CRAMPED ? 0 : LARGE ? 3 : 2, LOADING = !LARGE ? 0 : CRAMPED ? 1 : 4;
+constexpr bool CRAMPED = LARGE && KRM_LANE_DEPTH == 16;
+constexpr bool NEAR = CRAMPED || KRM_USES_VECTOR_UNIT(ELEMENT);
+constexpr int BUFFERS = 1, STORING = NEAR ? 1 : 2, LEAD = !CRAMPED, AHEAD = STORING;
+constexpr int OWN_AHEAD = CRAMPED ? 0 : AHEAD + LARGE, LOADING = !LARGE ? 0 : CRAMPED ? 1 : 4;
 #endif
 
 /* The orders of A and B below this have a loop of their own, and the rest share one. That costs a

@@ -44,23 +44,27 @@ static uint64_t tiles_along(uint32_t length, uint32_t shift)
     return ((uint64_t)length + (1u << shift) - 1) >> shift;
 }
 
-static uint32_t passes_of(const gemm_problem *p)
-{
-    return (uint32_t)krm_div_up((uint64_t)p->k * krm_dtype_bytes(p->type), GEMM_DEPTH_BYTES);
-}
-
 /* A problem, cut into tiles of one size. */
 typedef struct cut {
     const gemm_tile *tile;
     uint64_t rows, columns, batches;
+    uint32_t depth, passes; /* of the loop: its elements of K, and their number */
     uint64_t whole; /* of one batch's tiles, those that fill the chip some number of times */
 } cut;
 
-static cut cut_of(const gemm_problem *p, const gemm_tile *tile)
+static uint32_t units_of(const gemm_problem *p, const gemm_tile *tile)
+{
+    return (uint32_t)krm_div_up(p->info->compute_units, tile->unit_cus);
+}
+
+static cut cut_of(const gemm_problem *p, const gemm_chip *chip, const gemm_tile *tile)
 {
     cut c = {tile, tiles_along(p->epilogue.m, tile->m_shift),
-             tiles_along(p->epilogue.n, tile->n_shift), (uint64_t)p->batch[0] * p->batch[1], 0};
-    uint64_t tiles = c.rows * c.columns, round = p->info->compute_units * tile->resident;
+             tiles_along(p->epilogue.n, tile->n_shift),
+             .batches = (uint64_t)p->batch[0] * p->batch[1]};
+    c.depth = GEMM_DEPTH_BYTES(1u << tile->n_shift, chip->wave_size) / krm_dtype_bytes(p->type);
+    c.passes = (uint32_t)krm_div_up(p->k, c.depth);
+    uint64_t tiles = c.rows * c.columns, round = (uint64_t)units_of(p, tile) * tile->resident;
     c.whole = c.batches == 1 ? tiles - tiles % round : tiles * c.batches < round ? 0 : tiles;
     return c;
 }
@@ -89,7 +93,7 @@ static krm_status launch(krm_stream *stream, const gemm_problem *p, const gemm_p
                          void *workspace)
 {
     const gemm_chip *chip = krm_gemm_chip(p->info);
-    cut c = cut_of(p, krm_gemm_tile(chip, plan->variant));
+    cut c = cut_of(p, chip, krm_gemm_tile(chip, plan->variant));
     uint32_t bytes = krm_dtype_bytes(p->type),
              dies = chip->die_cus ? p->info->compute_units / chip->die_cus : 1;
     uint64_t tiles = c.rows * c.columns, whole = plan->split > 1 ? c.whole : tiles;
@@ -101,7 +105,7 @@ static krm_status launch(krm_stream *stream, const gemm_problem *p, const gemm_p
         .k = p->k,
         .loaded_k = p->k,
         .output = plan_output(p),
-        .part_k = (uint32_t)krm_div_up(passes_of(p), plan->split) * (GEMM_DEPTH_BYTES / bytes),
+        .part_k = (uint32_t)krm_div_up(c.passes, plan->split) * c.depth,
         .die_shift = dies ? (uint32_t)__builtin_ctz(dies) : 0,
         .epilogue = p->epilogue,
     };
@@ -115,8 +119,9 @@ static krm_status launch(krm_stream *stream, const gemm_problem *p, const gemm_p
     memcpy(spans + 1, p->spans, p->span_count * sizeof *spans);
     bool splits = plan->split > 1;
     KRM_TRY(launch_packed(stream, p, variants[plan->variant], whole + (tiles - whole) * plan->split,
-                          GEMM_THREADS(1u << c.tile->n_shift), &arguments, sizeof arguments,
-                          spans + !splits, splits + (whole ? p->span_count : p->input_span_count)));
+                          GEMM_THREADS(1u << c.tile->n_shift, chip->wave_size), &arguments,
+                          sizeof arguments, spans + !splits,
+                          splits + (whole ? p->span_count : p->input_span_count)));
     if (!splits)
         return KRM_OK;
     gemm_reduce_arguments reduce = {arguments.tiling, c.tile->m_shift, c.tile->n_shift,
@@ -129,8 +134,7 @@ static krm_status launch(krm_stream *stream, const gemm_problem *p, const gemm_p
                          1 + p->span_count - p->input_span_count);
 }
 
-/* Cycles for a CU to run `blocks` of `passes` each, when a pass has `work` cycles of multiplying.
- */
+/* For a unit to run `blocks` of `passes` each, when a pass multiplies for `work` cycles. */
 static float cycles_of(const gemm_tile *tile, float work, uint64_t blocks, uint32_t passes)
 {
     float rounds = (float)krm_div_up(blocks, tile->resident);
@@ -144,30 +148,35 @@ static void offer_tile(const gemm_problem *p, const gemm_chip *chip, gemm_elemen
 {
     static const uint32_t splits[] = {2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64};
     const gemm_tile *tile = krm_gemm_tile(chip, element * GEMM_TILES + size);
-    cut c = cut_of(p, tile);
-    uint32_t cus = p->info->compute_units, passes = passes_of(p), bytes = krm_dtype_bytes(p->type);
+    cut c = cut_of(p, chip, tile);
+    uint32_t units = units_of(p, tile), passes = c.passes, bytes = krm_dtype_bytes(p->type);
     uint32_t area = 1u << (tile->m_shift + tile->n_shift);
     uint64_t tiles = c.rows * c.columns * c.batches, rest = tiles - c.whole * c.batches;
-    float work = (float)(area * (GEMM_DEPTH_BYTES / bytes)) / chip->rate[element];
+    float work = (float)(area * c.depth) / (chip->rate[element] * (float)tile->unit_cus);
     float m = (float)p->epilogue.m, n = (float)p->epilogue.n, batches = (float)c.batches;
     float memory_ns =
         batches * ((m + n) * (float)p->k * (float)bytes + 2 * m * n) / chip->bytes_per_ns;
 
     gemm_plan plan = {tile->name, launch, element * GEMM_TILES + size, 1, 0, 0};
-    float ns = cycles_of(tile, work, krm_div_up(tiles, cus), passes) / chip->ghz;
+    float ns = cycles_of(tile, work, krm_div_up(tiles, units), passes) / chip->ghz;
     plan.ns = KRM_MAX(ns, memory_ns);
     krm_offer(offers, plan);
 
-    float whole_cycles = cycles_of(tile, work, c.whole / cus, passes);
+    /* A split cannot beat perfect balance, and costs a second launch. */
+    float balanced_ns =
+        (float)tiles / (float)units * (float)passes * work / tile->efficiency / chip->ghz;
+    if (!offers->wants_all && KRM_MAX(balanced_ns, memory_ns) + 2 * chip->launch_ns >= plan.ns)
+        return;
+    float whole_cycles = cycles_of(tile, work, c.whole / units, passes);
     float part_bytes = 4 * m * n * batches * (float)rest / (float)tiles;
     for (size_t i = 0; rest && i < KRM_COUNT(splits); i++) {
         plan.split = splits[i];
-        if (2 * plan.split > passes || rest * plan.split > 4 * (uint64_t)cus * tile->resident)
+        if (2 * plan.split > passes || rest * plan.split > 4 * (uint64_t)units * tile->resident)
             break;
         uint32_t part = (passes + plan.split - 1) / plan.split;
         if ((plan.split - 1) * part >= passes)
             continue; /* the last part would be empty */
-        ns = (whole_cycles + cycles_of(tile, work, krm_div_up(rest * plan.split, cus), part)) /
+        ns = (whole_cycles + cycles_of(tile, work, krm_div_up(rest * plan.split, units), part)) /
              chip->ghz;
         plan.ns = KRM_MAX(ns, memory_ns) + 2 * chip->launch_ns +
                   part_bytes * (float)plan.split / chip->bytes_per_ns;

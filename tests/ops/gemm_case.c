@@ -105,7 +105,8 @@ static void choose_config(call *to, const char *wanted)
 void check_gemm(gemm_case p)
 {
     call made = {.options = {.size = sizeof made.options}, .expected = {.alpha = 1}};
-    made.expected.gated = made.options.gated = p.fused && !random_below(4);
+    made.expected.gated = p.fused && !random_below(4);
+    made.options.gated = made.expected.gated;
     if (p.fused && (p.input == KRM_I8 || random_below(2)))
         made.expected.alpha = made.options.alpha = p.input == KRM_I8 ? 3e-5f : -0.3f;
     int64_t b0 = p.batch[0], b1 = p.batch[1];

@@ -15,7 +15,8 @@ static void every_variant_matches_the_reference(void **state)
     for (size_t i = 0, count = input_types(types); i < count; i++) {
         bool has_large = on_cdna() || (!on_chip("gfx1030") && types[i] != KRM_F32);
         for (int variant = 0; variant < (has_large ? 12 : 8); variant++) {
-            int64_t side = 64 << variant / 4, depth = 128 / (int64_t)element_bytes(types[i]);
+            int64_t side = 64 << variant / 4, depth = (side == 64 && on_cdna() ? 256 : 128) /
+                                                      (int64_t)element_bytes(types[i]);
             char name[32];
             snprintf(name, sizeof name, "%s%s", tiles[variant / 4],
                      variant % 4 == (int)i % 4 ? "/2" : "");
@@ -24,7 +25,7 @@ static void every_variant_matches_the_reference(void **state)
                                    KRM_MIN(side + 8, 252),
                                    3 * depth + 16,
                                    types[i],
-                                   types[i] == KRM_I8 ? KRM_I32 : KRM_BF16 + variant % 2,
+                                   types[i] == KRM_I8 ? KRM_I32 : KRM_F16 + (variant + i) % 3,
                                    {variant & 2 ? COLUMN_MAJOR : ROW_MAJOR,
                                     variant & 1 ? COLUMN_MAJOR : ROW_MAJOR, ROW_MAJOR},
                                    .config = name});
@@ -79,8 +80,8 @@ static void only_the_last_round_is_split(void **state)
 {
     (void)state;
     srand48(6);
-    int64_t tiles = krm_device_get_info(device)->compute_units * (on_cdna() ? 2 : 1) + 3;
-    if (tiles > 100 && !on_chip("gfx90a")) {
+    int64_t tiles = krm_device_get_info(device)->compute_units * 2 + 3;
+    if (tiles > 220) {
         print_message("it takes too long to fill this chip\n");
         skip();
     }
@@ -95,7 +96,7 @@ static void only_the_last_round_is_split(void **state)
                            .config = "128x128/2"});
 }
 
-enum { SIDE = 40, DEEP = 1024, RESULT_BYTES = SIDE * SIDE * sizeof(float) };
+enum { SIDE = 40, DEEP = 2048, RESULT_BYTES = SIDE * SIDE * sizeof(float) };
 
 static krm_status multiply_deep(krm_stream *on, void *input, void *result, krm_gemm_options options)
 {

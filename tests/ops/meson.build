@@ -32,3 +32,21 @@ executable('demo', 'demo.c',
 )
 
 executable('chosen_config', 'chosen_config.c', dependencies: kermes_ops)
+
+foreach chip : ['gfx1030', 'gfx1100', 'gfx1201', 'gfx90a', 'gfx950']
+  test(f'the tile example on @chip@', krm,
+    args: ['sim', '--chip', chip, '--', gram, gram_code],
+    depends: libkermes_vgpu,
+    suite: 'ops',
+  )
+endforeach
+
+benchmark('choosing a GEMM', krm,
+  args: ['sim', '--null', '--',
+    executable('bench_gemm_choice', meson.project_source_root() / 'bench/gemm_choice.c',
+      include_directories: includes,
+      dependencies: kermes_ops,
+    ),
+  ],
+  depends: libkermes_vgpu,
+)

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <kermes/tile/shared.h>
+#include <kermes/tile/vector.h>
 
-/* RDNA's matrix unit has no fp32. There a lane makes 2 by 4 results with vector instructions. */
 #define KRM_USES_VECTOR_UNIT(type) (KRM_WAVE == 32 && (type) == KRM_ELEMENT_F32)
 
 /* In elements. */
@@ -30,7 +30,7 @@ KRM_DEVICE krm_slab krm_tile_slab(krm_tile tile, krm_side side, uint32_t wave_ro
                 *krm_tile_chunk(tile, at, (krm_cell){16 * index + 16 / parts * i, step});
         return slab;
     }
-    uint32_t groups = 16 / KRM_LANE_DEPTH, parts = KRM_SLAB_PARTS(tile.type);
+    uint32_t groups = 32 / sizeof(krm_fragment), parts = KRM_SLAB_PARTS(tile.type);
     uint32_t row = wave_row + (side == KRM_OWN ? krm_own_row() : krm_across_row());
     krm_anchor at = krm_anchor_at(tile, (krm_cell){row, krm_thread_index(0) / 16 % groups});
     KRM_UNROLL
@@ -46,13 +46,9 @@ KRM_DEVICE krm_product krm_multiply_slabs(krm_element type, krm_slab own, krm_sl
 {
     if (!KRM_USES_VECTOR_UNIT(type))
         return krm_multiply_parts(type, own, across, sum);
-    typedef KRM_VECTOR(float, 4) floats;
     KRM_UNROLL
-    for (uint32_t i = 0; i < 4 * KRM_SHARE; i++) {
-        uint32_t e = i % KRM_SHARE, k = i / KRM_SHARE;
-        sum[e] =
-            __builtin_fmaf(((floats)own.parts[e / 4])[k], ((floats)across.parts[e % 4])[k], sum[e]);
-    }
+    for (uint32_t round = 0; round < 8; round++)
+        krm_multiply_round(&own, &across, &sum, 1, KRM_UNPINNED, round);
     return sum;
 }
 
