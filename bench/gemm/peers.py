@@ -10,7 +10,7 @@ from pathlib import Path
 from cache import Cache, digest
 from program import Program
 from shapes import Shape
-from simulate import Json
+from simulate import Json, SimulationError
 from triton_configs import Config, configs_for
 
 SOURCES = {"tinygrad": ["peer_tinygrad.py"], "triton": ["peer_triton.py", "triton_kernels.py"]}
@@ -66,7 +66,10 @@ def compile_gemm(chip: str, shape: Shape, variant: Variant) -> Program:
 
 def program_for(cache: Cache, peer: str, chip: str, shape: Shape, variant: Variant) -> Json:
     def compile_and_store() -> Json:
-        program = asdict(compile_gemm(chip, shape, variant))
+        try:
+            program = asdict(compile_gemm(chip, shape, variant))
+        except Exception as error:  # a peer's fault is reported, and the other shapes go on
+            raise SimulationError(f"it did not compile {variant}: {error!r}") from None
         for launch in program["launches"]:
             launch["code"] = cache.put_code(launch["code"])
         return program
