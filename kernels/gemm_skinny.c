@@ -1,9 +1,9 @@
 /* The kernels for few rows or few columns, and for quantised weights, as methods. */
 #include <math.h>
-#include <string.h>
 
 #include "base/util.h"
 #include "kernels/embedded.h"
+#include "kernels/gemm_chips.h"
 #include "kernels/gemm_method.h"
 #include "kernels/quantised.h"
 #include "kernels/skinny/arguments.h"
@@ -162,11 +162,16 @@ static void offer(gemm_offers *offers, geometry g, float ns)
                           .ns = ns});
 }
 
+/* Of one product in the batch. */
+static uint64_t block_count(const product *s, geometry g)
+{
+    return (((s->n - 1) >> g.columns_log2) + 1) * krm_div_up(s->m, rows_of(g));
+}
+
 /* Blocks that the problem makes for each CU, as a power of two that may be negative. */
 static int load_log2(const gemm_problem *p, const product *s, geometry g)
 {
-    uint64_t blocks = (((s->n - 1) >> g.columns_log2) + 1) * krm_div_up(s->m, rows_of(g));
-    return (int)log2_up(blocks) + (int)log2_up((uint64_t)p->batch[0] * p->batch[1]) -
+    return (int)log2_up(block_count(s, g)) + (int)log2_up((uint64_t)p->batch[0] * p->batch[1]) -
            (int)log2_up(p->info->compute_units);
 }
 
@@ -236,15 +241,6 @@ static bool suits_matrix(const gemm_problem *p, const product *s)
            (s->form == SKINNY_COLUMNS ? s->n >= 32 : s->w->inner_stride == 1);
 }
 
-static bool chip_converts(const char *chip, krm_dtype type)
-{
-    if (type == KRM_F8_E4M3 || type == KRM_F8_E5M2)
-        return !strncmp(chip, "gfx12", 5) || !strcmp(chip, "gfx950");
-    if (type == KRM_F8_E4M3_FNUZ || type == KRM_F8_E5M2_FNUZ)
-        return !strcmp(chip, "gfx942");
-    return type != KRM_I32;
-}
-
 static void offer_other(gemm_offers *offers, const product *s, geometry g, geometry best)
 {
     bool is_best = g.matrix == best.matrix && g.large == best.large &&
@@ -271,16 +267,27 @@ static void offer_others(const gemm_problem *p, const product *s, geometry best,
             offer_other(offers, s, g, best);
 }
 
+/* A quarter of the CUs can take all that memory delivers, and then no kernel is faster. With fewer
+ * blocks, one CU's rate decides whether tiles that split K between blocks do better. */
+static float estimate_ns(const gemm_problem *p, const product *s, geometry g)
+{
+    const float cu_bytes_per_ns = 50;
+    if (s->m > (g.matrix ? SKINNY_MATRIX_ROWS(true) : 2 * VECTOR_ROWS))
+        return INFINITY;
+    if (load_log2(p, s, g) >= -2)
+        return 0;
+    return (float)(krm_bytes_in(s->w_type, p->k) << g.columns_log2) / cu_bytes_per_ns;
+}
+
 void krm_offer_skinny(const gemm_problem *p, gemm_offers *offers)
 {
     if ((!p->quantised && KRM_MIN(p->epilogue.m, p->epilogue.n) > MOST_DENSE_ROWS) ||
-        !chip_converts(p->info->chip, p->type))
+        krm_gemm_element(krm_gemm_chip(p->info), p->type) == GEMM_ELEMENTS)
         return;
     product s = product_of(p);
     bool matrix = s.m > VECTOR_ROWS && suits_matrix(p, &s);
     geometry best = matrix ? best_matrix(p, &s) : best_vector(p, &s);
-    bool preferred = s.m <= (matrix ? 32 : 2 * VECTOR_ROWS);
-    offer(offers, best, preferred ? 0 : INFINITY);
+    offer(offers, best, estimate_ns(p, &s, best));
     if (offers->wants_all)
         offer_others(p, &s, best, offers);
 }

@@ -1,6 +1,6 @@
 /* GEMV, and products of a few rows, on the vector unit. Weights of every type go from memory to
  * registers, and are widened to fp32, which is exact. The build sets FORM and LARGE. */
-#include "kernels/skinny/groups.h"
+#include "kernels/skinny/nibbles.h"
 
 constexpr uint32_t ROWS = GEMV_ROWS(LARGE), COLUMNS = GEMV_COLUMNS(FORM);
 
@@ -219,14 +219,42 @@ KRM_DEVICE void sum_groups(thread *t, const skinny_arguments *arguments, krm_dty
     }
 }
 
+KRM_DEVICE void sum_halves(thread *t, const skinny_arguments *arguments, krm_dtype type,
+                           krm_dtype x_type)
+{
+#ifdef __GFX9__
+    if (ROWS == 1 && (type == KRM_Q4_0 || type == KRM_Q4_K)) {
+        uint32_t first = t->slice % 2 * RUN;
+        quad_sums sums[COLUMNS] = {};
+#pragma clang loop unroll(disable)
+        for (uint32_t group = t->slice / 2; group < arguments->k / QUANTISED_GROUP;
+             group += t->slices / 2) {
+            address from = t->x[0] + 2ull * (group * QUANTISED_GROUP + first);
+            krm_chunk x[2] = {load_bytes(from, 16), load_bytes(from + QUANTISED_GROUP, 16)};
+            packed_group packed[COLUMNS];
+            KRM_UNROLL
+            for (uint32_t i = 0; i < COLUMNS; i++)
+                packed[i] = load_group(type, t->w[i], group, first, RUN);
+            krm_schedule_fence();
+            add_nibbles(type, x_type == KRM_BF16, group, x, packed, sums);
+        }
+        KRM_UNROLL
+        for (uint32_t i = 0; i < COLUMNS; i++)
+            t->sums[0][i] = sums[i][krm_thread_index(0) % 4];
+        return;
+    }
+#endif
+    sum_groups(t, arguments, type, x_type);
+}
+
 KRM_DEVICE void sum_quantised(thread *t, const skinny_arguments *arguments, krm_dtype type)
 {
     if (!arguments->vector_k)
         sum_groups(t, arguments, type, 0);
     else if (arguments->x_type == KRM_F16)
-        sum_groups(t, arguments, type, KRM_F16);
+        sum_halves(t, arguments, type, KRM_F16);
     else if (arguments->x_type == KRM_BF16)
-        sum_groups(t, arguments, type, KRM_BF16);
+        sum_halves(t, arguments, type, KRM_BF16);
     else
         sum_groups(t, arguments, type, KRM_F32);
 }

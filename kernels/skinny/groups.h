@@ -68,6 +68,11 @@ KRM_DEVICE float half_in(uint32_t word, uint32_t which)
     return KRM_BITS_AS(krm_f16x2, word)[which];
 }
 
+KRM_DEVICE uint32_t six_bits(uint32_t low, uint32_t low_at, uint32_t high, uint32_t high_at)
+{
+    return __builtin_amdgcn_ubfe(high, high_at, 2) << 4 | __builtin_amdgcn_ubfe(low, low_at, 4);
+}
+
 /* A biased number goes to the top of its byte, where flipping one bit removes the bias. */
 KRM_DEVICE decoded_group decode_group(krm_dtype type, packed_group in, uint32_t group)
 {
@@ -82,10 +87,11 @@ KRM_DEVICE decoded_group decode_group(krm_dtype type, packed_group in, uint32_t 
             out.scale[half] = d / 16;
         } else if (type == KRM_Q4_K) {
             out.bytes[half] = bytes >> part % 2 * 4 & 0x0F * each_byte;
-            /* The last four have their top two bits above the first four's. */
-            krm_chunk packed = in.header >> part % 4 * 8;
-            uint32_t s = part < 4 ? packed.y & 63 : (packed.w & 15) | (packed.y >> 2 & 48);
-            uint32_t m = part < 4 ? packed.z & 63 : (packed.w >> 4 & 15) | (packed.z >> 2 & 48);
+            /* The last four keep their low bits apart, and their top two above the first four's. */
+            uint32_t at = part % 4 * 8, top = at + 4 + part / 4 * 2;
+            uint32_t s = six_bits(part < 4 ? in.header.y : in.header.w, at, in.header.y, top);
+            uint32_t m =
+                six_bits(part < 4 ? in.header.z : in.header.w, at + part / 4 * 4, in.header.z, top);
             out.scale[half] = d * (float)s;
             out.minimum = half_in(in.header.x, 1) * (float)m;
         } else if (type == KRM_Q6_K) {

@@ -3,11 +3,12 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "tests/ops/quantised.h"
 #include "tests/seeded.h"
 
 /* Every operand of a call. */
 typedef struct call {
-    operand all[10];
+    operand all[11];
     size_t count;
     krm_gemm_options options;
     epilogue expected;
@@ -111,9 +112,15 @@ void check_gemm(gemm_case p)
         made.expected.alpha = made.options.alpha = p.input == KRM_I8 ? 3e-5f : -0.3f;
     int64_t b0 = p.batch[0], b1 = p.batch[1];
     int64_t b_shape[] = {p.shared_b ? 1 : b0, p.shared_b ? 1 : b1, p.k, p.n << made.options.gated};
-    operand *a = add_operand(&made, p.input, (int64_t[]){b0, b1, p.m, p.k}, p.layouts[0], true);
-    operand *b = add_operand(&made, p.input, b_shape, p.layouts[1], true);
+    operand *a = add_operand(&made, p.quantised[0] ? KRM_F32 : p.input,
+                             (int64_t[]){b0, b1, p.m, p.k}, p.layouts[0], true);
+    operand *b =
+        add_operand(&made, p.quantised[1] ? KRM_F32 : p.input, b_shape, p.layouts[1], true);
     operand *c = add_operand(&made, p.output, (int64_t[]){b0, b1, p.m, p.n}, p.layouts[2], p.fused);
+    for (int i = 0; i < 2; i++)
+        if (p.quantised[i])
+            operand_quantise(i ? b : a, 3 - i, p.quantised[i], p.layouts[i],
+                             &made.all[made.count++]);
     char *copy = memcpy(test_malloc(c->bytes), c->host_start, c->bytes);
     array before = c->host;
     before.data = copy + ((char *)c->host.data - c->host_start);

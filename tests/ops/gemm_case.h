@@ -12,9 +12,10 @@ typedef struct gemm_case {
     int64_t batch[2], m, n, k; /* N is C's, so a gate doubles B's */
     krm_dtype input, output;
     layout layouts[3];
-    bool shared_b;      /* broadcast over the batches */
-    bool fused;         /* with a random epilogue */
-    const char *config; /* NULL for the default, or ANY_CONFIG for a random one */
+    bool shared_b;          /* broadcast over the batches */
+    bool fused;             /* with a random epilogue */
+    const char *config;     /* NULL for the default, or ANY_CONFIG for a random one */
+    krm_dtype quantised[2]; /* the format of A or of B, in place of `input` */
 } gemm_case;
 
 void check_gemm(gemm_case p);

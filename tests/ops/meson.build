@@ -3,8 +3,8 @@ reference = static_library('reference', 'reference.c',
   dependencies: libm,
 )
 
-foreach name : ['gemm', 'attention']
-  program = executable(name + '_test', name + '_test.c', 'gemm_case.c', 'operand.c',
+foreach name : ['gemm', 'skinny', 'attention']
+  program = executable(name + '_test', name + '_test.c', 'gemm_case.c', 'operand.c', 'quantised.c',
     link_with: reference,
     dependencies: [fixture, kermes_ops, libm],
   )
