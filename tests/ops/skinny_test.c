@@ -91,8 +91,9 @@ static void weights_may_span_more_than_4_gib(void **state)
         _Float16 scale;
         int8_t q[K];
     } block;
-    for (int i = 0; i < M * K; i++)
-        x[i] = (_Float16)(i / K + 1);
+    for (int m = 0; m < M; m++)
+        for (int k = 0; k < K; k++)
+            x[m * K + k] = (_Float16)(m + 1);
     void *activations = upload(x, sizeof x);
     float *result = host_memory(sizeof(float[M * N]));
     for (int variant = 0; variant < 4; variant++) {
