@@ -229,7 +229,9 @@ static geometry best_matrix(const gemm_problem *p, const product *s)
     geometry g = matrix_of(s, s->m > 16);
     if (load_log2(p, s, g) < 0)
         g = matrix_of(s, false);
-    g.slices_log2 = clamp(5 - load_log2(p, s, g), 0, most_waves_log2(p, s));
+    /* Before RDNA4 a lane reads a line in eight loads, and more waves would evict it in between. */
+    int waves_log2 = p->info->chip[3] == '1' && p->info->chip[4] < '2' ? 4 : 5; /* for each CU */
+    g.slices_log2 = clamp(waves_log2 - load_log2(p, s, g), 0, most_waves_log2(p, s));
     g.slices_log2 -= shared_bytes(s, g) > MOST_SHARED_BYTES;
     return g;
 }
