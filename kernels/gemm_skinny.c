@@ -230,7 +230,8 @@ static geometry best_matrix(const gemm_problem *p, const product *s)
     if (load_log2(p, s, g) < 0)
         g = matrix_of(s, false);
     /* Before RDNA4 a lane reads a line in eight loads, and more waves would evict it in between. */
-    int per_cu_log2 = p->info->chip[3] == '1' && p->info->chip[4] < '2' ? 4 - g.large : 5;
+    int per_cu_log2 =
+        p->info->chip[3] == '1' && p->info->chip[4] < '2' ? 4 - (g.large && !p->quantised) : 5;
     g.slices_log2 = clamp(per_cu_log2 - load_log2(p, s, g), 0, most_waves_log2(p, s));
     g.slices_log2 -= shared_bytes(s, g) > MOST_SHARED_BYTES;
     return g;
