@@ -166,11 +166,28 @@ KRM_DEVICE void run_part(pipeline *p, pipeline *now, sums *c, int slot, int part
     read_own(p, slot - SLOTS, part);
 }
 
+/* A wave's priority falls from one barrier to the next. So the waves of a SIMD keep level, and none
+ * is left to finish alone with nothing to fill its waits. */
+KRM_DEVICE void set_priority(int slot)
+{
+    int since = (slot + LEAD) % SLOTS;
+    if (since == 0)
+        __builtin_amdgcn_s_setprio(3);
+    if (since == SLOTS / 4)
+        __builtin_amdgcn_s_setprio(2);
+    if (since == SLOTS / 2)
+        __builtin_amdgcn_s_setprio(1);
+    if (since == 3 * SLOTS / 4)
+        __builtin_amdgcn_s_setprio(0);
+}
+
 /* A wave issues only a few instructions in the shadow of a multiplication, so each has one job. */
 KRM_DEVICE void run_slot(pipeline *p, pipeline *now, sums *c, int slot, bool fixed_orders)
 {
     if (slot == PUBLISH || (BUFFERS == 1 && slot == RELEASE))
         krm_barrier_shared();
+    if (KEEPS_LEVEL)
+        set_priority(slot);
     if (slot < PUBLISH)
         read_across(now, slot);
     else

@@ -50,6 +50,10 @@ constexpr int OWN_AHEAD = CRAMPED ? 0 : AHEAD + LARGE, LOADING = !LARGE ? 0 : CR
  * branch for each store, which only CDNA's matrix unit notices. */
 constexpr uint32_t FIXED_ORDERS = KRM_WAVE == 32 || BYTES == 4 ? 0 : BYTES;
 
+/* Where a block has its SIMDs to itself, its waves take turns by priority. */
+constexpr bool KEEPS_LEVEL =
+    (KRM_WAVE == 64 && LARGE) || (KRM_USES_VECTOR_UNIT(ELEMENT) && TILE_M > 64);
+
 constexpr int PUBLISH = SLOTS - LEAD, RELEASE = PUBLISH - STORING;
 
 KRM_DEVICE int read_slot(int wanted)
