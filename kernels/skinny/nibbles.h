@@ -24,8 +24,8 @@ KRM_DEVICE quad_sums multiply_in_quads(bool bf16, four_halves a, four_halves b, 
 
 KRM_DEVICE uint32_t twice(bool bf16, float value)
 {
-    return 0x10001u * (bf16 ? KRM_BITS_AS(uint16_t, (krm_bf16)value)
-                            : KRM_BITS_AS(uint16_t, (krm_f16)value));
+    return 0x10001u *
+           (bf16 ? KRM_BITS_AS(uint16_t, (krm_bf16)value) : KRM_BITS_AS(uint16_t, (krm_f16)value));
 }
 
 /* The nibbles at bit `shift` of each byte, in the order 0, 2, 1, 3. */
@@ -43,7 +43,8 @@ KRM_DEVICE four_halves widen_nibbles(bool bf16, uint32_t word, uint32_t shift, u
     return out;
 }
 
-/* Adds eight weights from each half of a group, times the activations `x`, to each column's sums. */
+/* Adds eight weights from each half of a group, times the activations `x`, to each column's sums.
+ */
 KRM_DEVICE void add_nibbles(krm_dtype format, bool bf16, uint32_t group, const krm_chunk x[2],
                             const packed_group *w, quad_sums *sums)
 {
@@ -66,7 +67,8 @@ KRM_DEVICE void add_nibbles(krm_dtype format, bool bf16, uint32_t group, const k
         uint32_t i = turn / NIBBLE_COLUMNS, column = turn % NIBBLE_COLUMNS;
         uint32_t shift = 4 * (format == KRM_Q4_0 ? i / 2 : group % 2);
         four_halves weights = widen_nibbles(bf16, w[column].bytes[i / 2][i % 2], shift, sixteens);
-        unscaled[column] = multiply_in_quads(bf16, weights, reordered[i], i ? unscaled[column] : start);
+        unscaled[column] =
+            multiply_in_quads(bf16, weights, reordered[i], i ? unscaled[column] : start);
     }
     KRM_UNROLL
     for (uint32_t column = 0; column < NIBBLE_COLUMNS; column++) {
