@@ -27,23 +27,26 @@ constexpr int LOADS = BANDS * KRM_CHUNKS_IN_FLIGHT;
  * OWN_AHEAD  the slots before a step in which its slabs of A are read
  * LOADING    slots over which the loads from memory are spread, from the start of the pass that
  *            stores them. With 0 a band is loaded as soon as it is stored, for the pass after */
-constexpr bool LARGE = TILE_M == 256;
+constexpr bool LARGEST_TILE = TILE_M == 256;
 #if defined(__gfx950__)
 /* fp8's slabs are twice the size, and leave no registers to read the next tile into. */
 constexpr bool CRAMPED = STEPS == 1;
-constexpr int BUFFERS = 2, STORING = 0, LEAD = CRAMPED ? 0 : 1 + LARGE, AHEAD = CRAMPED ? 1 : 2;
-constexpr int OWN_AHEAD = LARGE ? 4 : 2, LOADING = 0;
+constexpr int BUFFERS = 2, STORING = 0, LEAD = CRAMPED ? 0 : 1 + LARGEST_TILE,
+              AHEAD = CRAMPED ? 1 : 2;
+constexpr int OWN_AHEAD = LARGEST_TILE ? 4 : 2, LOADING = 0;
 #elif defined(__GFX9__)
-constexpr int BUFFERS = 1, STORING = LARGE ? 3 : 2, LEAD = 2, AHEAD = 2;
-constexpr int OWN_AHEAD = ACROSS < 4 ? 2 : 4, LOADING = LARGE ? 4 : 0;
+constexpr int BUFFERS = 1, STORING = LARGEST_TILE ? 3 : 2, LEAD = 2, AHEAD = 2;
+constexpr int OWN_AHEAD = ACROSS < 4 ? 2 : 4, LOADING = LARGEST_TILE ? 4 : 0;
 #elif defined(__GFX10__)
 constexpr int BUFFERS = 1, STORING = 1, LEAD = 0, AHEAD = 1, OWN_AHEAD = 0, LOADING = 0;
 #else
 /* Without the registers to read ahead, the other waves of a SIMD have to fill the waits. */
-constexpr bool CRAMPED = LARGE && KRM_LANE_DEPTH == 16;
+constexpr bool CRAMPED = LARGEST_TILE && KRM_LANE_DEPTH == 16;
 constexpr bool NEAR = CRAMPED || KRM_USES_VECTOR_UNIT(ELEMENT);
 constexpr int BUFFERS = 1, STORING = NEAR ? 1 : 2, LEAD = !CRAMPED, AHEAD = STORING;
-constexpr int OWN_AHEAD = CRAMPED ? 0 : AHEAD + LARGE, LOADING = !LARGE ? 0 : CRAMPED ? 1 : 4;
+constexpr int OWN_AHEAD = CRAMPED ? 0 : AHEAD + LARGEST_TILE, LOADING = !LARGEST_TILE ? 0
+                                                                        : CRAMPED     ? 1
+                                                                                      : 4;
 #endif
 
 /* The orders of A and B below this have a loop of their own, and the rest share one. That costs a
@@ -52,7 +55,7 @@ constexpr uint32_t FIXED_ORDERS = KRM_WAVE == 32 || BYTES == 4 ? 0 : BYTES;
 
 /* Where a block has its SIMDs to itself, its waves take turns by priority. */
 constexpr bool KEEPS_LEVEL =
-    (KRM_WAVE == 64 && LARGE) || (KRM_USES_VECTOR_UNIT(ELEMENT) && TILE_M > 64);
+    (KRM_WAVE == 64 && LARGEST_TILE) || (KRM_USES_VECTOR_UNIT(ELEMENT) && TILE_M > 64);
 
 constexpr int PUBLISH = SLOTS - LEAD, RELEASE = PUBLISH - STORING;
 

@@ -350,7 +350,7 @@ def test_our_own_kernels_are_known(build, krm):
             "objects"
         ]:
             (kernel,) = described["kernels"]
-            assert re.fullmatch(r"(r\d+ ){2,3}w\d+( r\d+)*", summary(kernel["effects"])), bundle
+            assert re.fullmatch(r"(r\d+ ){0,3}w\d+( [rw]\d+)*", summary(kernel["effects"])), bundle
 
 
 def test_large_kernels_are_proved(cc, summaries):

@@ -192,13 +192,12 @@ static void check_written_back(vgpu_checker *checker, check_dirty *dirty)
 }
 
 /* The host's reads cannot be seen. It is taken to read what a queue wrote to system memory once
- * the queue has signalled and has nothing more to do, and VRAM too if an interrupt woke it. */
+ * the queue has signalled and has nothing more to do, and what it wrote to VRAM before an
+ * interrupt. */
 void check_host_reads(vgpu_checker *checker)
 {
     check_written_back(checker, &checker->dirty_system);
-    if (checker->woke_host)
-        check_written_back(checker, &checker->dirty_local);
-    checker->woke_host = false;
+    check_written_back(checker, &checker->dirty_at_wake);
 }
 
 void vgpu_check_idle(vgpu_checker *checker)

@@ -157,7 +157,8 @@ void vgpu_check_signal_begin(vgpu_checker *checker, const vgpu_check_signal *sig
     view_raise(&checker->signalled, ROW_FINISHED, own.lane, own.tick);
     if (reaches_host(signal))
         check_publish(&checker->signalled);
-    checker->woke_host |= signal->wakes_host;
+    if (signal->wakes_host)
+        checker->dirty_at_wake = checker->dirty_local;
     /* A signal may stand for the dispatches that a barrier put before it. */
     if (own.lane == checker->first_lane + VGPU_LANE_PIPE ||
         (signal->is_data && !reaches_host(signal)))

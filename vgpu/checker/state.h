@@ -88,7 +88,7 @@ struct vgpu_checker {
     check_party command; /* the engine's current one */
     unsigned holds;      /* since the queue was last idle */
     check_dirty dirty_system, dirty_local;
-    bool woke_host;
+    check_dirty dirty_at_wake; /* the local one, as of the last interrupt */
 
     struct {
         check_view implied; /* what the host or another queue orders anyway */
