@@ -225,19 +225,15 @@ static void a_flag_orders_only_what_is_submitted_after_it(void **state)
 {
     (void)state;
     for (int host_polls = 0; host_polls < 2; host_polls++) {
-        rig_queue *first = open_with_queue(), *second = pm4_queue((rig_options){0});
-        uint64_t flag = rig_map(UNCACHED_SYSTEM, 4), gate = rig_map(UNCACHED_SYSTEM, 4);
-        if (!host_polls)
-            pm4_wait(first, gate, 1);
-        pm4_launch(first, KERNEL(WRITES(data, 64), UPDATES(flag, 4)));
-        rig_ring(first);
-        if (host_polls)
+        rig_queue *queue = open_with_queue();
+        uint64_t flag = rig_map(UNCACHED_SYSTEM, 4);
+        pm4_launch(queue, KERNEL(WRITES(data, 64), UPDATES(flag, 4)));
+        if (host_polls) {
+            rig_ring(queue);
             AWAIT(rig_u32(flag));
-        pm4_launch(second, KERNEL(WRITES(data, 64)));
-        rig_ring(second);
-        __atomic_store_n((uint32_t *)rig_host(gate), 1, __ATOMIC_RELEASE);
-        finish(second);
-        finish(first);
+        }
+        pm4_launch(queue, KERNEL(WRITES(data, 64)));
+        finish(queue);
         assert_int_equal(rig_found("race"), !host_polls);
     }
 }
