@@ -1,6 +1,6 @@
 #include "kernels/embedded.h"
-#include "kernels/gemm_method.h"
-#include "kernels/tuning.h"
+#include "kernels/gemm/method.h"
+#include "kernels/gemm/tuning.h"
 
 static const krm_kernel_source *const sources[] = {
     KRM_SKINNY_VARIANTS(KRM_LIST_VARIANT) KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) NULL};

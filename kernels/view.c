@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/quantised.h"
+#include "kernels/skinny/quantised.h"
 
 const char *krm_dtype_name(krm_dtype dtype)
 {

@@ -1,7 +1,7 @@
 /* The parts of `krm tune`. Each says why when it fails. */
 #pragma once
 
-#include "kernels/tuning_file.h"
+#include "kernels/gemm/tuning_file.h"
 #include "vgpu/run.h"
 
 typedef struct tune_times {

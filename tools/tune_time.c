@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "kernels/quantised.h"
+#include "kernels/skinny/quantised.h"
 #include "tools/tune.h"
 
 /* A model's weights come from memory, so launches take turns on copies that outgrow any cache. */

@@ -2,114 +2,16 @@
 #ifndef KERMES_OPS_H
 #define KERMES_OPS_H
 
-#include <kermes/kermes.h>
+#include <kermes/ops/attention.h>
+#include <kermes/ops/gemm.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-typedef enum krm_dtype {
-    KRM_F16 = 1,
-    KRM_BF16,
-    KRM_F32,
-    KRM_I8,
-    KRM_I32,
-    KRM_F8_E4M3, /* the Open Compute Project's: gfx120x and gfx950 */
-    KRM_F8_E5M2,
-    KRM_F8_E4M3_FNUZ, /* gfx942's */
-    KRM_F8_E5M2_FNUZ,
-    KRM_Q4_0, /* GGUF's quantised weights, as they lie in the file: see krm_gemm */
-    KRM_Q8_0,
-    KRM_Q4_K,
-    KRM_Q6_K,
-} krm_dtype;
-
-#define KRM_MAX_RANK 4
-
-/* A view of memory from krm_malloc or krm_malloc_host, in the manner of DLPack:
- *     krm_tensor a = {data, KRM_F16, 2, (int64_t[]){rows, columns}, NULL};
- * An axis holds fewer than 2^31 elements, and may be empty. An output must not overlap an input. */
-typedef struct krm_tensor {
-    void *data;
-    krm_dtype dtype;
-    int rank;
-    const int64_t *shape;
-    const int64_t *strides; /* in elements; NULL for dense and row-major */
-} krm_tensor;
-
 /* An op loads its kernel on first use. This loads them all now, so that after krm_stream_prepare
  * no later op allocates memory or opens a file, as long as each GEMM is given a workspace. */
 KRM_API krm_status krm_ops_prepare(krm_device *device);
-
-typedef enum krm_activation {
-    KRM_ACTIVATION_NONE = 0,
-    KRM_RELU,
-    KRM_GELU,      /* with erf */
-    KRM_GELU_TANH, /* its usual approximation */
-    KRM_SILU,
-} krm_activation;
-
-/* The epilogue, in fp32 and element by element, is
- *     x = alpha a_scale b_scale (a b) + bias + beta c
- *     c = activation(x) multiplier + residual
- * Each tensor here may be NULL. It is fp16, bf16 or fp32, and broadcasts as in NumPy: [N] has a
- * value for each column, and [M, 1] for each row. The last two may be `c` itself. */
-typedef struct krm_gemm_options {
-    size_t size;
-    float alpha; /* the default is 1 */
-    float beta;  /* with 0, `c` is not read */
-    const krm_tensor *a_scale, *b_scale, *bias;
-    krm_activation activation;
-    /* `c` has N / 2 columns, and column j takes activation(x[2j]) x[2j + 1]. `beta` must be 0. */
-    int gated;
-    const krm_tensor *multiplier, *residual;
-    /* Memory for partial sums, aligned to 16 bytes. Only configurations that fit in it are chosen,
-     * so any size works. With NULL, the op takes what it needs with krm_malloc_async. */
-    void *workspace;
-    size_t workspace_bytes;
-    const char *config; /* forces one of krm_gemm_configs, by name */
-} krm_gemm_options;
-
-/* c[..., M, N] = a[..., M, K] b[..., K, N], with the same bits on every run.
- *
- * `a` and `b` have one type, any but KRM_I32. Floats are summed in fp32, and KRM_I8 in int32. `c`
- * is fp16, bf16 or fp32; or KRM_I32, for KRM_I8 with no epilogue. Up to two leading axes are
- * batches, which `a` and `b` broadcast as in NumPy. Any strides work, and those of a matrix or its
- * transpose are fast. gfx90a may read subnormal 16-bit inputs as zero, in attention too.
- *
- * Either of `a` and `b` may instead be quantised, if the other is fp16, bf16 or fp32. Its shape and
- * strides count weights, and its blocks run along K. So a GGUF matrix is a `b` of shape [K, N] with
- * strides {1, K}. */
-KRM_API krm_status krm_gemm(krm_stream *stream, const krm_tensor *a, const krm_tensor *b,
-                            const krm_tensor *c, const krm_gemm_options *options);
-
-typedef struct krm_gemm_config {
-    char name[32]; /* a kernel, and after any slash the number of parts that K is split into */
-    size_t workspace_bytes;
-} krm_gemm_config;
-
-#define KRM_MAX_GEMM_CONFIGS 128
-
-/* Lists the ways to run this call of krm_gemm, starting with the one that it would take.
- * `out_count` is how many were written, which is 0 if `c` is empty. */
-KRM_API krm_status krm_gemm_configs(krm_device *device, const krm_tensor *a, const krm_tensor *b,
-                                    const krm_tensor *c, const krm_gemm_options *options,
-                                    krm_gemm_config *out, size_t capacity, size_t *out_count);
-
-typedef struct krm_attention_options {
-    size_t size;
-    int causal;  /* the last query sees the last key, and each earlier query one key fewer */
-    float scale; /* positive; the default is 1 / sqrt(head size) */
-} krm_attention_options;
-
-/* o = softmax(scale q k^T) v, in one pass. A query that sees no key gives zeros.
- *
- * Each tensor is [batch, heads, sequence, head size], all KRM_F16 or all KRM_BF16. The head size
- * is 64 or 128, and that axis is contiguous. `k` and `v` may have a sequence length of their own,
- * and fewer heads than `q`: each then serves a run of consecutive query heads. */
-KRM_API krm_status krm_attention(krm_stream *stream, const krm_tensor *q, const krm_tensor *k,
-                                 const krm_tensor *v, const krm_tensor *o,
-                                 const krm_attention_options *options);
 
 #ifdef __cplusplus
 }

@@ -2,7 +2,7 @@
  * x W^T, where x is the activations and a row of W holds one column's weights. */
 #pragma once
 
-#include "kernels/gemm_operands.h"
+#include "kernels/gemm/operands.h"
 
 #define SKINNY_MAX_THREADS 512
 

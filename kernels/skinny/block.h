@@ -2,7 +2,7 @@
  * their sums meet in LDS in a fixed order, so the bits are the same on every run. */
 #pragma once
 
-#include "kernels/epilogue.h"
+#include "kernels/gemm/epilogue.h"
 #include "kernels/skinny/arguments.h"
 #include <kermes/tile.h>
 

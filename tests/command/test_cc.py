@@ -37,7 +37,7 @@ def cc(krm, tmp_path):
 
 @pytest.mark.parametrize("flags", [["-O3"], ["-O1"], ["-O2", "-fno-slp-vectorize", "-mcumode"]])
 def test_the_code_is_clangs(cc, tmp_path, flags):
-    source = [ROOT / "kernels/attention_kernel.c", "-I", ROOT, "-I", ROOT / "include", *flags]
+    source = [ROOT / "kernels/attention/attention_kernel.c", "-I", ROOT, "-I", ROOT / "include", *flags]
     source += ["-DELEMENT=KRM_ELEMENT_F16", "-D", "HEAD_SIZE=64"]
     cc("--chip", "gfx1201", *source, "-o", "ours.co")
     clang = ["clang-22", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx1201", "-nogpulib", "-std=c23"]

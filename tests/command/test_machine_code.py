@@ -160,12 +160,13 @@ def test_a_store_fence_precedes_the_write_pointer_and_the_doorbell(build, functi
     ("library", "headers"),
     [
         ("runtime/libkermes.so", ["kermes.h", "launch.h", "graph.h"]),
-        ("kernels/libkermes-ops.so", ["ops.h"]),
+        ("kernels/libkermes-ops.so", ["ops.h", "ops/*.h"]),
         ("compiler/libkermes-compiler.so", ["compiler.h"]),
     ],
 )
 def test_libraries_export_their_header_and_nothing_else(build, library, headers):
-    text = "".join((ROOT / "include/kermes" / header).read_text() for header in headers)
+    files = [file for header in headers for file in (ROOT / "include/kermes").glob(header)]
+    text = "".join(file.read_text() for file in files)
     declared = set(re.findall(r"^KRM_API .*?(krm_\w+)\(", text, re.MULTILINE))
     exported = output_of("llvm-nm-22", "-D", "--defined-only", "-j", build / library)
     assert set(exported.split()) == declared

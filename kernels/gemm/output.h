@@ -1,7 +1,7 @@
 /* Takes a block's sums to C, or to the workspace. Device code. */
 #pragma once
 
-#include "kernels/gemm_block.h"
+#include "kernels/gemm/block.h"
 
 /* Sums leave through LDS, in patches of 16 rows, so that neighbouring lanes store whole lines. */
 constexpr uint32_t PATCH_N = WAVE_N < 64 ? WAVE_N : 64, PATCH_PITCH = PATCH_N + 4;

@@ -1,9 +1,9 @@
 /* What a GEMM block holds: its LDS, and each wave's sums. Device code. */
 #pragma once
 
-#include "kernels/epilogue.h"
-#include "kernels/gemm_schedule.h"
-#include "kernels/gemm_tiling.h"
+#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/schedule.h"
+#include "kernels/gemm/tiling.h"
 
 constexpr uint32_t A_CHUNKS = KRM_TILE_CHUNKS(ELEMENT, TILE_M, DEPTH);
 constexpr uint32_t BUFFER_CHUNKS = A_CHUNKS + KRM_TILE_CHUNKS(ELEMENT, TILE_N, DEPTH);

@@ -5,7 +5,7 @@
 
 #include <kermes/device.h>
 
-#include "kernels/gemm_operands.h"
+#include "kernels/gemm/operands.h"
 
 #define EPILOGUE_RUN 8
 #define EPILOGUE_VECTOR(type) type __attribute__((ext_vector_type(EPILOGUE_RUN)))

@@ -1,4 +1,4 @@
-#include "kernels/quantised.h"
+#include "kernels/skinny/quantised.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 /* Checks a GEMM's arguments, and describes it for the kernels. */
-#include "kernels/gemm_problem.h"
+#include "kernels/gemm/problem.h"
 
 #include "base/options.h"
 #include "base/util.h"
-#include "kernels/quantised.h"
+#include "kernels/skinny/quantised.h"
 
 enum { ROWS = 2, COLUMNS = 3 };
 

@@ -2,7 +2,7 @@
  *
  * A lane's own row is a query in both products. So its scores, their maximum and sum, and its
  * outputs all stay in its registers, and the weights go into the second product without LDS. */
-#include "kernels/attention_kernel.h"
+#include "kernels/attention/attention_kernel.h"
 #include <kermes/tile.h>
 
 constexpr uint32_t QUERIES = ATTENTION_QUERIES(KRM_WAVE);

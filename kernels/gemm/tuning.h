@@ -1,7 +1,7 @@
 /* The winners that `krm tune` stored. A process reads them once. */
 #pragma once
 
-#include "kernels/gemm_problem.h"
+#include "kernels/gemm/problem.h"
 
 void krm_load_tuning(void);
 

@@ -3,10 +3,10 @@
 
 #include "base/util.h"
 #include "kernels/embedded.h"
-#include "kernels/gemm_chips.h"
-#include "kernels/gemm_method.h"
-#include "kernels/quantised.h"
+#include "kernels/gemm/chips.h"
+#include "kernels/gemm/method.h"
 #include "kernels/skinny/arguments.h"
+#include "kernels/skinny/quantised.h"
 
 static const krm_kernel_source *const sources[2][6 * 2] = {
     {KRM_SKINNY_FORMS(KRM_LIST_VARIANT, gemv)}, {KRM_SKINNY_FORMS(KRM_LIST_VARIANT, skinny)}};

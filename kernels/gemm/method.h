@@ -1,7 +1,7 @@
 /* Each family of GEMM kernels offers plans for a problem, and the one of least time runs. */
 #pragma once
 
-#include "kernels/gemm_problem.h"
+#include "kernels/gemm/problem.h"
 
 typedef struct gemm_plan gemm_plan;
 struct gemm_plan {

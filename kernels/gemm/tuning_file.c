@@ -1,4 +1,4 @@
-#include "kernels/tuning_file.h"
+#include "kernels/gemm/tuning_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,9 +3,9 @@
 
 #include "base/util.h"
 #include "kernels/embedded.h"
-#include "kernels/gemm_chips.h"
-#include "kernels/gemm_kernel.h"
-#include "kernels/gemm_method.h"
+#include "kernels/gemm/chips.h"
+#include "kernels/gemm/gemm_kernel.h"
+#include "kernels/gemm/method.h"
 
 static const krm_kernel_source *const variants[] = {KRM_GEMM_VARIANTS(KRM_LIST_VARIANT)};
 

@@ -1,6 +1,6 @@
 /* Adds up the parts of a GEMM's split tiles, always in the same order, and finishes them. */
-#include "kernels/epilogue.h"
-#include "kernels/gemm_tiling.h"
+#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/tiling.h"
 
 constexpr uint32_t AT_ONCE = 4;
 

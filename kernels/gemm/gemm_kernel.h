@@ -1,7 +1,7 @@
 /* What the tiled GEMM kernels and the host code that launches them agree on. */
 #pragma once
 
-#include "kernels/gemm_operands.h"
+#include "kernels/gemm/operands.h"
 
 /* A block makes one tile of C, and walks along K this many bytes at a time. In wave64 the smallest
  * tile goes twice as deep, which gives it a wave for each SIMD. */

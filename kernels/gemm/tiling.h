@@ -3,7 +3,7 @@
 
 #include <kermes/tile.h>
 
-#include "kernels/gemm_kernel.h"
+#include "kernels/gemm/gemm_kernel.h"
 
 typedef struct position {
     uint32_t m, n;

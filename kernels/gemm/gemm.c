@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernels/gemm_method.h"
-#include "kernels/tuning.h"
+#include "kernels/gemm/method.h"
+#include "kernels/gemm/tuning.h"
 
 static krm_gemm_config config_of(const gemm_plan *plan)
 {

@@ -4,7 +4,7 @@
 
 #include "base/options.h"
 #include "base/util.h"
-#include "kernels/attention_kernel.h"
+#include "kernels/attention/attention_kernel.h"
 #include "kernels/embedded.h"
 #include "kernels/view.h"
 

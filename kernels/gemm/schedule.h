@@ -7,7 +7,7 @@
 
 #include <kermes/tile.h>
 
-#include "kernels/gemm_kernel.h"
+#include "kernels/gemm/gemm_kernel.h"
 
 constexpr int TILE_N = KRM_WAVE == 32 && TILE_M == 256 ? TILE_M / 2 : TILE_M;
 constexpr int THREADS = GEMM_THREADS(TILE_N, KRM_WAVE), WAVES = THREADS / KRM_WAVE;

@@ -1,7 +1,7 @@
 /* Sums a block's tile of the product over a range of K. Device code. */
 #pragma once
 
-#include "kernels/gemm_block.h"
+#include "kernels/gemm/block.h"
 
 /* Loops of at most 4, 8 or 32 rounds, written out. A round that has nothing to do then goes as it
  * is inlined. Unrolling would first copy them all, and take several times as long to compile. */

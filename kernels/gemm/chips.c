@@ -1,6 +1,6 @@
 /* The rates, clocks and bandwidths are those of the timing model, and the tiles' costs are fitted
  * to it. They only rank the plans, and `krm tune` overrides the outcome. */
-#include "kernels/gemm_chips.h"
+#include "kernels/gemm/chips.h"
 
 #include <string.h>
 

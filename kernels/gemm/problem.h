@@ -1,7 +1,7 @@
 /* A GEMM, checked and described once for every kernel that might run it. */
 #pragma once
 
-#include "kernels/gemm_operands.h"
+#include "kernels/gemm/operands.h"
 #include "kernels/view.h"
 
 #define GEMM_MAX_SPANS (3 + GEMM_TERMS)

@@ -1,6 +1,6 @@
 /* The tiled GEMM. The build sets ELEMENT and TILE_M. */
-#include "kernels/gemm_loop.h"
-#include "kernels/gemm_output.h"
+#include "kernels/gemm/loop.h"
+#include "kernels/gemm/output.h"
 
 /* Gives each die consecutive work, since each has an L2 of its own. */
 KRM_DEVICE uint32_t sort_by_die(uint32_t block, uint32_t count, uint32_t die_shift)

@@ -1,11 +1,11 @@
-#include "kernels/tuning.h"
+#include "kernels/gemm/tuning.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "kernels/tuning_file.h"
+#include "kernels/gemm/tuning_file.h"
 
 /* Sorted, and never changed once loaded. */
 static tuning_entry *entries;
