@@ -4,6 +4,7 @@
 
 #include <kermes/ops/attention.h>
 #include <kermes/ops/gemm.h>
+#include <kermes/ops/layers.h>
 
 #ifdef __cplusplus
 extern "C" {
