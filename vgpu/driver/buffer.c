@@ -12,10 +12,10 @@
 #include "vgpu/driver/files.h"
 
 /* Garbage is written a granule at a time, when the GPU first touches it. That would race with the
- * CPU, so a buffer that the CPU can write gets it at once, and only in its first granule. */
-#define GRANULE KRM_MIB(2)
+ * CPU, so a buffer that the CPU can write gets it at once, and only in its first 2 MiB. */
+#define GRANULE KRM_KIB(64)
 #define GARBAGE 0x7fde7fadu /* a NaN in fp16, bf16 and fp32, and no address */
-enum { WINDOW_GRANULES = 64 };
+enum { WINDOW_GRANULES = 256, EXPOSED_GRANULES = KRM_MIB(2) / GRANULE };
 
 static pthread_mutex_t garbage_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -195,9 +195,11 @@ void buffer_expose(buffer *exposed)
     if (!exposed->settled)
         return;
     pthread_mutex_lock(&garbage_lock);
-    settle(exposed, 0);
-    for (uint64_t i = krm_div_up(exposed->traits.size, GRANULE); i-- > 1;)
+    for (uint64_t i = 0; i < krm_div_up(exposed->traits.size, GRANULE); i++) {
+        if (i < EXPOSED_GRANULES)
+            settle(exposed, i);
         exposed->settled[i] = true;
+    }
     pthread_mutex_unlock(&garbage_lock);
 }
 
