@@ -3,6 +3,7 @@
 #define KERMES_OPS_H
 
 #include <kermes/ops/attention.h>
+#include <kermes/ops/backward.h>
 #include <kermes/ops/decode.h>
 #include <kermes/ops/gemm.h>
 #include <kermes/ops/layers.h>
