@@ -58,7 +58,8 @@ static double whole_number(const char *text)
 
 bool sim_parse_clock(const char *text)
 {
-    return change(NULL, "clock_mhz", strlen("clock_mhz"), whole_number(text));
+    return change(NULL, "clock_mhz", strlen("clock_mhz"), whole_number(text)) &&
+           change(NULL, "peak_mhz", strlen("peak_mhz"), 0);
 }
 
 bool sim_parse_constant(const char *text)

@@ -22,7 +22,7 @@ static const char usage[] =
     "  --time[=MODE]          model the GPU's time. By default (sample) only part of a large\n"
     "                         dispatch runs, so RESULTS ARE WRONG; exact runs it all, and\n"
     "                         full times it all too\n"
-    "  --clock MHZ            the sustained clock, for --time\n"
+    "  --clock MHZ            a fixed clock, for --time\n"
     "  --time-set NAME=VALUE  change a constant of the model; --time-set list prints them\n"
     "  --time-constants FILE  change those in a JSON file\n"
     "  --null                 retire packets without running shaders\n"

@@ -92,29 +92,31 @@ static json_t *describe_kernel(const timing_kernel *kernel)
     SIM_SET_TEXT(object, kernel, name);
     json_object_update_new(
         object,
-        json_pack("{si s[III] s[iii] sI so so so ss so so so so so so ss si si sI sI sI sb so}", //
-                  "gpu", kernel->gpu,                                                            //
-                  "grid", (json_int_t)grid[0], (json_int_t)grid[1], (json_int_t)grid[2],         //
-                  "block", size[0], size[1], size[2],                                            //
-                  "launches", (json_int_t)kernel->launches,                                      //
-                  "total_ns", rounded(kernel->total_ns),                                         //
-                  "ns", rounded(e->ns),                                                          //
-                  "cycles", rounded(e->cycles),                                                  //
-                  "bound", bound_of(e),                                                          //
-                  "busy", describe_shares(pipe_names, e->busy, PIPE_COUNT),                      //
-                  "stalls", describe_shares(stall_names, e->stalls, STALL_COUNT),                //
-                  "hit_rates", describe_shares(pipe_names + PIPE_L0, e->hit_rate, CACHE_LEVELS),
-                  "dram_bytes", json_integer((json_int_t)e->dram_bytes), //
-                  "rounds", rounded(e->rounds),                          //
-                  "waves_per_simd", rounded(e->waves_per_simd),          //
-                  "occupancy_limit", limit_names[e->limit],              //
-                  "vgprs", e->vgprs,                                     //
-                  "lds_bytes", e->lds_bytes,                             //
-                  "wave_instructions", (json_int_t)e->instructions,      //
-                  "workgroups", (json_int_t)e->groups,                   //
-                  "workgroups_timed", (json_int_t)e->groups_timed,       //
-                  "skipped_work", e->skipped_work,                       //
-                  "sites", describe_sites(kernel)));
+        json_pack(
+            "{si s[III] s[iii] sI so so so so ss so so so so so so ss si si sI sI sI sb so}", //
+            "gpu", kernel->gpu,                                                               //
+            "grid", (json_int_t)grid[0], (json_int_t)grid[1], (json_int_t)grid[2],            //
+            "block", size[0], size[1], size[2],                                               //
+            "launches", (json_int_t)kernel->launches,                                         //
+            "total_ns", rounded(kernel->total_ns),                                            //
+            "ns", rounded(e->ns),                                                             //
+            "cycles", rounded(e->cycles),                                                     //
+            "clock_mhz", rounded(e->clock_mhz),                                               //
+            "bound", bound_of(e),                                                             //
+            "busy", describe_shares(pipe_names, e->busy, PIPE_COUNT),                         //
+            "stalls", describe_shares(stall_names, e->stalls, STALL_COUNT),                   //
+            "hit_rates", describe_shares(pipe_names + PIPE_L0, e->hit_rate, CACHE_LEVELS),
+            "dram_bytes", json_integer((json_int_t)e->dram_bytes), //
+            "rounds", rounded(e->rounds),                          //
+            "waves_per_simd", rounded(e->waves_per_simd),          //
+            "occupancy_limit", limit_names[e->limit],              //
+            "vgprs", e->vgprs,                                     //
+            "lds_bytes", e->lds_bytes,                             //
+            "wave_instructions", (json_int_t)e->instructions,      //
+            "workgroups", (json_int_t)e->groups,                   //
+            "workgroups_timed", (json_int_t)e->groups_timed,       //
+            "skipped_work", e->skipped_work,                       //
+            "sites", describe_sites(kernel)));
     return object;
 }
 
@@ -169,12 +171,12 @@ static void print_kernel(const timing_kernel *kernel)
     print_text(*kernel->name ? kernel->name : "(unnamed)", sizeof kernel->name);
     fprintf(
         stderr,
-        ": %.2f us, %.0f cycles, bound by %s\n"
+        ": %.2f us, %.0f cycles at %.0f MHz, bound by %s\n"
         "  launches  %" PRIu64 " of %u x %u x %u workgroups, %.2f us in all\n"
         "  resident  %.3g waves a SIMD, limited by %s (%u VGPRs, %u bytes of LDS); %.2f rounds\n",
-        e->ns / 1000, e->cycles, bound_of(e), kernel->launches, kernel->grid[0], kernel->grid[1],
-        kernel->grid[2], kernel->total_ns / 1000, e->waves_per_simd, limit_names[e->limit],
-        e->vgprs, e->lds_bytes, e->rounds);
+        e->ns / 1000, e->cycles, e->clock_mhz, bound_of(e), kernel->launches, kernel->grid[0],
+        kernel->grid[1], kernel->grid[2], kernel->total_ns / 1000, e->waves_per_simd,
+        limit_names[e->limit], e->vgprs, e->lds_bytes, e->rounds);
     print_shares("  busy      ", pipe_names, e->busy, PIPE_COUNT, LEAST_SHOWN);
     print_shares("  hits      ", pipe_names + PIPE_L0, e->hit_rate, CACHE_LEVELS, 0);
     print_shares("  stalls    ", stall_names, e->stalls, STALL_COUNT, LEAST_SHOWN);
@@ -206,9 +208,14 @@ void sim_print_timing(const vgpu_run *run)
             order[count++] = &run->timing.kernels[i];
     qsort((void *)order, count, sizeof(const timing_kernel *), by_total_time);
     fprintf(stderr, "krm sim: modelled GPU time %.2f us, on", (double)modelled_ns(run) / 1000);
-    for (uint32_t gpu = 0; gpu < run->machine.gpu_count; gpu++)
-        fprintf(stderr, "%s %s at %g MHz", gpu ? "," : "", machine_chip(&run->machine, gpu)->name,
-                run->constants[gpu].clock_mhz);
+    for (uint32_t gpu = 0; gpu < run->machine.gpu_count; gpu++) {
+        const timing_constants *k = &run->constants[gpu];
+        fprintf(stderr, "%s %s at %g", gpu ? "," : "", machine_chip(&run->machine, gpu)->name,
+                k->clock_mhz);
+        if (k->peak_mhz > k->clock_mhz)
+            fprintf(stderr, " to %g", k->peak_mhz);
+        fputs(" MHz", stderr);
+    }
     fputc('\n', stderr);
     for (size_t i = 0; i < KRM_MIN(count, KERNELS_SHOWN); i++)
         print_kernel(order[i]);

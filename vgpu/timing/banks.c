@@ -58,7 +58,7 @@ static lds_cost measure(const pattern *p)
 }
 
 /* Moving every lane by the same number of dwords only rotates the banks. */
-static uint64_t pattern_key(const pattern *p, unsigned lanes)
+INLINE uint64_t pattern_key(const pattern *p, unsigned lanes)
 {
     uint32_t origin = p->address[0] & ~3u, sums[2] = {0};
     for (uint32_t lane = 0; lane < lanes; lane++) {
@@ -71,13 +71,13 @@ static uint64_t pattern_key(const pattern *p, unsigned lanes)
     return join(sums[0], sums[1]) + p->lanes * 0x9E3779B97F4A7C15u + shape * 0xC2B2AE3D27D4EB4Fu;
 }
 
-lds_cost banks_cost(bank_memo *memo, const timing_constants *k, const wave *w,
-                    const instruction *in, const step *s)
+INLINE lds_cost find_cost(bank_memo *memo, const timing_constants *k, const wave *w,
+                          const instruction *in, const step *s)
 {
     const memory_op *op = &in->memory;
     bool reads = op->action == ACTION_LOAD;
     unsigned accesses = s->two_addresses ? 2 : 1, lanes = w->run->lanes;
-    pattern p = {0};
+    pattern p;
     p.lanes = wave_mask(w, EXEC);
     p.bytes = op->bytes * op->accesses / accesses; /* the decoder joins neighbouring loads */
     p.banks = reads && k->lds_banks >= MOST_BANKS ? MOST_BANKS : WRITE_BANKS;
@@ -108,4 +108,15 @@ lds_cost banks_cost(bank_memo *memo, const timing_constants *k, const wave *w,
     unsigned cycles = KRM_MAX(banks.cycles * accesses, least),
              unhindered = KRM_MAX((banks.cycles - banks.conflict) * accesses, least);
     return (lds_cost){(uint16_t)cycles, (uint16_t)(cycles - unhindered)};
+}
+
+VERSIONED(cost_versions, lds_cost,
+          (bank_memo * memo, const timing_constants *k, const wave *w, const instruction *in,
+           const step *s),
+          return find_cost(memo, k, w, in, s));
+
+lds_cost banks_cost(bank_memo *memo, const timing_constants *k, const wave *w,
+                    const instruction *in, const step *s)
+{
+    return cost_versions[w->run->level](memo, k, w, in, s);
 }

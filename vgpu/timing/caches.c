@@ -6,10 +6,11 @@
 #include <stdlib.h>
 
 enum { PAGE_SHIFT = 12, PAGE_LINES = (1 << PAGE_SHIFT) / LINE_BYTES };
+enum { BLOCK_BYTES = 256 }; /* what one channel takes in turn */
 enum { DIRTY = LINE_LOW_HALF | LINE_HIGH_HALF };
 
 struct page_name {
-    uint64_t page; /* plus one */
+    uint64_t page; /* plus one; negated for the fragment that starts there */
     uint32_t first_line;
 };
 
@@ -36,7 +37,30 @@ static void grow_pages(memory_state *state, run *r)
     free(old.pages);
 }
 
-/* Pages are numbered as they are first touched, which is the same in every run. */
+/* Fragments are numbered as they are first touched, which is the same in every run. */
+static uint32_t name_fragment(memory_state *state, uint64_t va)
+{
+    struct page_name *name = find_page(state, ~(va >> PAGE_SHIFT));
+    if (!name->page) {
+        state->page_count++;
+        *name = (struct page_name){~(va >> PAGE_SHIFT), ++state->fragment_count << FRAGMENT_SHIFT};
+    }
+    return name->first_line;
+}
+
+static uint32_t name_page(memory_state *state, run *r, uint64_t va)
+{
+    const vgpu_dispatch *dispatch = r->dispatch;
+    vgpu_window window;
+    bool mapped = dispatch->memory->find(dispatch->memory, va, &window);
+    uint64_t start = mapped ? window.va >> PAGE_SHIFT << PAGE_SHIFT : va;
+    uint64_t offset = (va - start) % FRAGMENT_BYTES;
+    uint32_t mapping = name_fragment(state, start), fragment = name_fragment(state, va - offset);
+    state->mappings[fragment >> FRAGMENT_SHIFT] = (uint16_t)(mapping >> FRAGMENT_SHIFT);
+    bool remote = !dispatch->chip->integrated && mapped && !window.local;
+    return fragment + (uint32_t)(offset / LINE_BYTES << LINE_SHIFT) + (remote ? LINE_REMOTE : 0);
+}
+
 uint32_t memory_name_line(memory_state *state, run *r, uint64_t va)
 {
     if (2 * state->page_count >= state->page_capacity)
@@ -44,12 +68,9 @@ uint32_t memory_name_line(memory_state *state, run *r, uint64_t va)
     uint64_t page = (va >> PAGE_SHIFT) + 1;
     struct page_name *name = find_page(state, page);
     if (!name->page) {
-        const vgpu_dispatch *dispatch = r->dispatch;
-        vgpu_window window;
-        bool remote = !dispatch->chip->integrated &&
-                      dispatch->memory->find(dispatch->memory, va, &window) && !window.local;
-        uint32_t first = (uint32_t)(++state->page_count * PAGE_LINES << LINE_SHIFT);
-        *name = (struct page_name){page, first | (remote ? LINE_REMOTE : 0)};
+        name->page = page;
+        name->first_line = name_page(state, r, va >> PAGE_SHIFT << PAGE_SHIFT);
+        state->page_count++;
     }
     return name->first_line + (uint32_t)(va / LINE_BYTES % PAGE_LINES << LINE_SHIFT);
 }
@@ -79,18 +100,52 @@ void cache_clear(cache *c)
         memset(c->sets, 0, c->set_count * sizeof *c->sets);
 }
 
+void cache_displace(cache *c, double bytes)
+{
+    double ways = KRM_MIN(bytes / LINE_BYTES / KRM_MAX(c->set_count, 1), CACHE_WAYS), owed = 0;
+    for (uint32_t i = 0; ways > 0 && i < c->set_count; i++) {
+        unsigned count = (unsigned)(owed += ways);
+        owed -= count;
+        memmove(c->sets[i] + count, c->sets[i], (CACHE_WAYS - count) * sizeof(uint32_t));
+        memset(c->sets[i], 0, count * sizeof(uint32_t));
+    }
+}
+
+static uint32_t hash(uint32_t value)
+{
+    value *= 0x9E3779B1u;
+    return value ^ value >> 15;
+}
+
 static uint32_t scatter(uint32_t line)
 {
-    uint32_t number = line >> LINE_SHIFT, page = number / PAGE_LINES * 0x9E3779B1u;
-    return (page ^ page >> 15) + number % PAGE_LINES;
+    uint32_t number = line >> LINE_SHIFT;
+    return hash(number / PAGE_LINES) + number % PAGE_LINES;
+}
+
+/* Consecutive blocks go to the channels in turn (Mesa, ac_gpu_info.h). If every turn started at the
+ * same channel, rows a power of two apart would be several times slower than is published. */
+static unsigned channel_of(const chip_path *chip, uint32_t line)
+{
+    uint32_t block = (line >> LINE_SHIFT) / (BLOCK_BYTES / LINE_BYTES);
+    uint32_t count = chip->channels[PIPE_L2], turn = block / count;
+    uint32_t start = (turn * 0x9E3779B1u >> 16) * chip->channel_starts >> 16;
+    uint32_t channel = block - turn * count + start * chip->start_distance;
+    return channel < count ? channel : channel - count;
 }
 
 /* Makes the line its set's newest, and adds the halves in `dirtied`. Returns what was there: zero
  * for a miss. */
-static uint32_t touch_line(cache *c, uint32_t line, uint32_t dirtied)
+static uint32_t touch_line(cache *c, unsigned channel, uint32_t line, uint32_t dirtied)
 {
-    uint32_t index = c->unhashed ? line >> LINE_SHIFT : scatter(line);
-    uint32_t *set = c->sets[index % c->set_count], tag = line & ~(uint32_t)DIRTY;
+    uint32_t index = c->unhashed ? line >> LINE_SHIFT : scatter(line), count = c->set_count;
+    if (c->channels > 1) {
+        count /= c->channels;
+        index = channel * count + index % count;
+    } else {
+        index %= count;
+    }
+    uint32_t *set = c->sets[index], tag = line & ~(uint32_t)DIRTY;
     uint32_t carried = set[0];
     for (unsigned way = 1; way < CACHE_WAYS && (carried & ~(uint32_t)DIRTY) != tag; way++) {
         uint32_t next = set[way];
@@ -102,38 +157,59 @@ static uint32_t touch_line(cache *c, uint32_t line, uint32_t dirtied)
     return found;
 }
 
-static bool read_hits(chip_path *chip, timing_pipe level, cache *c, uint32_t line)
+/* A request on its way out. */
+typedef struct journey {
+    double served;
+    timing_pipe level;
+    unsigned channel; /* known from L2 on */
+} journey;
+
+static bool read_hits(chip_path *chip, timing_pipe level, cache *c, unsigned channel, uint32_t line)
 {
-    bool hit = touch_line(c, line, 0);
+    bool hit = touch_line(c, channel, line, 0);
     chip->reads[level - PIPE_L0]++;
     chip->hits[level - PIPE_L0] += hit;
     return hit;
 }
 
-void path_start(chip_path *chip, const timing_constants *k, cache *mall, double share)
+void path_start(chip_path *chip, const timing_constants *k, memory_state *memory, unsigned dies,
+                double share)
 {
-    double per_ns = k->clock_mhz / 1000, line = LINE_BYTES * per_ns / share;
+    cache *mall = &memory->mall;
+    /* With one die, each of L2's channels is a memory channel too. Several dies meet in a fabric
+     * whose hash is not published, and which is taken to spread any pattern evenly. */
+    unsigned channels = (unsigned)KRM_MIN(k->l2_channels, MOST_CHANNELS);
+    unsigned starts = (unsigned)KRM_MIN(k->channel_starts, channels);
+    unsigned further = mall->channels = dies == 1 ? channels : 1;
     *chip = (chip_path){.k = k,
+                        .memory = memory,
                         .mall = mall->sets ? mall : NULL,
+                        .channels = {[PIPE_L2] = channels,
+                                     [PIPE_MALL] = further,
+                                     [PIPE_DRAM] = further,
+                                     [PIPE_LINK] = 1},
+                        .channel_starts = starts,
+                        .start_distance = channels / starts,
+                        .share = share,
                         .line_cycles = {[PIPE_L0] = LINE_BYTES / k->l0_fill_bytes,
                                         [PIPE_L1] = LINE_BYTES / k->l1_bytes,
-                                        [PIPE_L2] = LINE_BYTES / k->l2_bytes,
-                                        [PIPE_MALL] = line / k->mall_gbps,
-                                        [PIPE_DRAM] = line / k->dram_gbps,
-                                        [PIPE_LINK] = line / k->link_gbps},
+                                        [PIPE_L2] = LINE_BYTES / k->l2_bytes * channels},
                         .latency = {[PIPE_L0] = k->l0_latency,
                                     [PIPE_L1] = k->l1_latency,
-                                    [PIPE_L2] = k->l2_latency,
-                                    [PIPE_MALL] = k->l2_latency + k->mall_ns * per_ns,
-                                    [PIPE_DRAM] = k->l2_latency + k->dram_ns * per_ns,
-                                    [PIPE_LINK] = k->l2_latency + k->link_ns * per_ns}};
+                                    [PIPE_L2] = k->l2_latency}};
 }
 
-/* A request on its way out. */
-typedef struct journey {
-    double served;
-    timing_pipe level;
-} journey;
+void path_set_clock(chip_path *chip, double mhz)
+{
+    const timing_constants *k = chip->k;
+    const double gbps[] = {k->mall_gbps, k->dram_gbps, k->link_gbps},
+                 ns[] = {k->mall_ns, k->dram_ns, k->link_ns}, per_ns = mhz / 1000;
+    for (timing_pipe level = PIPE_MALL; level <= PIPE_LINK; level++) {
+        chip->line_cycles[level] =
+            LINE_BYTES * per_ns * chip->channels[level] / chip->share / gbps[level - PIPE_MALL];
+        chip->latency[level] = k->l2_latency + ns[level - PIPE_MALL] * per_ns;
+    }
+}
 
 static void pass(chip_path *chip, journey *j, timing_pipe level, server *through, double lines)
 {
@@ -144,7 +220,8 @@ static void pass(chip_path *chip, journey *j, timing_pipe level, server *through
 
 static void pass_beyond(chip_path *chip, journey *j, timing_pipe level, double lines)
 {
-    pass(chip, j, level, &chip->beyond[level - PIPE_MALL], lines);
+    unsigned channel = chip->channels[level] > 1 ? j->channel : 0;
+    pass(chip, j, level, &chip->beyond[level - PIPE_MALL][channel], lines);
     chip->dram_bytes += level == PIPE_DRAM ? lines * LINE_BYTES : 0;
 }
 
@@ -158,27 +235,33 @@ static double no_earlier(const arrival *expected, uint32_t line, double time)
     return expected->line == line >> LINE_SHIFT ? KRM_MAX(time, expected->time) : time;
 }
 
-static bool another_die_has_read(chip_path *chip)
+/* Whether a workgroup that is not in the replay has brought the line to the Infinity Cache. */
+static bool was_left_by_another(chip_path *chip, uint32_t line)
 {
-    bool own = (chip->owed_misses += chip->own_misses) >= 1;
-    chip->owed_misses -= own;
-    chip->hits[PIPE_MALL - PIPE_L0] += !own;
-    return !own;
+    bool hit = (chip->owed_hits += chip->shared) >= 1;
+    chip->owed_hits -= hit;
+    if (!hit && chip->unseen_lines >= 1 && *memory_written(chip->memory, line)) {
+        chip->unseen_lines--;
+        hit = true;
+    }
+    chip->hits[PIPE_MALL - PIPE_L0] += hit;
+    return hit;
 }
 
 static double read_l2(chip_path *chip, die_path *die, journey *j, uint32_t line)
 {
     arrival *expected = arrival_slot(die->arrivals, KRM_COUNT(die->arrivals), line);
-    pass(chip, j, PIPE_L2, &die->l2_port, 1);
-    if (read_hits(chip, PIPE_L2, die->l2, line))
+    j->channel = channel_of(chip, line);
+    pass(chip, j, PIPE_L2, &die->l2_ports[j->channel], 1);
+    if (read_hits(chip, PIPE_L2, die->l2, j->channel, line))
         return no_earlier(expected, line, j->served + chip->latency[PIPE_L2]);
     if (line & LINE_REMOTE) {
         pass_beyond(chip, j, PIPE_LINK, 1);
     } else {
         if (chip->mall)
             pass_beyond(chip, j, PIPE_MALL, 1);
-        if (!chip->mall ||
-            !(read_hits(chip, PIPE_MALL, chip->mall, line) || another_die_has_read(chip)))
+        if (!chip->mall || !(read_hits(chip, PIPE_MALL, chip->mall, j->channel, line) ||
+                             was_left_by_another(chip, line)))
             pass_beyond(chip, j, PIPE_DRAM, 1);
     }
     double time = j->served + chip->latency[j->level];
@@ -191,7 +274,7 @@ static double read_beyond_l0(chip_path *chip, cu_path *cu, journey *j, uint32_t 
     die_path *die = cu->die;
     if (cu->array->l1.sets) {
         pass(chip, j, PIPE_L1, &cu->array->port, 1);
-        if (!coherent && read_hits(chip, PIPE_L1, &cu->array->l1, line))
+        if (!coherent && read_hits(chip, PIPE_L1, &cu->array->l1, 0, line))
             return no_earlier(arrival_slot(die->arrivals, KRM_COUNT(die->arrivals), line), line,
                               j->served + chip->latency[PIPE_L1]);
     }
@@ -212,7 +295,7 @@ static double take_miss_slot(const chip_path *chip, cu_path *cu, double latency,
 double path_read(chip_path *chip, cu_path *cu, uint32_t line, bool bypasses_l0, double now)
 {
     arrival *expected = arrival_slot(cu->arrivals, KRM_COUNT(cu->arrivals), line);
-    if (!bypasses_l0 && read_hits(chip, PIPE_L0, &cu->l0, line))
+    if (!bypasses_l0 && read_hits(chip, PIPE_L0, &cu->l0, 0, line))
         return no_earlier(expected, line, now + chip->latency[PIPE_L0]);
     journey j = {.served = now};
     pass(chip, &j, PIPE_L0, &cu->fill, 1);
@@ -225,7 +308,7 @@ double path_read(chip_path *chip, cu_path *cu, uint32_t line, bool bypasses_l0, 
 double path_read_scalar(chip_path *chip, cu_path *cu, uint32_t line, double now)
 {
     arrival *expected = arrival_slot(cu->arrivals, KRM_COUNT(cu->arrivals), line);
-    if (touch_line(&cu->scalar, line, 0))
+    if (touch_line(&cu->scalar, 0, line, 0))
         return no_earlier(expected, line, now + chip->k->scalar_cache_latency);
     double time = read_beyond_l0(chip, cu, &(journey){.served = now}, line, false);
     /* The first waves all wait for the arguments to reach L2. That happens once however long the
@@ -248,16 +331,16 @@ static double halves_in_lines(uint32_t halves)
 /* A write-back is paid for as the bytes become dirty, since they will need one sooner or later. */
 double path_write(chip_path *chip, cu_path *cu, uint32_t line, double now)
 {
-    journey j = {.served = now};
+    journey j = {.served = now, .channel = channel_of(chip, line)};
     uint32_t halves = line & DIRTY;
     pass(chip, &j, PIPE_L0, &cu->fill, halves_in_lines(halves));
-    pass(chip, &j, PIPE_L2, &cu->die->l2_port, 2 * halves_in_lines(halves));
+    pass(chip, &j, PIPE_L2, &cu->die->l2_ports[j.channel], 2 * halves_in_lines(halves));
     if (line & LINE_REMOTE) {
         pass_beyond(chip, &j, PIPE_LINK, halves_in_lines(halves));
-    } else if ((halves &= ~touch_line(cu->die->l2, line, halves))) {
+    } else if ((halves &= ~touch_line(cu->die->l2, j.channel, line, halves))) {
         if (chip->mall) {
             pass_beyond(chip, &j, PIPE_MALL, halves_in_lines(halves));
-            halves &= ~touch_line(chip->mall, line, halves);
+            halves &= ~touch_line(chip->mall, j.channel, line, halves);
         }
         if (halves)
             pass_beyond(chip, &j, PIPE_DRAM, halves_in_lines(halves));

@@ -1,6 +1,7 @@
 /* Scales what a replay counted to the whole dispatch. */
 #include <math.h>
 
+#include "vgpu/timing/power.h"
 #include "vgpu/timing/replay.h"
 
 static void add_site(timing_estimate *out, timing_site site)
@@ -47,7 +48,16 @@ static void fit_stalls(const replay *p, double scale, timing_estimate *out)
         find_stalls(p, scale * KRM_MAX(1 - working, 0) / idle, scale, out);
 }
 
-static void find_busy_shares(const replay *p, const vgpu_chip *chip, double scale, double *busy)
+static double mean_busy(const server *channels, unsigned count)
+{
+    double sum = 0;
+    for (unsigned i = 0; i < count; i++)
+        sum += channels[i].busy;
+    return sum / count;
+}
+
+/* In cycles, summed over the dies in the replay. */
+static void find_busy_cycles(const replay *p, const vgpu_chip *chip, double *busy)
 {
     const occupancy *o = &p->sample->occupancy;
     const replay_context *c = &p->context;
@@ -56,7 +66,7 @@ static void find_busy_shares(const replay *p, const vgpu_chip *chip, double scal
         busy[pipe] = c->busy[pipe] / (o->units * o->simds);
     for (const die_replay *die = p->dies; die < p->dies + p->sample->plan.dies; die++) {
         busy[PIPE_DISPATCHER] += die->dispatcher.busy;
-        busy[PIPE_L2] += die->path ? die->path->l2_port.busy : 0;
+        busy[PIPE_L2] += die->path ? mean_busy(die->path->l2_ports, c->chip.channels[PIPE_L2]) : 0;
         for (unsigned i = 0; i < die->unit_count; i++) {
             const unit *u = &die->units[i];
             if (i < arrays_on_die(chip))
@@ -70,23 +80,100 @@ static void find_busy_shares(const replay *p, const vgpu_chip *chip, double scal
     }
     busy[PIPE_L0] = KRM_MAX(busy[PIPE_L0], filling);
     for (timing_pipe pipe = PIPE_MALL; pipe <= PIPE_LINK; pipe++)
-        busy[pipe] = c->chip.beyond[pipe - PIPE_MALL].busy * p->sample->plan.dies;
-    for (timing_pipe pipe = 0; pipe < PIPE_COUNT; pipe++)
-        busy[pipe] = KRM_MIN(busy[pipe] * scale, 1);
+        busy[pipe] = mean_busy(c->chip.beyond[pipe - PIPE_MALL], c->chip.channels[pipe]) *
+                     p->sample->plan.dies;
 }
 
-/* The work in the sample's workgroups, had none been cut short. */
-static double whole_sample(const replay *p)
+/* The work of a workgroup in the sample, had it not been cut short. */
+static double whole_work(const replay *p, uint64_t place)
 {
-    if (p->sample->plan.cuts)
-        return p->sample->plan.mean_work * (double)sample_size(p);
-    double sum = 0;
-    for (uint64_t i = 0; i < sample_size(p); i++)
-        sum += (double)trace_work(p->sample->traces[i]);
-    return sum;
+    const group_trace *trace = p->sample->traces[place];
+    return p->sample->plan.cuts ? workload_of(&p->sample->plan.workload, trace->number)
+                                : (double)trace_work(trace);
 }
 
-void replay_conclude(const replay *p, const run *r, timing_estimate *out)
+/* What a cut leaves of it. */
+static double replayed_work(const replay *p, uint64_t place)
+{
+    const sample_plan *plan = &p->sample->plan;
+    double most =
+        (double)plan->wave_limit * p->sample->occupancy.waves / plan->instructions_per_work;
+    return plan->cuts ? KRM_MIN(whole_work(p, place), most) : whole_work(p, place);
+}
+
+static double sample_length(replay *p, double work_of(const replay *p, uint64_t place))
+{
+    double longest = 0;
+    for (unsigned die = 0; die < p->sample->plan.dies; die++) {
+        for (uint64_t i = die; i < sample_size(p); i += p->sample->plan.dies)
+            schedule_add(&p->schedule, work_of(p, i));
+        double length = schedule_finish(&p->schedule);
+        longest = KRM_MAX(longest, length);
+    }
+    return longest;
+}
+
+static double grid_length(replay *p, unsigned dies)
+{
+    double longest = 0;
+    for (unsigned die = 0; die < dies; die++) {
+        for (uint64_t number = die; number < p->sample->total; number += dies)
+            schedule_add(&p->schedule, workload_of(&p->sample->plan.workload, number));
+        double length = schedule_finish(&p->schedule);
+        longest = KRM_MAX(longest, length);
+    }
+    return longest;
+}
+
+/* Sets the cycles, and returns the work of all the workgroups that the replay's dies get. */
+static double extend(replay *p, const vgpu_chip *chip, double replayed, timing_estimate *out)
+{
+    const sample_plan *plan = &p->sample->plan;
+    const occupancy *o = &p->sample->occupancy;
+    double sampled = 0, mean = workload_mean(&plan->workload);
+    for (uint64_t i = 0; i < sample_size(p); i++)
+        sampled += whole_work(p, i);
+    double left_out = (double)(plan->population - sample_size(p)) * mean;
+    double stretch = sampled / replayed, more = left_out / (o->units * plan->dies);
+    /* Unequal workgroups leave some slots idle at the end, by how they are ordered. */
+    if (plan->workload.slope) {
+        double length = sample_length(p, whole_work);
+        if (plan->cuts)
+            stretch = length / sample_length(p, replayed_work);
+        if (left_out) {
+            more = (grid_length(p, chip->dies) - length) * o->groups;
+            left_out = KRM_MAX(mean * (double)p->sample->total * plan->share - sampled, 0);
+        }
+    }
+    /* Waves that run on past a cut do not start again. About half of a start is spent in fetching
+     * ahead, which a longer wave would have gone on doing. */
+    double lead = plan->cuts && p->steady_units ? p->steady_lead / 2 * (1 - 1 / stretch) : 0;
+    out->cycles = (p->context.end - lead / KRM_MAX(p->steady_units, 1)) * stretch;
+    if (p->steady_work)
+        out->cycles += more * (p->steady_cycles - lead) / p->steady_work;
+    return sampled + left_out;
+}
+
+/* Power is judged as if the kernel ran over and over, with a barrier between. The share of the
+ * time that memory takes keeps the length that it had in the replay. */
+static void apply_clock(const replay *p, timing_estimate *out)
+{
+    const timing_constants *k = p->context.k;
+    double in_replay = p->context.end * 1000 / p->elapsed_ns;
+    double duty = out->cycles / (out->cycles + k->barrier_ns * in_replay / 1000);
+    double clock = power_clock_mhz(k, out->busy[PIPE_MATRIX] * duty, out->busy[PIPE_VECTOR] * duty);
+    double memory =
+        KRM_MAX(KRM_MAX(out->busy[PIPE_MALL], out->busy[PIPE_DRAM]), out->busy[PIPE_LINK]);
+    out->ns = out->cycles * 1000 / clock;
+    if (k->peak_mhz > k->clock_mhz) {
+        out->ns += memory * memory * (out->cycles * 1000 / in_replay - out->ns);
+        out->ns = KRM_MAX(out->ns, out->dram_bytes / k->dram_gbps);
+        clock = out->cycles * 1000 / out->ns;
+    }
+    out->clock_mhz = clock;
+}
+
+void replay_conclude(replay *p, const run *r, timing_estimate *out)
 {
     const sample_plan *plan = &p->sample->plan;
     const occupancy *o = &p->sample->occupancy;
@@ -96,31 +183,38 @@ void replay_conclude(const replay *p, const run *r, timing_estimate *out)
     for (const die_replay *die = p->dies; die < p->dies + plan->dies; die++)
         for (unsigned i = 0; i < die->unit_count; i++)
             replayed += (double)die->units[i].work;
-    double sampled = whole_sample(p),
-           left_out = (double)(plan->population - sample_size(p)) * plan->mean_work;
-    out->cycles = c->end * sampled / replayed;
-    if (left_out)
-        out->cycles += left_out * p->steady_cycles / p->steady_work / (o->units * plan->dies);
+    double work = extend(p, chip, replayed, out), growth = work / replayed;
+    double whole_chip = growth / plan->share, *busy = out->busy;
+
+    /* The start of a wave has fewer matrix instructions than its share. */
+    find_busy_cycles(p, chip, busy);
+    if (plan->cuts && c->matrix_instructions)
+        busy[PIPE_MATRIX] *= replayed * (1 - plan->instructions_per_work) / MATRIX_WORK /
+                             (double)c->matrix_instructions;
+    /* However a sample misleads, no pipe can be busy for more than all of the time. */
+    for (timing_pipe pipe = 0; pipe < PIPE_COUNT; pipe++)
+        out->cycles = KRM_MAX(out->cycles, busy[pipe] * growth / plan->dies);
     out->cycles += c->chip.first_fetch;
 
-    double growth = (sampled + left_out) / replayed;
-    double whole_chip = growth * (double)p->sample->total / (double)plan->population;
     double scale = whole_chip / chip->dies / out->cycles;
-    find_busy_shares(p, chip, scale, out->busy);
+    for (timing_pipe pipe = 0; pipe < PIPE_COUNT; pipe++) {
+        bool is_shared = pipe >= PIPE_MALL && pipe <= PIPE_LINK;
+        busy[pipe] *= is_shared ? growth / plan->dies / out->cycles : scale;
+    }
     out->used = KRM_MIN((double)p->sample->total / (o->units * chip->dies), 1);
     fit_stalls(p, scale / out->used, out);
     for (unsigned level = 0; level < CACHE_LEVELS; level++)
         out->hit_rate[level] =
             c->chip.reads[level] ? (double)c->chip.hits[level] / (double)c->chip.reads[level] : -1;
-    out->ns = out->cycles * 1000 / c->k->clock_mhz;
     out->dram_bytes = c->chip.dram_bytes * whole_chip;
+    apply_clock(p, out);
     out->filled = KRM_MIN(c->slot_cycles * scale / slots, 1);
     out->rounds = (double)p->sample->total / (slots * chip->dies);
     out->waves_per_simd = (double)o->groups * o->waves / o->simds;
     out->limit = o->limit;
     out->vgprs = r->vgprs + r->agprs;
     out->lds_bytes = r->lds_bytes;
-    out->instructions = (uint64_t)llround(replayed * whole_chip * plan->mean / plan->mean_work);
+    out->instructions = (uint64_t)llround(replayed * whole_chip * plan->instructions_per_work);
     out->groups = p->sample->total;
     out->groups_timed = sample_size(p);
 }

@@ -139,6 +139,16 @@ static unsigned bank_conflicts(pricing *p)
             held[source] = (uint16_t)o->reg;
         }
     }
+    /* What the cache holds of a register that is now written is out of date. */
+    for (const statement *line = p->lines; line < p->lines + p->line_count; line++) {
+        const operand *result = line->operands;
+        for (unsigned i = 0;
+             line->operand_count && result->kind == OPERAND_VECTOR && i < result->count; i++) {
+            uint16_t *held = p->operands.held[(result->reg + i) % REGISTER_BANKS];
+            for (unsigned source = 0; source < MOST_SOURCES; source++)
+                held[source] = held[source] == result->reg + i ? UINT16_MAX : held[source];
+        }
+    }
     unsigned cycles = most - READ_AHEAD;
     for (unsigned bank = 0; bank < REGISTER_BANKS; bank++)
         reads[bank] -= KRM_MIN(reads[bank], cycles);

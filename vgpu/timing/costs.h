@@ -52,7 +52,10 @@ typedef struct step {
         uint16_t first, count;
     } writes[2];
     uint64_t pc;
-    double stalls[STALL_COUNT]; /* cycles, in the current dispatch */
+    /* These hold for the current dispatch. */
+    double shared;              /* the part of a load's misses that another die has fetched first */
+    double shared_lines;        /* over which that is a mean */
+    double stalls[STALL_COUNT]; /* cycles */
 } step;
 
 /* A block's steps, which live as long as it does. */

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "vgpu/timing/power.h"
+
 /* The units take turns of this many cycles, within which their order at shared caches is loose. */
 enum { TURN_CYCLES = 128, SCALAR_CACHE_BYTES = 16 << 10 };
 
@@ -67,6 +69,7 @@ static void build_die(replay *p, run *r, unsigned index)
     if (chip->dies > 1)
         cache_clear(die->path->l2);
     cache_create(r, die->path->l2, KRM_KIB(chip->l2_kib));
+    die->path->l2->channels = p->context.chip.channels[PIPE_L2];
 
     unsigned array_count = KRM_MIN(arrays_on_die(chip), die->unit_count);
     array_path *arrays = allocate(p, r, array_count, sizeof *arrays);
@@ -142,6 +145,8 @@ static double advance_die(replay *p, run *r, die_replay *die, double until)
             u->measured = true;
             p->steady_cycles += last_freed(p, u) - u->first_start;
             p->steady_work += (double)u->work;
+            p->steady_lead += u->lead;
+            p->steady_units++;
         }
     }
     double next = launch_groups(p, r, die, until);
@@ -150,13 +155,36 @@ static double advance_die(replay *p, run *r, die_replay *die, double until)
     return next;
 }
 
-/* The caches hold only the sample's lines, which the rest of the dispatch would have displaced. */
-static void forget_sample(memory_state *memory, const vgpu_chip *chip, double dram_bytes)
+/* Leaves the caches as the whole dispatch would, as nearly as its sample can tell. */
+static void allow_for_the_rest(const replay *p, const vgpu_chip *chip, double dram_bytes)
 {
+    const sampler *s = p->sample;
+    memory_state *memory = s->recorder.memory;
+    double size = (double)KRM_MIB(chip->mall_mib), written = 0;
+    if (memory->unseen_bytes &&
+        (memory->unseen_bytes -= dram_bytes * memory->unseen_bytes / size) < LINE_BYTES) {
+        memory->unseen_bytes = 0;
+        memset(memory->written, 0, sizeof memory->written);
+    }
+    if (sample_size(p) == s->total && !s->plan.cuts)
+        return;
     for (size_t i = 0; i < KRM_COUNT(memory->l2); i++)
         cache_clear(&memory->l2[i]);
-    if (dram_bytes > (double)KRM_MIB(chip->mall_mib))
-        cache_clear(&memory->mall);
+    cache_displace(&memory->mall, dram_bytes - p->context.chip.dram_bytes);
+    if (dram_bytes >= size)
+        return;
+    for (unsigned i = 0; i < s->spread_probes; i++)
+        written += trace_note_writes(&s->recorder, s->probes[i]) / s->spread_probes;
+    memory->unseen_bytes += KRM_MIN(written * (double)s->total, dram_bytes);
+}
+
+/* By the load so far. */
+static double present_clock(const replay *p)
+{
+    const replay_context *c = &p->context;
+    const occupancy *o = &p->sample->occupancy;
+    double cycles = (c->chip.epoch + TURN_CYCLES) * o->units * o->simds * p->sample->plan.dies;
+    return power_clock_mhz(c->k, c->busy[PORT_MATRIX] / cycles, c->busy[PORT_VECTOR] / cycles);
 }
 
 void replay_run(replay *p, run *r, const sampler *sample, timing_estimate *out)
@@ -173,22 +201,26 @@ void replay_run(replay *p, run *r, const sampler *sample, timing_estimate *out)
                           .lds_slowdown =
                               r->spans_two_caches ? sample->recorder.k->lds_wgp_slowdown : 1};
     cache_create(r, &memory->mall, KRM_MIB(chip->mall_mib));
-    path_start(&c->chip, c->k, &memory->mall, (double)plan->population / (double)sample->total);
-    c->chip.own_misses = plan->own_misses;
+    path_start(&c->chip, c->k, memory, chip->dies, plan->share);
+    c->chip.unseen_lines =
+        memory->unseen_bytes / LINE_BYTES * (double)sample_size(p) / (double)sample->total;
+    const occupancy *o = &sample->occupancy;
+    p->schedule = (schedule){o, allocate(p, r, (size_t)o->units * o->groups, sizeof(double))};
     for (unsigned i = 0; i < plan->dies; i++)
         build_die(p, r, i);
 
     while (c->chip.epoch < INFINITY) {
-        double until = c->chip.epoch + TURN_CYCLES, next = INFINITY;
+        double until = c->chip.epoch + TURN_CYCLES, next = INFINITY, clock = present_clock(p);
+        path_set_clock(&c->chip, clock);
         if (r->dispatch->stop && *r->dispatch->stop)
             run_abandon(r, VGPU_STOPPED);
         for (unsigned i = 0; i < plan->dies; i++) {
             double wanted = advance_die(p, r, &p->dies[i], until);
             next = KRM_MIN(next, wanted);
         }
+        p->elapsed_ns += ((next < INFINITY ? next : c->end) - c->chip.epoch) * 1000 / clock;
         c->chip.epoch = next;
     }
     replay_conclude(p, r, out);
-    if (sample_size(p) < sample->total || plan->cuts)
-        forget_sample(memory, chip, out->dram_bytes);
+    allow_for_the_rest(p, chip, out->dram_bytes);
 }

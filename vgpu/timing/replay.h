@@ -17,7 +17,9 @@ typedef struct replay {
     const sampler *sample;
     die_replay dies[MOST_DIES];
     /* Until the sample runs out, the units work as they would in the middle of the dispatch. */
-    double steady_cycles, steady_work;
+    double steady_cycles, steady_work, steady_lead, steady_units;
+    double elapsed_ns; /* in the replay, whose clock follows its load */
+    schedule schedule;
     void **allocations;
     size_t allocation_count, allocation_capacity;
 } replay;
@@ -27,7 +29,7 @@ void replay_run(replay *p, run *r, const sampler *sample, timing_estimate *out);
 void replay_destroy(replay *p);
 
 /* For replay_run, once the last workgroup has ended. */
-void replay_conclude(const replay *p, const run *r, timing_estimate *out);
+void replay_conclude(replay *p, const run *r, timing_estimate *out);
 
 static inline unsigned arrays_on_die(const vgpu_chip *chip)
 {

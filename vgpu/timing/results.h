@@ -61,7 +61,7 @@ typedef struct timing_site {
 /* One dispatch, as if it had the GPU to itself. Shares are of its time: over the whole chip for
  * pipes, and over the CUs in use for stalls. */
 typedef struct timing_estimate {
-    double cycles, ns;
+    double cycles, ns, clock_mhz;
     double busy[PIPE_COUNT], stalls[STALL_COUNT];
     double hit_rate[CACHE_LEVELS]; /* of the reads that reach a level; negative if none does */
     double dram_bytes;

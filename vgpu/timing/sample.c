@@ -31,7 +31,7 @@ static group_trace *find_probe(const sampler *s, uint64_t number)
 static uint64_t place_in_sample(const sample_plan *plan, uint64_t number)
 {
     uint64_t at = number / plan->stride, first_of_tail = plan->population - plan->tail;
-    if (number % plan->stride || (at >= plan->head && at < first_of_tail))
+    if (number % plan->stride != plan->first || (at >= plan->head && at < first_of_tail))
         return NOT_SAMPLED;
     return at < plan->head ? at : at - first_of_tail + plan->head;
 }
@@ -39,7 +39,8 @@ static uint64_t place_in_sample(const sample_plan *plan, uint64_t number)
 static uint64_t number_at(const sample_plan *plan, uint64_t place)
 {
     return (place < plan->head ? place : place - plan->head + plan->population - plan->tail) *
-           plan->stride;
+               plan->stride +
+           plan->first;
 }
 
 static double probe_mean(const sampler *s, uint64_t measure(const group_trace *))
@@ -64,31 +65,45 @@ static bool wants_one_die(const sampler *s, unsigned dies)
 }
 
 /* Judges by the first workgroup of each die how much of what it reads another die reads too. */
-static double share_of_misses(const sampler *s, run *r, unsigned dies)
+static void find_sharing(const sampler *s, run *r, unsigned dies)
 {
     const group_trace *firsts[MOST_DIES];
     for (unsigned i = 0; i < dies; i++)
         if (!(firsts[i] = find_probe(s, i)))
-            return 1;
-    return traces_distinct_share(r, &s->recorder, firsts, dies);
+            return;
+    traces_find_sharing(r, &s->recorder, firsts, dies);
+}
+
+static void keep_busiest_die(sample_plan *plan, uint64_t total)
+{
+    double work[MOST_DIES] = {0}, sum = 0;
+    for (uint64_t number = 0; plan->workload.slope && number < total; number++)
+        work[number % plan->dies] += workload_of(&plan->workload, number);
+    for (unsigned i = 0; i < plan->dies; i++) {
+        plan->first = work[i] > 1.01 * work[plan->first] ? i : plan->first;
+        sum += work[i];
+    }
+    plan->population = krm_div_up(total - plan->first, plan->dies);
+    plan->share = sum ? work[plan->first] / sum : (double)plan->population / (double)total;
+    plan->stride = plan->dies;
+    plan->dies = 1;
 }
 
 static void shrink_plan(sampler *s, run *r, double budget)
 {
     sample_plan *plan = &s->plan;
     uint64_t round = (uint64_t)s->occupancy.units * s->occupancy.groups;
+    plan->workload = workload_fit(s->probes, s->spread_probes, s->total);
     if (wants_one_die(s, plan->dies)) {
-        plan->own_misses = share_of_misses(s, r, plan->dies);
-        plan->stride = plan->dies;
-        plan->population = krm_div_up(s->total, plan->dies);
-        plan->dies = 1;
+        find_sharing(s, r, plan->dies);
+        keep_busiest_die(plan, s->total);
     }
     round *= plan->dies;
     uint64_t rounds = (uint64_t)KRM_MAX(budget / (group_cost(s) * (double)round), 1);
     plan->head = KRM_MIN(rounds, plan->population / round) * round;
     plan->tail = plan->population % round;
     double groups = (double)(plan->head + plan->tail);
-    if (groups * plan->mean > LARGEST_ROUND * budget) {
+    if (groups * probe_mean(s, trace_instructions) > LARGEST_ROUND * budget) {
         plan->cuts = true;
         double limit = LARGEST_ROUND * budget / 2 / groups / s->occupancy.waves;
         plan->wave_limit =
@@ -103,9 +118,9 @@ static void make_plan(sampler *s, run *r)
     plan->dies = r->dispatch->chip->dies;
     plan->stride = 1;
     plan->population = plan->head = s->total;
-    plan->mean = probe_mean(s, trace_instructions);
-    plan->mean_work = probe_mean(s, trace_work);
-    plan->own_misses = 1;
+    plan->share = 1;
+    plan->workload = (workload){1, 1, probe_mean(s, trace_work), 0};
+    plan->instructions_per_work = probe_mean(s, trace_instructions) / plan->workload.first;
     if (s->mode != TIMING_FULL && group_cost(s) * (double)s->total > budget)
         shrink_plan(s, r, budget);
 

@@ -2,25 +2,24 @@
  *
  * A few probes, spread over the grid, run first and tell how much work there is. If it is too
  * much, the replay gets the first rounds of workgroups and the last partial one. If even one round
- * is too much it gets one die's, and then only the start of each wave. */
+ * is too much it gets the busiest die's, and then only the start of each wave. */
 #pragma once
 
 #include "vgpu/shader/observer.h"
-#include "vgpu/timing/occupancy.h"
-#include "vgpu/timing/trace.h"
+#include "vgpu/timing/workload.h"
 
 enum { MOST_SPREAD_PROBES = 32 };
 
 typedef struct sample_plan {
-    unsigned dies;       /* in the replay: all of them, or one */
-    unsigned stride;     /* between the numbers of the workgroups that those get */
-    uint64_t population; /* how many they get */
-    uint64_t head, tail; /* the sample is the first and the last of those */
-    uint64_t wave_limit; /* instructions */
-    bool cuts;           /* most waves reach that limit */
-    double mean;         /* instructions in a workgroup */
-    double mean_work;
-    double own_misses; /* the share of its misses that no other die has asked for first */
+    unsigned dies;          /* in the replay: all of them, or one */
+    unsigned first, stride; /* of the numbers of the workgroups that those get */
+    uint64_t population;    /* how many they get */
+    uint64_t head, tail;    /* the sample is the first and the last of those */
+    uint64_t wave_limit;    /* instructions */
+    bool cuts;              /* most waves reach that limit */
+    double share;           /* of the dispatch's work, that those dies have */
+    workload workload;
+    double instructions_per_work;
 } sample_plan;
 
 typedef struct sampler {

@@ -26,8 +26,10 @@ void record_block(recorder *rec, wave *w, block *b)
         entered->serial = b->serial;
         entered->number = (uint32_t)rec->routine_count;
         rec->routines[rec->routine_count++] = entered;
-        for (step *s = entered->steps; s < entered->steps + entered->count; s++)
+        for (step *s = entered->steps; s < entered->steps + entered->count; s++) {
             memset(s->stalls, 0, sizeof s->stalls);
+            s->shared = s->shared_lines = 0;
+        }
     }
     rec->block = b;
     *extend(r, rec->trace, 1) = entered->number;
@@ -122,41 +124,83 @@ void record_access(recorder *rec, wave *w, const instruction *in)
     }
 }
 
-enum { SKETCH_SLOTS = 1 << 23 };
+typedef void line_visitor(void *context, step *s, uint32_t line);
 
-/* Sets `bit` in the slot of each line that the wave reads. */
-static void sketch_reads(const recorder *rec, const wave_trace *trace, uint8_t *sketch, uint8_t bit)
+/* Visits each line of each vector access. */
+static void visit_lines(const recorder *rec, const group_trace *trace, line_visitor *visit,
+                        void *context)
 {
-    for (const uint32_t *word = trace->words; trace->count && word < trace->words + trace->count;) {
-        const routine *entered = rec->routines[*word++];
-        for (const step *s = entered->steps; s < entered->steps + entered->count; s++) {
-            access_head head = {0};
-            if (s->kind == STEP_MEMORY)
-                memcpy(&head, word, sizeof head);
-            word += s->kind == STEP_MEMORY || s->kind == STEP_LDS || s->kind == STEP_SCALAR_LOAD;
-            for (unsigned i = 0; i < head.lines && s->action == ACTION_LOAD; i++)
-                sketch[(word[i] >> LINE_SHIFT) % SKETCH_SLOTS] |= bit;
-            word += head.lines;
+    for (const wave_trace *w = trace->waves; w < trace->waves + trace->wave_count; w++) {
+        for (const uint32_t *word = w->words; w->count && word < w->words + w->count;) {
+            routine *entered = rec->routines[*word++];
+            for (step *s = entered->steps; s < entered->steps + entered->count; s++) {
+                access_head head = {0};
+                if (s->kind == STEP_MEMORY)
+                    memcpy(&head, word, sizeof head);
+                word +=
+                    s->kind == STEP_MEMORY || s->kind == STEP_LDS || s->kind == STEP_SCALAR_LOAD;
+                for (unsigned i = 0; i < head.lines; i++)
+                    visit(context, s, *word++);
+            }
         }
     }
 }
 
-double traces_distinct_share(run *r, const recorder *rec, const group_trace *const *traces,
-                             unsigned count)
+enum { SKETCH_SLOTS = 1 << 24 };
+
+typedef struct sketch {
+    uint8_t *readers; /* of each line, a bit for each die */
+    unsigned die;
+} sketch;
+
+static void mark_reader(void *context, step *s, uint32_t line)
 {
-    uint8_t *sketch = calloc(SKETCH_SLOTS, 1);
-    if (!sketch)
+    const sketch *in = context;
+    if (s->action != ACTION_STORE)
+        in->readers[(line >> LINE_SHIFT) % SKETCH_SLOTS] |= (uint8_t)(1 << in->die);
+}
+
+static void count_readers(void *context, step *s, uint32_t line)
+{
+    const sketch *in = context;
+    if (s->action == ACTION_STORE)
+        return;
+    int readers = __builtin_popcount(in->readers[(line >> LINE_SHIFT) % SKETCH_SLOTS]);
+    s->shared += (1 - 1.0 / readers - s->shared) / ++s->shared_lines;
+}
+
+void traces_find_sharing(run *r, const recorder *rec, const group_trace *const *traces,
+                         unsigned count)
+{
+    sketch made = {.readers = calloc(SKETCH_SLOTS, 1)};
+    if (!made.readers)
         run_out_of_memory(r);
+    for (; made.die < count; made.die++)
+        visit_lines(rec, traces[made.die], mark_reader, &made);
     for (unsigned i = 0; i < count; i++)
-        for (unsigned j = 0; j < traces[i]->wave_count; j++)
-            sketch_reads(rec, &traces[i]->waves[j], sketch, (uint8_t)(1 << i));
-    unsigned distinct = 0, sum = 0;
-    for (size_t i = 0; i < SKETCH_SLOTS; i++) {
-        distinct += sketch[i] != 0;
-        sum += (unsigned)__builtin_popcount(sketch[i]);
-    }
-    free(sketch);
-    return sum ? (double)distinct / sum : 1;
+        visit_lines(rec, traces[i], count_readers, &made);
+    free(made.readers);
+}
+
+typedef struct writes {
+    memory_state *memory;
+    double bytes;
+} writes;
+
+static void note_write(void *context, step *s, uint32_t line)
+{
+    writes *so_far = context;
+    if (s->action != ACTION_STORE)
+        return;
+    *memory_written(so_far->memory, line) = true;
+    so_far->bytes += HALF_LINE * (!!(line & LINE_LOW_HALF) + !!(line & LINE_HIGH_HALF));
+}
+
+double trace_note_writes(const recorder *rec, const group_trace *trace)
+{
+    writes all = {.memory = rec->memory};
+    visit_lines(rec, trace, note_write, &all);
+    return all.bytes;
 }
 
 uint64_t trace_instructions(const group_trace *trace)

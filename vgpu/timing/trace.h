@@ -40,9 +40,11 @@ typedef struct recorder {
 void record_block(recorder *rec, wave *w, block *b);
 void record_access(recorder *rec, wave *w, const instruction *in);
 
-/* The lines that the groups read between them, over the sum of those that each reads. */
-double traces_distinct_share(run *r, const recorder *rec, const group_trace *const *traces,
-                             unsigned count);
+/* Given a workgroup of each die, sets each load's `shared` by how many of them read its lines. */
+void traces_find_sharing(run *r, const recorder *rec, const group_trace *const *traces,
+                         unsigned count);
+/* Marks the mappings that the workgroup stores to, and returns how many bytes it stores. */
+double trace_note_writes(const recorder *rec, const group_trace *trace);
 uint64_t trace_instructions(const group_trace *trace);
 uint64_t trace_work(const group_trace *trace);
 void trace_destroy(group_trace *trace);

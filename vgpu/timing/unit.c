@@ -168,6 +168,7 @@ static void use_memory(replay_context *c, timed_wave *w, step *s, double now)
     double served =
         serve(&path->port, now, KRM_MAX(head.bytes / k->l0_bytes, head.lines * k->l0_line_cycles));
     double done = served + (head.lines ? k->l0_latency : k->lds_latency);
+    c->chip.shared = s->shared;
     for (unsigned i = 0; i < head.lines; i++) {
         uint32_t line = *w->word++;
         double time =
@@ -217,7 +218,12 @@ static bool issue(replay_context *c, unit *u, simd *home)
     }
     occupy(c, home, s, now);
     home->next_time = -1;
-    u->work += s->ports[0] == PORT_MATRIX ? 1 + MATRIX_WORK : 1;
+    u->work++;
+    if (s->ports[0] == PORT_MATRIX) {
+        u->work += MATRIX_WORK;
+        u->lead = u->lead ? u->lead : now - u->first_start;
+        c->matrix_instructions++;
+    }
     w->ready = now + s->issue;
     w->stall = STALL_ISSUE;
     w->blamed = s;
