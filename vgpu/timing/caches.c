@@ -204,6 +204,8 @@ void path_set_clock(chip_path *chip, double mhz)
     const timing_constants *k = chip->k;
     const double gbps[] = {k->mall_gbps, k->dram_gbps, k->link_gbps},
                  ns[] = {k->mall_ns, k->dram_ns, k->link_ns}, per_ns = mhz / 1000;
+    if (chip->mall && k->atomic_gbps)
+        chip->atomic_line_cycles = LINE_BYTES * per_ns / chip->share / k->atomic_gbps;
     for (timing_pipe level = PIPE_MALL; level <= PIPE_LINK; level++) {
         chip->line_cycles[level] =
             LINE_BYTES * per_ns * chip->channels[level] / chip->share / gbps[level - PIPE_MALL];
@@ -348,11 +350,34 @@ double path_write(chip_path *chip, cu_path *cu, uint32_t line, double now)
     return take_miss_slot(chip, cu, chip->latency[PIPE_L2], j.served + chip->latency[PIPE_L2]);
 }
 
-double path_atomic(chip_path *chip, cu_path *cu, uint32_t line, unsigned repeats, double now)
+static double atomic_in_l2(chip_path *chip, cu_path *cu, uint32_t line, double now)
 {
     double read = read_l2(chip, cu->die, &(journey){.served = now}, line);
     double written = path_write(chip, cu, line, now);
+    return KRM_MAX(read, written);
+}
+
+static double atomic_beyond_l2(chip_path *chip, cu_path *cu, uint32_t line, double now)
+{
+    double lines = halves_in_lines(line & DIRTY);
+    journey j = {.served = serve(&chip->atomics, chip->epoch, chip->atomic_line_cycles * lines)};
+    pass(chip, &j, PIPE_L0, &cu->fill, lines);
+    uint32_t found = touch_line(chip->mall, 0, line, line & DIRTY);
+    double moved =
+        !(found || was_left_by_another(chip, line)) + halves_in_lines(line & DIRTY & ~found);
+    chip->reads[PIPE_MALL - PIPE_L0]++;
+    chip->hits[PIPE_MALL - PIPE_L0] += found != 0;
+    if (moved)
+        pass_beyond(chip, &j, PIPE_DRAM, moved);
+    return take_miss_slot(chip, cu, chip->latency[PIPE_L2],
+                          KRM_MAX(j.served, now) + chip->latency[PIPE_MALL]);
+}
+
+double path_atomic(chip_path *chip, cu_path *cu, uint32_t line, unsigned repeats, double now)
+{
+    bool goes_beyond = chip->atomic_line_cycles && !(line & LINE_REMOTE);
+    double done = (goes_beyond ? atomic_beyond_l2 : atomic_in_l2)(chip, cu, line, now);
     double *hot = &chip->hot_until[scatter(line) % KRM_COUNT(chip->hot_until)];
     *hot = KRM_MAX(*hot, chip->epoch) + repeats * chip->k->atomic_cycles;
-    return KRM_MAX(KRM_MAX(read, written), *hot + chip->latency[PIPE_L2]);
+    return KRM_MAX(done, *hot + chip->latency[PIPE_L2]);
 }

@@ -84,6 +84,8 @@ typedef struct chip_path {
     double unseen_lines; /* the part of `unseen_bytes` that the replay may still find */
     double epoch;        /* no request comes earlier than this, though CUs take turns */
     server beyond[3][MOST_CHANNELS];
+    server atomics;
+    double atomic_line_cycles;
     unsigned channels[PIPE_COUNT], channel_starts, start_distance;
     double share; /* of the chip's bandwidth, that the dies in the replay get */
     double line_cycles[PIPE_COUNT], latency[PIPE_COUNT];

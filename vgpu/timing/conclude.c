@@ -82,6 +82,7 @@ static void find_busy_cycles(const replay *p, const vgpu_chip *chip, double *bus
     for (timing_pipe pipe = PIPE_MALL; pipe <= PIPE_LINK; pipe++)
         busy[pipe] = mean_busy(c->chip.beyond[pipe - PIPE_MALL], c->chip.channels[pipe]) *
                      p->sample->plan.dies;
+    busy[PIPE_MALL] = KRM_MAX(busy[PIPE_MALL], c->chip.atomics.busy * p->sample->plan.dies);
 }
 
 /* The work of a workgroup in the sample, had it not been cut short. */

@@ -60,13 +60,17 @@ static void add_byte(coalescer *c, uint64_t va)
 
 static unsigned most_repeats(const uint64_t *addresses, uint32_t lanes)
 {
+    enum { SLOTS = 4 * LANES };
+    uint8_t owners[SLOTS], counts[SLOTS] = {0};
     unsigned most = 0;
     EACH_BIT(lane, lanes)
     {
-        unsigned same = 0;
-        EACH_BIT(other, lanes)
-        same += addresses[other] == addresses[lane];
-        most = KRM_MAX(most, same);
+        uint64_t at = addresses[lane] * 0x9E3779B97F4A7C15u >> 32 & (SLOTS - 1);
+        while (counts[at] && addresses[owners[at]] != addresses[lane])
+            at = (at + 1) % SLOTS;
+        owners[at] = (uint8_t)lane;
+        counts[at]++;
+        most = KRM_MAX(most, counts[at]);
     }
     return most;
 }

@@ -7,7 +7,7 @@ timing_microkernel = static_library('timing-microkernel', 'microkernel.c',
   dependencies: libdrm,
 )
 
-foreach name : ['cores', 'memory', 'dispatch', 'instructions']
+foreach name : ['cores', 'memory', 'dispatch', 'sampling', 'instructions']
   test('timing ' + name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: timing_microkernel,

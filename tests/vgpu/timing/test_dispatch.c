@@ -132,6 +132,23 @@ static void dispatches_overlap_until_the_chip_is_full(void **state)
     assert_near(queue_ns(&full, 10, false), k->barrier_ns + 10 * full.ns, 0.03);
 }
 
+static void the_clock_falls_as_the_matrix_pipes_fill(void **state)
+{
+    (void)state;
+    const timing_constants *k = micro_constants("gfx942");
+    microkernel m = alone_on_a_cu("gfx942", 304);
+    assert_near(micro_run(alone_on_a_cu("gfx942", 8)).clock_mhz, k->peak_mhz, 1e-6);
+    m.setup = "s_movk_i32 s4, 400";
+    m.body = "1:; .rept 20; v_mfma_f32_32x32x8_f16 v[16:31], v[4:5], v[4:5], v[16:31]; .endr;"
+             "s_add_i32 s4, s4, -1; s_cmp_lg_u32 s4, 0; s_cbranch_scc1 1b";
+    m.mode = TIMING_SAMPLE;
+    m.sample = 3e4;
+    assert_near(micro_run(m).clock_mhz, k->clock_mhz, 0.02);
+    /* Half of the CUs draw half of the power, which buys the cube root of two. */
+    m.groups /= 2;
+    assert_near(micro_run(m).clock_mhz, 1.26 * k->clock_mhz, 0.02);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,6 +157,7 @@ int main(void)
         cmocka_unit_test(a_sample_predicts_the_whole),
         cmocka_unit_test(workgroups_that_wait_for_others_all_run),
         cmocka_unit_test(dispatches_overlap_until_the_chip_is_full),
+        cmocka_unit_test(the_clock_falls_as_the_matrix_pipes_fill),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -100,6 +100,46 @@ static void a_store_reaches_dram_once(void **state)
     assert_near(e.dram_bytes, KRM_MIB(1), 0.001);
 }
 
+/* Each wave reads 256 bytes from each of 32 rows, which stay in L2. */
+static double rows_ns(const char *chip, unsigned pitch)
+{
+    char setup[256];
+    snprintf(setup, sizeof setup,
+             "s_and_b32 s3, s2, 7; v_lshl_add_u32 v1, s3, 5, v0; v_mul_u32_u24 v1, %u, v1", pitch);
+    timing_model model = {0};
+    microkernel m = {
+        chip,
+        setup,
+        "global_load_b32 v2, v1, s[0:1] glc; global_load_b32 v3, v1, s[0:1] offset:128 glc",
+        "s_waitcnt vmcnt(0)",
+        .repeats = 16,
+        .groups = 160,
+        .buffer = buffer(),
+        .model = &model};
+    micro_run(m);
+    double ns = micro_run(m).ns;
+    memory_destroy(&model.memory);
+    return ns;
+}
+
+static void rows_a_power_of_two_apart_share_few_channels(void **state)
+{
+    (void)state;
+    const timing_constants *k = micro_constants("gfx1151");
+    double slowdown = k->l2_channels / k->channel_starts;
+    assert_near(rows_ns("gfx1151", 8192) / rows_ns("gfx1151", 8192 + 256), slowdown, 0.15);
+}
+
+static void dies_share_one_rate_of_atomics(void **state)
+{
+    (void)state;
+    timing_estimate e =
+        micro_run((microkernel){"gfx942", "s_lshl_b32 s3, s2, 10; v_lshl_add_u32 v1, v0, 2, s3",
+                                "global_atomic_add_f32 v1, v0, s[0:1]", .repeats = 32,
+                                .groups = 1024, .threads = 256, .buffer = buffer()});
+    assert_near(KRM_MIB(32) / e.ns, micro_constants("gfx942")->atomic_gbps, 0.05);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +148,8 @@ int main(void)
         cmocka_unit_test(each_die_has_its_own_l2),
         cmocka_unit_test(an_instruction_pays_for_each_line),
         cmocka_unit_test(a_store_reaches_dram_once),
+        cmocka_unit_test(rows_a_power_of_two_apart_share_few_channels),
+        cmocka_unit_test(dies_share_one_rate_of_atomics),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
