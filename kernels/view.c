@@ -138,3 +138,41 @@ krm_status krm_check_half_inputs(const krm_view *inputs, int input_count)
     }
     return KRM_OK;
 }
+
+krm_status krm_check_float(const krm_view *view)
+{
+    if (view->dtype > KRM_F32)
+        return krm_fail(KRM_ERR_INVALID, "%s is %s; make it fp16, bf16 or fp32", view->name,
+                        krm_dtype_name(view->dtype));
+    return KRM_OK;
+}
+
+krm_status krm_check_broadcast(const krm_view *view, const krm_view *model)
+{
+    for (int axis = 0; axis < KRM_MAX_RANK; axis++)
+        if (view->shape[axis] != 1 && view->shape[axis] != model->shape[axis])
+            return krm_fail(KRM_ERR_INVALID, "%s has shape %s; make it broadcast to %s", view->name,
+                            krm_shape_of(view).text, krm_shape_of(model).text);
+    return KRM_OK;
+}
+
+krm_status krm_check_workspace(krm_device *device, const void *workspace, size_t bytes,
+                               const krm_span *spans, size_t span_count)
+{
+    if (!workspace || !bytes)
+        return KRM_OK;
+    uintptr_t start = (uintptr_t)workspace;
+    krm_pointer_info allocation;
+    if (krm_pointer_query(device, workspace, &allocation))
+        return krm_fail(KRM_ERR_INVALID, "the workspace: %s", krm_last_error());
+    if (start % 16 || bytes > (uintptr_t)allocation.base + allocation.size - start)
+        return krm_fail(KRM_ERR_INVALID,
+                        "the workspace is %zu bytes at %p; align it to 16, and keep it within its "
+                        "allocation of %zu bytes",
+                        bytes, workspace, allocation.size);
+    for (const krm_span *span = spans; span < spans + span_count; span++)
+        if ((uintptr_t)span->start < start + bytes && start < (uintptr_t)span->start + span->size)
+            return krm_fail(KRM_ERR_INVALID,
+                            "the workspace overlaps a tensor; give it its own memory");
+    return KRM_OK;
+}

@@ -30,6 +30,16 @@ krm_status krm_check_output(const krm_view *output, const krm_view *inputs, int 
 /* Refuses inputs unless they are all fp16 or all bf16. */
 krm_status krm_check_half_inputs(const krm_view *inputs, int input_count);
 
+/* Refuses any type but fp16, bf16 and fp32. */
+krm_status krm_check_float(const krm_view *view);
+
+krm_status krm_check_broadcast(const krm_view *view, const krm_view *model);
+
+/* Refuses a caller's workspace unless it is aligned to 16, in an allocation and apart from `spans`.
+ */
+krm_status krm_check_workspace(krm_device *device, const void *workspace, size_t bytes,
+                               const krm_span *spans, size_t span_count);
+
 const char *krm_dtype_name(krm_dtype dtype);
 
 static inline uint32_t krm_dtype_bytes(krm_dtype dtype)
