@@ -25,7 +25,7 @@ bool krm_queue_get_ready(krm_client *client, const krm_program *program)
 
 void krm_queue_give_up(krm_queue *queue)
 {
-    if (queue->transport == KRM_TRANSPORT_PM4 && queue->held_signal && queue->packets.base)
+    if (queue->held_signal && queue->packets.base)
         krm_submit_to_ring(queue, (uint32_t *)queue->packets.cursor);
     queue->held_signal = false;
     krm_lock_release(&queue->lock);

@@ -1,5 +1,5 @@
-/* The pieces of the usual launch, which the runtime inlines into its entry points: no call stands
- * between those and the doorbell. All but the first need the queue's lock. */
+/* The pieces of the usual launch, which the runtime inlines into its entry points. All but the
+ * first need the queue's lock. */
 #pragma once
 
 #include "queues/internal.h"

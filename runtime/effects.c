@@ -94,11 +94,10 @@ static void add_pointers(const krm_launch_desc *launch, krm_footprint *footprint
     pthread_mutex_unlock(&device->lock);
 }
 
-/* With spans, the caller answers for all but what the compiler did prove. */
-static void start_footprint(const krm_kernel *kernel, bool has_spans, krm_footprint *out)
+static void start_footprint(const krm_kernel *kernel, uint32_t kept_traits, krm_footprint *out)
 {
     out->count = 0;
-    out->traits = kernel->traits & (has_spans ? KRM_OBSERVABLE : KRM_ORDERED);
+    out->traits = kernel->traits & kept_traits;
     for (uint32_t i = 0; i < kernel->global_count; i++) {
         const krm_global_effect *global = &kernel->program->effects.globals[i];
         if (global->size)
@@ -110,7 +109,12 @@ static void start_footprint(const krm_kernel *kernel, bool has_spans, krm_footpr
 krm_status krm_find_footprint(const krm_launch_desc *launch, krm_footprint *out)
 {
     const krm_kernel *kernel = launch->kernel;
-    start_footprint(kernel, launch->spans, out);
+    /* With spans, the caller answers for all but what the compiler did prove. */
+    start_footprint(kernel,
+                    !launch->spans      ? KRM_ORDERED
+                    : launch->unwatched ? 0
+                                        : KRM_OBSERVABLE,
+                    out);
     if (launch->spans)
         KRM_TRY(add_spans(launch, out));
     else
@@ -140,7 +144,7 @@ bool krm_glance_at_footprint(krm_lane *lane, const krm_kernel *kernel, const cha
                              krm_footprint *out)
 {
     const krm_heap *heap = &kernel->device->heap;
-    start_footprint(kernel, false, out);
+    start_footprint(kernel, KRM_ORDERED, out);
     for (uint32_t i = 0; i < kernel->pointers.count; i++) {
         uint64_t pointer;
         memcpy(&pointer, arguments + kernel->pointers.offsets[i], sizeof pointer);

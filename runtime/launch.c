@@ -169,7 +169,7 @@ KRM_INLINE uint32_t prepare_quickly(krm_stream *stream, krm_queue *queue,
         return KRM_NOT_TRACKED;
     const krm_heap *heap = &kernel->device->heap;
     if (launch->spans)
-        return kernel->traits & KRM_OBSERVABLE || kernel->global_count
+        return (kernel->traits & KRM_OBSERVABLE && !launch->unwatched) || kernel->global_count
                    ? KRM_NOT_TRACKED
                    : krm_track_spans(&queue->hazards, heap, launch->spans, launch->span_count);
     uint32_t barrier = kernel->touches_only_pointers

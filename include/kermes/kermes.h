@@ -318,6 +318,8 @@ typedef struct krm_launch_desc {
     const krm_span *spans; /* if not NULL, you promise that the launch touches nothing else */
     size_t span_count;
     const krm_dim3 *indirect_grid; /* if not NULL, the GPU reads `grid` there, in stream order */
+    int unwatched; /* with spans, you promise that its atomics and fences are among its own blocks
+                    */
 } krm_launch_desc;
 
 /* Names a command recorded into a graph; 0 for one that went straight to the GPU. */

@@ -235,6 +235,28 @@ static void what_the_host_can_watch_is_ordered(void **state)
     assert_int_equal(new_barriers(), 2);
 }
 
+static void an_unwatched_launch_is_ordered_by_its_spans(void **state)
+{
+    (void)state;
+    uint32_t *a = words(1), *b = words(1), *flag = words(1), one = 1;
+    krm_span span = {flag, sizeof *flag, KRM_WRITE};
+    krm_launch_desc raise = {
+        sizeof raise, kernel("raise"), {1, 1, 1}, {1, 1, 1}, .args = (void *[]){&flag, &one}};
+    for (int promises = 0; promises < 4; promises++) {
+        raise.unwatched = promises & 1;
+        raise.spans = promises & 2 ? &span : NULL;
+        raise.span_count = promises >> 1;
+        run_on_word(stream, "put", a, 1);
+        assert_ok(krm_launch_ex(stream, &raise, NULL));
+        run_on_word(stream, "put", b, 1);
+        assert_int_equal(new_barriers(), promises == 3 ? 0 : 2);
+    }
+    assert_ok(krm_launch_ex(stream, &raise, NULL));
+    run_on_word(stream, "step", flag, 10);
+    assert_int_equal(new_barriers(), 1);
+    assert_int_equal(word_at(flag), 11);
+}
+
 static void unrelated_transfers_add_no_barrier(void **state)
 {
     (void)state;
@@ -439,6 +461,7 @@ int main(void)
         ordering_test(two_mappings_are_one_buffer),
         ordering_test(variables_are_tracked_one_by_one),
         ordering_test(what_the_host_can_watch_is_ordered),
+        ordering_test(an_unwatched_launch_is_ordered_by_its_spans),
         ordering_test(unrelated_transfers_add_no_barrier),
         ordering_test(what_the_host_has_seen_finish_needs_no_barrier),
         ordering_test(another_streams_write_is_seen_however_it_is_awaited),
