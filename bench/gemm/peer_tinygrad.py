@@ -1,42 +1,15 @@
-"""Compiles what tinygrad generates for `a @ w`, with its LLVM backend and no GPU."""
+"""Compiles what tinygrad generates for `a @ w`."""
 
-from program import FIRST_TEMPORARY, A, C, Launch, Program, W
+from modelled.program import Program
+from modelled.tinygrad_compiler import DTYPES, compile_calls
 from shapes import Shape
-from tinygrad.codegen import to_program
-from tinygrad.codegen.opt.tc import pm_validate_wmma_rdna3
-from tinygrad.dtype import dtypes
-from tinygrad.helpers import Context, Target
-from tinygrad.renderer.llvmir import AMDLLVMRenderer
 from tinygrad.tensor import Tensor
-
-DTYPES = {"fp16": dtypes.half, "bf16": dtypes.bfloat16, "fp32": dtypes.float}
 
 
 def compile_gemm(chip: str, shape: Shape, pads: bool) -> Program:
-    """`pads` lets it use tensor cores for sizes that are no multiple of theirs, as BEAM would."""
     dtype = DTYPES[shape.dtype]
     stored = (shape.n, shape.k) if shape.weights == "nk" else (shape.k, shape.n)
     a = Tensor.empty(shape.m, shape.k, dtype=dtype, device="NULL")
     w = Tensor.empty(*stored, dtype=dtype, device="NULL")
     c = a @ (w.T if shape.weights == "nk" else w)
-    calls = c.schedule_linear().src
-    numbers = {a.uop.buffer: A, w.uop.buffer: W, c.uop.buffer: C}
-    renderer = AMDLLVMRenderer(Target("AMD", arch=chip))
-    if chip == "gfx1103":  # tinygrad leaves it off the list of RDNA3 chips, and bf16 then fails
-        renderer.extra_matcher += pm_validate_wmma_rdna3
-    program = Program([])
-    for call in calls:
-        with Context(TC_OPT=2 if pads else 0):  # type: ignore[no-untyped-call]
-            compiled = to_program(call.src[0], renderer)
-        about = compiled.arg
-        buffers = [call.src[1 + slot].buffer for slot in about.globals]
-        for buffer in buffers:
-            if buffer not in numbers:
-                numbers[buffer] = FIRST_TEMPORARY + len(program.temporaries)
-                program.temporaries.append(buffer.nbytes)
-        arguments = [("buffer", numbers[buffer]) for buffer in buffers]
-        code = compiled.src[-1].arg
-        program.launches.append(
-            Launch(code, about.function_name, about.global_size, about.local_size, arguments)
-        )
-    return program
+    return compile_calls(chip, c.schedule_linear().src, [a, w, c], pads)

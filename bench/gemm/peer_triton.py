@@ -1,65 +1,18 @@
-"""Compiles Triton's GEMM with no GPU. Its own JIT specialises it, from stand-in arguments."""
+"""Compiles Triton's GEMM."""
 
-from dataclasses import dataclass
-from typing import Any
-
-import triton
 import triton_kernels
-from chips import CHIPS
-from program import FIRST_TEMPORARY, A, C, Launch, Program, W
-from shapes import Shape
-from triton.backends.compiler import GPUTarget
-from triton_configs import Config, div_up
+from modelled.chips import CHIPS
+from modelled.program import Program, div_up
+from modelled.triton_compiler import TYPES, Buffer, compile_for, launch_of
+from shapes import FIRST_TEMPORARY, A, C, Shape, W
+from triton_configs import Config
 
 ADD_TILE = 512
 
 
-@dataclass
-class Driver:
-    chip: str
-
-    def get_current_device(self) -> str:
-        return self.chip
-
-    def get_current_stream(self, _device: str) -> None:
-        return None
-
-    def get_current_target(self) -> Any:
-        return GPUTarget("hip", self.chip, 64 if self.chip.startswith("gfx9") else 32)
-
-
-@dataclass
-class Buffer:
-    index: int
-    dtype: str
-    size: int
-
-    def data_ptr(self) -> int:
-        return 256  # only its alignment is read
-
-    def ptr_range(self) -> int:
-        return self.size
-
-
-def launch_of(
-    function: Any, grid: tuple[int, int], *values: Buffer | int, **options: Any
-) -> Launch:
-    kernel = function.run(*values, grid=grid, warmup=True, **options)
-    arguments = [
-        ("buffer", value.index) if isinstance(value, Buffer) else ("integer", value)
-        for value, kind in zip(values, kernel.src.signature.values(), strict=False)
-        if kind != "constexpr"
-    ]
-    about = kernel.metadata
-    # Triton appends pointers to two scratch areas, which these kernels do not use.
-    arguments += [("integer", 0)] * 2
-    block = (about.num_warps * about.target.warp_size, 1, 1)
-    return Launch(kernel.asm["hsaco"], about.name, (*grid, 1), block, arguments, about.shared)
-
-
 def compile_gemm(chip: str, shape: Shape, config: Config) -> Program:
-    triton.runtime.driver.set_active(Driver(chip))
-    dtype = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}[shape.dtype]
+    compile_for(chip)
+    dtype = TYPES[shape.dtype]
     a, w, c = (Buffer(index, dtype, shape.operand_bytes[index]) for index in (A, W, C))
     sizes = (shape.n, shape.k, *shape.weight_strides)
     grid = (config.tiles(shape), config.parts)

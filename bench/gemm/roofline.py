@@ -4,14 +4,17 @@ import json
 import sys
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
 import matplotlib
 import numpy as np
-from chips import CHIPS
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
-from simulate import Json
-from tables import NAMES, Row, rows_by_chip
+from modelled.chips import CHIPS
+from modelled.markdown import NAMES
+from modelled.sim import Json
+from tables import Row, rows_by_chip
 
 # Marker, colour, and whether it is filled. Kermes is drawn last.
 STYLES = {

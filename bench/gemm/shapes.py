@@ -9,8 +9,8 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
+A, W, C, FIRST_TEMPORARY = range(4)  # the numbers of buffers
 ELEMENT_BYTES = {"fp16": 2, "bf16": 2, "fp32": 4}
-HALVES = ("tuning", "held-out")
 
 
 @dataclass(frozen=True)

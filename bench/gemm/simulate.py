@@ -5,54 +5,16 @@ python3 bench/gemm/simulate.py gfx942 [--max-m 64]
 """
 
 import argparse
-import json
-import subprocess
 import sys
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from modelled.sim import ROOT, SAMPLE_INSTRUCTIONS, SimulationError, time_job
 from shapes import ELEMENT_BYTES, Shape, model_shapes
 
-Json = dict[str, Any]
-
-ROOT = Path(__file__).resolve().parents[2]
-SAMPLE_INSTRUCTIONS = 4e6  # as the model was calibrated
-
-
-class SimulationError(Exception):
-    pass
-
-
-def simulate(build: Path, chip: str, job: Json, options: list[str]) -> tuple[Json, str]:
-    """Gives `krm sim`'s report and its text."""
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "report.json")
-        sim = [str(build / "tools/krm"), "sim", "--chip", chip, "--report", str(report), *options]
-        program = [sys.executable, "-S", str(Path(__file__).with_name("launch.py")), str(build)]
-        done = subprocess.run(
-            [*sim, "--", *program], input=json.dumps(job), text=True, stderr=subprocess.PIPE
-        )
-        if done.returncode:
-            raise SimulationError(done.stderr.strip())
-        return json.loads(report.read_text()), done.stderr
-
-
-def time_gemm(
-    build: Path, chip: str, shape: Shape, program: Json | None, sample: float = SAMPLE_INSTRUCTIONS
-) -> Json:
-    """One call on cold caches, with its dispatch and barriers. No program means krm_gemm."""
-    options = ["--time", "--no-check", "--time-set", f"sample_instructions={sample}"]
-    report, text = simulate(build, chip, {"shape": asdict(shape), "program": program}, options)
-    longest = max(report["kernels"], key=lambda kernel: kernel["total_ns"])
-    return {
-        "ns": report["modelled_ns"],
-        "kernel_ns": sum(kernel["total_ns"] for kernel in report["kernels"]),
-        "clock_mhz": report["clock_mhz"][0],
-        "bound": longest["bound"],
-        "text": text,
-    }
+LAUNCHER = Path(__file__).with_name("launch.py")
 
 
 def main() -> None:
@@ -78,7 +40,9 @@ def main() -> None:
         parser.error("give M, N and K, each 1 or more, after the type")
     for shape in shapes:
         try:
-            result = time_gemm(args.build, args.chip, shape, None, args.sample)
+            result = time_job(
+                args.build, LAUNCHER, args.chip, {"shape": asdict(shape)}, args.sample
+            )
         except SimulationError as error:
             sys.exit(str(error))
         ns = result["ns"]

@@ -1,15 +1,14 @@
 """Turns the benchmark's results into Markdown."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from chips import CHIPS
-from program import PEERS
-from shapes import HALVES, Shape
-from simulate import Json
-
-NAMES = {"kermes": "Kermes", "tinygrad": "tinygrad", "triton": "Triton"}
+from modelled.chips import CHIPS
+from modelled.markdown import NAMES, is_level, margin, table
+from modelled.program import PEERS
+from modelled.sim import Json
+from modelled.suite import HALVES
+from shapes import Shape
 
 
 @dataclass(frozen=True)
@@ -64,22 +63,8 @@ def rows_by_chip(results: Json) -> dict[str, list[Row]]:
     return chips
 
 
-def is_level(ratio: float, error: float) -> bool:
-    return max(ratio, 1 / ratio) <= 1 + error
-
-
-def margin(ratio: float, error: float) -> str:
-    return f"level ({ratio:.2f})" if is_level(ratio, error) else f"{ratio:.2f}"
-
-
 def row_margin(row: Row, peer: str) -> str:
     return margin(row.speedup(peer), row.error) if row.has(peer) and row.has("kermes") else ""
-
-
-def table(title: str, heads: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    body = [f"| {' | '.join(line)} |" for line in lines]
-    head = f"### {title}\n\n| {' | '.join(heads)} |\n|{'---|' * len(heads)}"
-    return "\n".join([head, *body]) if body else ""
 
 
 def summary_line(chip: str, rows: list[Row], peer: str) -> list[str]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from chips import CHIPS
+from modelled.chips import CHIPS
+from modelled.program import div_up
 from shapes import Shape
 
 
@@ -58,10 +59,6 @@ GEMV = {
     "nk": [Config(1, 4, 1024, 4), Config(1, 8, 512, 4)],
     "kn": [Config(1, 32, 256, 4), Config(1, 64, 128, 8)],
 }
-
-
-def div_up(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def suits(config: Config, shape: Shape, units: int) -> bool:

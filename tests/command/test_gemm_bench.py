@@ -6,14 +6,18 @@ from pathlib import Path
 
 import pytest
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench/gemm"))
 
-import anchors
 import tables
-from cache import Cache
-from chips import CHIPS
-from measure import open_bench, time_program
-from shapes import HALVES, Shape, model_shapes, square_shapes
+from gemm_suite import Gemm
+from modelled import anchors
+from modelled.cache import Cache
+from modelled.chips import CHIPS
+from modelled.measure import open_bench, time_program
+from modelled.suite import HALVES
+from public import calibrated_gemms
+from shapes import Shape, model_shapes, square_shapes
 from triton_configs import TUTORIAL, configs_for
 from verify import check
 
@@ -39,7 +43,7 @@ def test_the_call_that_is_timed_is_right(build, weights):
 
 
 def test_no_time_beats_the_memory(build, tmp_path):
-    bench = open_bench(build, Cache(tmp_path), 1e5, searches=False)
+    bench = open_bench(Gemm(), build, Cache(tmp_path), 1e5, searches=False)
     shape = Shape("fp16", "nk", 1, 512, 1024)
     result = time_program(bench, "gfx1103", shape, None)
     assert result["ns"] > result["kernel_ns"] > 0.9 * shape.bytes / CHIPS["gfx1103"].achievable_gbps
@@ -74,6 +78,6 @@ def test_calibration_gives_the_error_and_the_public_kernels():
     rows = [kernel(f"sgemm kernel {i}", "held-out", us) for i, us in enumerate([150, 90, 120, 99])]
     rows.append(kernel("wmma hgemm 4096 rc on 7900 GRE", "fit", 300))
     assert anchors.model_error(rows, "gfx1100")["share"] == pytest.approx(0.15)
-    assert anchors.best_public(rows) == {
+    assert anchors.best_public(calibrated_gemms(rows)) == {
         ("gfx1100", "4096x4096x4096 fp32"): {"ns": 90e3, "variant": "sgemm kernel 1"}
     }

@@ -1,4 +1,4 @@
-"""The ways in which each peer can run a shape, compiled on first use."""
+"""Compiles the peers' programs on first use."""
 
 import os
 import subprocess
@@ -7,15 +7,9 @@ from functools import cache as memoize
 from importlib.metadata import version
 from pathlib import Path
 
-from cache import Cache, digest
-from program import Program
-from shapes import Shape
-from simulate import Json, SimulationError
-from triton_configs import Config, configs_for
-
-SOURCES = {"tinygrad": ["peer_tinygrad.py"], "triton": ["peer_triton.py", "triton_kernels.py"]}
-
-Variant = Config | bool  # Triton's configuration, or whether tinygrad pads
+from modelled.cache import Cache, digest
+from modelled.sim import Json, SimulationError
+from modelled.suite import Shape, Suite
 
 
 def llvm_config(option: str) -> str:
@@ -41,40 +35,28 @@ def release(peer: str) -> str:
     return version(peer) + (f" with LLVM {llvm_config('--version')}" if peer == "tinygrad" else "")
 
 
-def identity(peer: str) -> list[str]:
-    sources = [Path(__file__).with_name(name).read_bytes() for name in SOURCES[peer]]
+def identity(suite: Suite, peer: str) -> list[str]:
+    paths = [
+        Path(__file__).with_name(f"{peer}_compiler.py"),
+        *map(suite.launcher.with_name, suite.sources(peer)),
+    ]
+    sources = [path.read_bytes() for path in paths]
     return [release(peer), digest(*sources)]
 
 
-def variants(peer: str, chip: str, shape: Shape) -> dict[str, Variant]:
-    if peer == "triton":
-        return {config.name: config for config in configs_for(chip, shape)}
-    is_odd = shape.m % 16 or shape.n % 16 or shape.k % 32
-    return {"default": False, "TC_OPT=2": True} if is_odd else {"default": False}
-
-
-def compile_gemm(chip: str, shape: Shape, variant: Variant) -> Program:
-    # Each import takes a second, and a warm cache needs neither.
-    if isinstance(variant, Config):
-        import peer_triton
-
-        return peer_triton.compile_gemm(chip, shape, variant)
-    import peer_tinygrad
-
-    return peer_tinygrad.compile_gemm(chip, shape, variant)
-
-
-def program_for(cache: Cache, peer: str, chip: str, shape: Shape, variant: Variant) -> Json:
+def program_for(
+    cache: Cache, suite: Suite, peer: str, chip: str, shape: Shape, variant: object
+) -> Json:
     def compile_and_store() -> Json:
         try:
-            program = asdict(compile_gemm(chip, shape, variant))
+            program = asdict(suite.compile(chip, shape, variant))
         except Exception as error:  # a peer's fault is reported, and the other shapes go on
             raise SimulationError(f"it did not compile {variant}: {error!r}") from None
         for launch in program["launches"]:
             launch["code"] = cache.put_code(launch["code"])
         return program
 
-    key = [identity(peer), chip, shape.name, repr(variant)]
+    key = [identity(suite, peer), chip, shape.name, repr(variant)]
     program: Json = cache.remember("programs", key, compile_and_store)
     return program
 

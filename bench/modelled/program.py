@@ -1,9 +1,8 @@
-"""A peer's GEMM, compiled: what launch.py needs to run it through Kermes."""
+"""A peer's op, compiled: what gpu.py needs to run it through Kermes."""
 
 from dataclasses import dataclass, field
 
 PEERS = ("tinygrad", "triton")
-A, W, C, FIRST_TEMPORARY = range(4)  # the numbers of buffers
 
 
 @dataclass
@@ -12,7 +11,7 @@ class Launch:
     name: str
     grid: tuple[int, ...]
     block: tuple[int, ...]
-    arguments: list[tuple[str, int]]  # each a "buffer" or an "integer"
+    arguments: list[tuple[str, int]]  # an "integer", or a "buffer": operands, then temporaries
     shared_bytes: int = 0
 
 
@@ -20,3 +19,7 @@ class Launch:
 class Program:
     launches: list[Launch]
     temporaries: list[int] = field(default_factory=list)  # their sizes
+
+
+def div_up(a: int, b: int) -> int:
+    return -(-a // b)

@@ -1,22 +1,25 @@
 """Times Kermes and the peers on one chip and shape, all in the model of one build."""
 
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, replace
+from itertools import repeat
 from pathlib import Path
 
-import peers
-from cache import Cache, digest
-from chips import CHIPS
-from program import PEERS
-from shapes import Shape
-from simulate import Json, SimulationError, time_gemm
+from modelled import peers
+from modelled.cache import Cache, digest
+from modelled.chips import CHIPS
+from modelled.program import PEERS
+from modelled.sim import Json, SimulationError, time_job
+from modelled.suite import MOST_CONTENDERS, Shape, Suite, contenders
 
 RANKING_SAMPLE = 1e6
-MOST_CONTENDERS = 3
-CONTENDER_MARGIN = 1.1
 
 
 @dataclass(frozen=True)
 class Bench:
+    suite: Suite
     build: Path
     cache: Cache
     sample: float
@@ -29,16 +32,16 @@ def digest_of(build: Path, *names: str) -> str:
     return digest(*((build / name).read_bytes() for name in names))
 
 
-def open_bench(build: Path, cache: Cache, sample: float, searches: bool) -> Bench:
+def open_bench(suite: Suite, build: Path, cache: Cache, sample: float, searches: bool) -> Bench:
     model = digest_of(build, "vgpu/libkermes-vgpu.so", "tools/krm", "runtime/libkermes.so")
     ops = digest_of(build, "kernels/libkermes-ops.so")
-    return Bench(build, cache, sample, searches, model, ops)
+    return Bench(suite, build, cache, sample, searches, model, ops)
 
 
 def time_program(bench: Bench, chip: str, shape: Shape, program: Json | None) -> Json:
     def run() -> Json:
-        located = peers.located(bench.cache, program)
-        result = time_gemm(bench.build, chip, shape, located, bench.sample)
+        job = {"shape": asdict(shape), "program": peers.located(bench.cache, program)}
+        result = time_job(bench.build, bench.suite.launcher, chip, job, bench.sample)
         del result["text"]
         return result
 
@@ -47,18 +50,12 @@ def time_program(bench: Bench, chip: str, shape: Shape, program: Json | None) ->
     return result
 
 
-def contenders(results: dict[str, Json]) -> list[str]:
-    times = {name: result["ns"] for name, result in results.items()}
-    close = [name for name in times if times[name] <= CONTENDER_MARGIN * min(times.values())]
-    return sorted(close, key=times.__getitem__)[:MOST_CONTENDERS]
-
-
 def time_variants(
     bench: Bench, peer: str, chip: str, shape: Shape, names: list[str]
 ) -> dict[str, Json]:
-    variants, results = peers.variants(peer, chip, shape), {}
+    variants, results = bench.suite.variants(peer, chip, shape), {}
     for name in names:
-        program = peers.program_for(bench.cache, peer, chip, shape, variants[name])
+        program = peers.program_for(bench.cache, bench.suite, peer, chip, shape, variants[name])
         # Triton's own tuner passes over what does not fit, too.
         if all(launch["shared_bytes"] <= CHIPS[chip].lds_bytes for launch in program["launches"]):
             try:
@@ -69,12 +66,14 @@ def time_variants(
 
 
 def time_peer(bench: Bench, peer: str, chip: str, shape: Shape) -> Json:
-    names, is_earlier = list(peers.variants(peer, chip, shape)), False
+    variants = bench.suite.variants(peer, chip, shape)
+    names, is_earlier = list(variants), False
     if len(names) > MOST_CONTENDERS:
         key = [peers.release(peer), chip, shape.name, names]
         if bench.searches or not bench.cache.get("rankings", key):
             quick = replace(bench, sample=min(bench.sample, RANKING_SAMPLE))
-            leaders = contenders(time_variants(quick, peer, chip, shape, names))
+            rough = time_variants(quick, peer, chip, shape, bench.suite.entrants(variants))
+            leaders = bench.suite.leaders(rough, variants)
             bench.cache.put("rankings", key, {"model": bench.model, "contenders": leaders})
         ranking = bench.cache.get("rankings", key)
         names, is_earlier = ranking["contenders"], ranking["model"] != bench.model
@@ -99,3 +98,38 @@ def measure(bench: Bench, chip: str, shape: Shape) -> Json:
     if "clock_mhz" not in row:
         raise SimulationError(f"nothing ran on {chip}: {row['failures']['kermes']}")
     return row
+
+
+def verify_peers(
+    bench: Bench,
+    chip: str,
+    cases: Iterable[tuple[str, Shape, object]],
+    check: Callable[[Path, str, Shape, Json | None], bool],
+) -> None:
+    for peer, shape, variant in cases:
+        program = peers.program_for(bench.cache, bench.suite, peer, chip, shape, variant)
+        if not bench.cache.get("verified", [chip, program]):
+            if not check(bench.build, chip, shape, peers.located(bench.cache, program)):
+                raise SimulationError(f"{peer} got {shape.name} wrong on {chip}")
+            bench.cache.put("verified", [chip, program], True)
+
+
+def measure_all(
+    bench: Bench,
+    chips: list[str],
+    shapes: list[Shape],
+    jobs: int,
+    verify: Callable[[Bench, str], None],
+) -> list[Json]:
+    rows: list[Json] = []
+    pool = ProcessPoolExecutor(jobs)
+    try:
+        list(pool.map(verify, repeat(bench), chips))
+        each_chip = [chip for chip in chips for _ in shapes]
+        for row in pool.map(measure, repeat(bench), each_chip, shapes * len(chips)):
+            rows.append(row)
+            name = shapes[(len(rows) - 1) % len(shapes)].name
+            print(f"{len(rows)}/{len(each_chip)} {row['chip']} {name}", file=sys.stderr)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return rows

@@ -1,4 +1,4 @@
-"""What the benchmark knows of each chip. `krm sim --time-set list` gives the sources."""
+"""What the benchmarks know of each chip. `krm sim --time-set list` gives the sources."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,1 @@
+"""What the benchmarks that run in the timing model share."""
