@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "kernels/attention/variants.h"
 #include "kernels/gemm/variants.h"
+#include "kernels/layers/variants.h"
 #include "kernels/skinny/variants.h"
 
 #define KRM_DECLARE_VARIANT(variant) \
@@ -15,5 +16,6 @@ KRM_DECLARE_VARIANT(gemm_reduce)
 KRM_GEMM_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_SKINNY_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_ATTENTION_VARIANTS(KRM_DECLARE_VARIANT)
+KRM_LAYER_VARIANTS(KRM_DECLARE_VARIANT)
 
 #define KRM_LIST_VARIANT(variant) &krm_code_##variant,

@@ -3,7 +3,8 @@
 #include "kernels/gemm/tuning.h"
 
 static const krm_kernel_source *const sources[] = {
-    KRM_SKINNY_VARIANTS(KRM_LIST_VARIANT) KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) NULL};
+    KRM_SKINNY_VARIANTS(KRM_LIST_VARIANT) KRM_LAYER_VARIANTS(KRM_LIST_VARIANT)
+        KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) NULL};
 
 krm_status krm_ops_prepare(krm_device *device)
 {

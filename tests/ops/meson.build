@@ -18,6 +18,21 @@ foreach name : ['gemm', 'skinny', 'attention']
   endforeach
 endforeach
 
+foreach name : ['layers', 'layers_choice']
+  program = executable(name + '_test', name + '_test.c', 'layers_case.c', 'operand.c',
+    link_with: reference,
+    dependencies: [fixture, kermes_ops, libm],
+  )
+  foreach chip, generic : test_chips
+    test(f'@name@ on @chip@', krm,
+      args: ['sim', '--chip', chip, '--', program],
+      depends: libkermes_vgpu,
+      suite: 'ops',
+      timeout: 300,
+    )
+  endforeach
+endforeach
+
 prepare_test = executable('prepare_test', 'prepare_test.c',
   c_args: get_option('b_sanitize') == 'none' ? [] : '-DSANITIZED',
   export_dynamic: true,

@@ -6,9 +6,6 @@
 
 #include "base/util.h"
 
-/* One step of fp32 accumulation, allowing for matrix units that truncate. */
-#define SUM_ROUNDING 0x1p-23
-
 void *array_element(const array *a, const int64_t at[4])
 {
     int64_t offset = 0;
@@ -86,8 +83,7 @@ void array_randomize(const array *a, double amplitude)
     }
 }
 
-/* Half a unit in the last place, subnormals included. */
-static double rounding(krm_dtype dtype, double value)
+double rounding(krm_dtype dtype, double value)
 {
     if (dtype == KRM_I32)
         return 0;
@@ -95,9 +91,7 @@ static double rounding(krm_dtype dtype, double value)
                             : fabs(value) * (dtype == KRM_BF16 ? 0x1p-8 : 0x1p-24);
 }
 
-/* `slack` bounds the error before the result is rounded to its type. */
-static void compare(deviation *worst, const array *result, const int64_t at[4], double exact,
-                    double slack)
+void compare(deviation *worst, const array *result, const int64_t at[4], double exact, double slack)
 {
     double error = fabs(array_get(result, at) - exact);
     error = isnan(error) ? INFINITY : error;
@@ -107,8 +101,7 @@ static void compare(deviation *worst, const array *result, const int64_t at[4], 
             fmax(worst->of_bound, error / (slack + rounding(result->dtype, fabs(exact) + slack)));
 }
 
-/* Copies the lines of one matrix, each along `axis`, so that the sums run over plain doubles. */
-static double *lines_of(const array *a, int64_t batch, int64_t head, int axis)
+double *lines_of(const array *a, int64_t batch, int64_t head, int axis)
 {
     int64_t length = a->shape[axis], count = a->shape[5 - axis], at[4] = {batch, head};
     double *lines = calloc((size_t)(length * count) + 1, sizeof *lines);
@@ -120,11 +113,7 @@ static double *lines_of(const array *a, int64_t batch, int64_t head, int axis)
     return lines;
 }
 
-typedef struct sum {
-    double value, magnitude;
-} sum;
-
-static sum dot(const double *x, const double *y, int64_t length)
+sum dot(const double *x, const double *y, int64_t length)
 {
     sum total = {0};
     for (int64_t i = 0; i < length; i++) {
@@ -172,6 +161,19 @@ static bounded activated(krm_activation activation, bounded in)
     if (activation == KRM_SILU)
         return (bounded){x / (1 + exp(-x)), slack};
     return (bounded){activation == KRM_RELU ? fmax(x, 0) : x, in.slack};
+}
+
+deviation activation_deviation(krm_activation activation, const array *x, const array *multiplier,
+                               const array *y)
+{
+    deviation worst = {0};
+    int64_t at[4] = {0};
+    for (bool more = !array_is_empty(y); more; more = next_index(at, y->shape)) {
+        bounded exact =
+            scaled(activated(activation, (bounded){array_get(x, at), 0}), multiplier, at);
+        compare(&worst, y, at, exact.value, exact.slack);
+    }
+    return worst;
 }
 
 /* `error` is that of the product's sums, as a share of their magnitude. */

@@ -1,4 +1,4 @@
-/* GEMM and attention on the CPU, in double precision, with the error that rounding may add. */
+/* Arrays and GEMM on the CPU, in double precision, with the error that rounding may add. */
 #pragma once
 
 #include <kermes/ops.h>
@@ -33,7 +33,30 @@ typedef struct deviation {
     double of_bound; /* the largest, as a share of what rounding allows; NaN counts as infinite */
 } deviation;
 
+/* One step of fp32 accumulation, allowing for matrix units that truncate. */
+#define SUM_ROUNDING 0x1p-23
+
+/* Half a unit in the last place, subnormals included. */
+double rounding(krm_dtype dtype, double value);
+
+/* `slack` bounds the error before the result is rounded to its type. */
+void compare(deviation *worst, const array *result, const int64_t at[4], double exact,
+             double slack);
+
+/* Copies the lines of one matrix, each along `axis`, so that the sums run over plain doubles. */
+double *lines_of(const array *a, int64_t batch, int64_t head, int axis);
+
+typedef struct sum {
+    double value, magnitude;
+} sum;
+
+sum dot(const double *x, const double *y, int64_t length);
+
 deviation gemm_deviation(const array *a, const array *b, const array *c);
+
+/* `multiplier` may be NULL. */
+deviation activation_deviation(krm_activation activation, const array *x, const array *multiplier,
+                               const array *y);
 
 /* As krm_gemm_options has it, but that alpha has no default. `old_c` is NULL if beta is 0. */
 typedef struct epilogue {
