@@ -1,18 +1,12 @@
 /* What the attention kernel and the host code that launches it agree on. */
 #pragma once
 
-#include <stdint.h>
+#include "kernels/attention/operands.h"
 
 /* A block takes this many queries of one head, 16 to a wave, and walks over the keys in tiles. */
 #define ATTENTION_QUERIES(wave_size) (16 * ATTENTION_THREADS / (wave_size))
 #define ATTENTION_THREADS 256
 #define ATTENTION_TILE_ELEMENTS 8192
-
-/* Strides count elements. */
-typedef struct attention_tensor {
-    void *data;
-    int64_t batch_stride, head_stride, row_stride;
-} attention_tensor;
 
 typedef struct attention_arguments {
     attention_tensor q, k, v, o;

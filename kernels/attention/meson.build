@@ -1,4 +1,4 @@
-ops_sources += files('attention.c')
+ops_sources += files('attention.c', 'problem.c')
 
 foreach type : ['f16', 'bf16']
   element = '-DELEMENT=KRM_ELEMENT_' + type.to_upper()

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "base/util.h"
+#include "tests/ops/attention_reference.h"
 #include "tests/ops/operand.h"
 #include "tests/seeded.h"
 
@@ -27,11 +28,12 @@ static void check(problem p)
             array_randomize(&t[i].host, i < 2 ? p.amplitude : 1);
         operand_upload(&t[i]);
     }
-    krm_attention_options options = {sizeof options, p.causal, p.scale};
+    krm_attention_options options = {sizeof options, .causal = p.causal, .scale = p.scale};
     assert_ok(krm_attention(stream, &t[0].gpu, &t[1].gpu, &t[2].gpu, &t[3].gpu, &options));
     operand_download(&t[3]);
-    deviation error = attention_deviation(&t[0].host, &t[1].host, &t[2].host, &t[3].host, p.causal,
-                                          p.scale ? p.scale : 1 / sqrt((double)p.size));
+    deviation error =
+        attention_deviation(&t[0].host, &t[1].host, &t[2].host, &t[3].host, NULL,
+                            &(attention_variant){.causal = p.causal, .scale = p.scale});
     if (error.of_bound > 1 || error.largest > 0.02)
         fail_msg("%ld queries by %ld keys of %ld, causal %d, is off by %g, %g times the bound",
                  p.queries, p.keys, p.size, p.causal, error.largest, error.of_bound);

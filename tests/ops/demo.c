@@ -1,11 +1,10 @@
 /* Runs one op on random data and checks it against the CPU: demo gemm|attention */
 #include <err.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/ops/reference.h"
+#include "tests/ops/attention_reference.h"
 
 typedef struct tensor {
     array host;
@@ -62,7 +61,8 @@ static deviation attention(void)
     make(&o, 8, 500, 128);
     krm_attention_options options = {sizeof options, .causal = 1};
     check(krm_attention(stream, &q.gpu, &k.gpu, &v.gpu, &o.gpu, &options));
-    return attention_deviation(&q.host, &k.host, &v.host, fetch(&o), true, 1 / sqrt(128));
+    return attention_deviation(&q.host, &k.host, &v.host, fetch(&o), NULL,
+                               &(attention_variant){.causal = true});
 }
 
 int main(int argc, char **argv)

@@ -1,4 +1,4 @@
-reference = static_library('reference', 'reference.c',
+reference = static_library('reference', 'reference.c', 'attention_reference.c',
   include_directories: includes,
   dependencies: libm,
 )

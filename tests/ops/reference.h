@@ -67,5 +67,3 @@ typedef struct epilogue {
 } epilogue;
 
 deviation fused_deviation(const array *a, const array *b, const array *c, const epilogue *then);
-deviation attention_deviation(const array *q, const array *k, const array *v, const array *o,
-                              bool causal, double scale);
