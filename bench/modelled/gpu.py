@@ -24,7 +24,7 @@ from ctypes import (
 from pathlib import Path
 from typing import Any
 
-DTYPES = {"fp16": 1, "bf16": 2, "fp32": 3, "int32": 5}
+DTYPES = {"fp16": 1, "bf16": 2, "fp32": 3, "int32": 5, "fp8": 6}
 
 
 class Tensor(Structure):
