@@ -7,9 +7,9 @@
 #include "kernels/gemm/method.h"
 #include "kernels/gemm/tuning.h"
 
-static krm_gemm_config config_of(const gemm_plan *plan)
+static krm_gemm_config config_of(const gemm_problem *p, const gemm_plan *plan)
 {
-    krm_gemm_config config = {.workspace_bytes = plan->workspace_bytes};
+    krm_gemm_config config = {.workspace_bytes = p->norm.copy_bytes + plan->workspace_bytes};
     snprintf(config.name, sizeof config.name, plan->split > 1 ? "%s/%u" : "%s", plan->kernel,
              plan->split);
     return config;
@@ -43,10 +43,15 @@ static krm_status choose(const gemm_problem *p, bool wants_all, gemm_offers *off
 {
     const char *name = p->forced ? p->forced : krm_tuned_config(p);
     offers->wants_all = wants_all || name;
-    offers->workspace_limit = p->workspace_limit;
+    if (p->norm.copy_bytes > p->workspace_limit)
+        return krm_fail(KRM_ERR_INVALID,
+                        "the workspace is %zu bytes, and the normalised copy of A needs %zu; "
+                        "enlarge it, or pass none",
+                        p->workspace_limit, p->norm.copy_bytes);
+    offers->workspace_limit = p->workspace_limit - p->norm.copy_bytes;
     offers->count = 0;
     krm_offer_skinny(p, offers);
-    if (!p->quantised)
+    if (!p->quantised && !p->norm.in_gemv)
         krm_offer_tiled(p, offers);
     if (!offers->count)
         return krm_fail(KRM_ERR_UNSUPPORTED, "%s cannot multiply %s; convert A and B to fp16",
@@ -65,13 +70,26 @@ static krm_status choose(const gemm_problem *p, bool wants_all, gemm_offers *off
     return KRM_OK;
 }
 
-static krm_status run(krm_stream *stream, const gemm_problem *p, const gemm_plan *plan)
+static krm_status launch(krm_stream *stream, gemm_problem *p, const gemm_plan *plan,
+                         char *workspace)
 {
-    if (p->workspace || !plan->workspace_bytes)
-        return plan->launch(stream, p, plan, p->workspace);
+    if (p->norm.copy_bytes) {
+        KRM_TRY(krm_make_normalised_copy(stream, &p->norm, workspace));
+        (p->transposed ? &p->b : &p->a)->data = workspace;
+        p->spans[0] = (krm_span){workspace, p->norm.copy_bytes, KRM_READ};
+        workspace += p->norm.copy_bytes;
+    }
+    return plan->launch(stream, p, plan, workspace);
+}
+
+static krm_status run(krm_stream *stream, gemm_problem *p, const gemm_plan *plan)
+{
+    size_t bytes = p->norm.copy_bytes + plan->workspace_bytes;
+    if (p->workspace || !bytes)
+        return launch(stream, p, plan, p->workspace);
     void *workspace;
-    KRM_TRY(krm_malloc_async(stream, plan->workspace_bytes, &workspace));
-    krm_status launched = plan->launch(stream, p, plan, workspace);
+    KRM_TRY(krm_malloc_async(stream, bytes, &workspace));
+    krm_status launched = launch(stream, p, plan, workspace);
     krm_status freed = krm_free_async(stream, workspace);
     return launched ? launched : freed;
 }
@@ -107,6 +125,6 @@ krm_status krm_gemm_configs(krm_device *device, const krm_tensor *a, const krm_t
     KRM_TRY(choose(&problem, true, &offers));
     *out_count = KRM_MIN(capacity, offers.count);
     for (size_t i = 0; i < *out_count; i++)
-        out[i] = config_of(&offers.plans[i]);
+        out[i] = config_of(&problem, &offers.plans[i]);
     return KRM_OK;
 }

@@ -1,4 +1,4 @@
-ops_sources += files('chips.c', 'gemm.c', 'problem.c', 'tiled.c', 'tuning.c', 'tuning_file.c')
+ops_sources += files('chips.c', 'gemm.c', 'norm.c', 'problem.c', 'tiled.c', 'tuning.c', 'tuning_file.c')
 
 variants += [['gemm/gemm_reduce', 'gemm_reduce', []]]
 foreach type : ['f16', 'bf16', 'f32', 'i8', 'e4m3', 'e5m2']

@@ -171,6 +171,10 @@ krm_status krm_describe_gemm(krm_device *device, const krm_tensor *a, const krm_
     KRM_TRY(check_shapes(&inputs[0], &inputs[1], &output, options.gated, &product));
     KRM_TRY(krm_check_output(&output, inputs, 2));
 
+    gemm_norm norm = {0};
+    if (options.norm_weight)
+        KRM_TRY(krm_describe_norm(device, a, &options, &inputs[0], &inputs[1], &output, &norm));
+
     /* Stores are wide along N, so a column-major C is made as the transposed product. */
     bool swap = output.stride[ROWS] == 1 && output.stride[COLUMNS] > 1 && !options.gated;
     *p = (gemm_problem){
@@ -185,12 +189,15 @@ krm_status krm_describe_gemm(krm_device *device, const krm_tensor *a, const krm_
         .batch = {(uint32_t)output.shape[0], (uint32_t)output.shape[1]},
         .transposed = swap,
         .empty = output.empty,
+        .norm = norm,
         .forced = options.config,
     };
     add_span(p, &inputs[0], KRM_READ);
     add_span(p, &inputs[1], KRM_READ);
     p->input_span_count = p->span_count;
     add_span(p, &output, KRM_WRITE);
+    if (norm.weight)
+        p->spans[p->span_count++] = norm.weight_span;
     KRM_TRY(describe_epilogue(p, &options, c, &product, &output));
     return check_workspace(p, &options);
 }

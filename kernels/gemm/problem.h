@@ -1,10 +1,11 @@
 /* A GEMM, checked and described once for every kernel that might run it. */
 #pragma once
 
+#include "kernels/gemm/norm.h"
 #include "kernels/gemm/operands.h"
 #include "kernels/view.h"
 
-#define GEMM_MAX_SPANS (3 + GEMM_TERMS)
+#define GEMM_MAX_SPANS (4 + GEMM_TERMS)
 
 typedef struct gemm_problem {
     krm_device *device;
@@ -17,6 +18,7 @@ typedef struct gemm_problem {
     gemm_epilogue epilogue; /* with C, M and N */
     bool transposed;        /* A and B have changed places, so that C's rows are contiguous */
     bool empty;             /* C is */
+    gemm_norm norm;
 
     krm_span spans[GEMM_MAX_SPANS]; /* A's and B's, and then the epilogue's */
     uint32_t span_count, input_span_count;

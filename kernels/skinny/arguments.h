@@ -5,6 +5,8 @@
 #include "kernels/gemm/operands.h"
 
 #define SKINNY_MAX_THREADS 512
+/* What a memory channel takes before the next one's turn. Source: Mesa, ac_gpu_info.c. */
+#define SKINNY_CHANNEL_BYTES 256
 
 /* How the weights lie: which axis is contiguous, or in quantised blocks along the depth. */
 typedef enum skinny_form { SKINNY_DEPTH, SKINNY_COLUMNS, SKINNY_QUANTISED } skinny_form;
@@ -41,6 +43,9 @@ typedef struct skinny_arguments {
     uint32_t columns_log2; /* that a block takes */
     uint32_t sharing_log2; /* consecutive blocks that take the same weights, for other rows of x */
     uint32_t column_blocks;
-    uint32_t transposed; /* the rows of x are the epilogue's columns */
+    uint32_t stagger_mask; /* of a column block's number: the channels that it starts along K */
+    uint32_t transposed;   /* the rows of x are the epilogue's columns */
+    float norm_epsilon;
+    const void *norm_weight; /* contiguous and of x's type, or NULL */
     gemm_epilogue epilogue;
 } skinny_arguments;

@@ -2,19 +2,21 @@
  * their sums meet in LDS in a fixed order, so the bits are the same on every run. */
 #pragma once
 
+#include "kernels/arguments.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/skinny/arguments.h"
 #include <kermes/tile.h>
 
 typedef const KRM_GLOBAL char *address;
 
-/* [slice of K][row][column] */
+/* [slice of K][row][column], and after them for a norm the sums of x's squares, [slice][row] */
 KRM_DYNAMIC_SHARED float partial_sums[] __attribute__((aligned(16)));
 
 typedef struct skinny_block {
     uint32_t m, rows, most_rows;
     uint32_t n;        /* the last block starts early, so that all of its columns exist */
     uint32_t repeated; /* how many of them the block before it stores */
+    uint32_t stagger;  /* in bytes */
     address x, w;
 } skinny_block;
 
@@ -46,6 +48,7 @@ KRM_DEVICE address batch_of(skinny_operand operand)
 /* `rows` is zero if the block has nothing to do. */
 KRM_DEVICE skinny_block place_block(const skinny_arguments *arguments, uint32_t most_rows)
 {
+    fetch_arguments(sizeof *arguments);
     uint32_t column_block = krm_block_index(0) >> arguments->sharing_log2;
     uint32_t row_block = krm_block_index(0) - (column_block << arguments->sharing_log2);
     if (column_block >= arguments->column_blocks) {
@@ -60,8 +63,17 @@ KRM_DEVICE skinny_block place_block(const skinny_arguments *arguments, uint32_t 
                           .rows = krm_min(arguments->m - m, most_rows),
                           .n = n,
                           .repeated = own - n,
+                          .stagger =
+                              (column_block & arguments->stagger_mask) * SKINNY_CHANNEL_BYTES,
                           .x = batch_of(arguments->x) + m * arguments->x.row_stride,
                           .w = batch_of(arguments->w)};
+}
+
+/* Rows a power of two apart would all be read from the same few channels at once. So each block
+ * starts its own way into K, and wraps round at `end`. */
+KRM_DEVICE uint32_t staggered(uint32_t k, uint32_t start, uint32_t end)
+{
+    return FORM == SKINNY_DEPTH ? krm_min(k + start, k + start - end) : k;
 }
 
 /* Rows and columns that do not exist repeat the last that does. */
@@ -83,6 +95,12 @@ KRM_DEVICE KRM_LDS float *partial_sum(const skinny_arguments *arguments, skinny_
     return partial_sums + ((slice * block.most_rows + row) << arguments->columns_log2) + column;
 }
 
+KRM_DEVICE KRM_LDS float *partial_squares(const skinny_arguments *arguments, skinny_block block,
+                                          uint32_t slices, uint32_t slice, uint32_t row)
+{
+    return partial_sum(arguments, block, slices, 0, 0) + slice * block.most_rows + row;
+}
+
 /* Sums of int8 are int32, which travel as the bits of a float. */
 KRM_DEVICE float add_sums(bool integers, float a, float b)
 {
@@ -92,7 +110,7 @@ KRM_DEVICE float add_sums(bool integers, float a, float b)
 
 /* A thread takes two neighbours in a row of the epilogue, which a gate needs. */
 KRM_DEVICE void finish_block(const skinny_arguments *arguments, skinny_block block, bool integers,
-                             uint32_t slices)
+                             bool normalises, uint32_t slices)
 {
     krm_barrier_shared();
     uint32_t down = arguments->transposed, across = 1 - down;
@@ -104,15 +122,31 @@ KRM_DEVICE void finish_block(const skinny_arguments *arguments, skinny_block blo
         uint32_t column = (i << across & last) + block.repeated;
         if (column > last)
             continue;
+        uint32_t next_row = krm_min(row + down, block.rows - 1);
         epilogue_run run = {};
-#pragma clang loop unroll_count(4)
+        KRM_VECTOR(float, 2) sums = {}, squares = {};
+        KRM_VECTOR(uint32_t, 2) integer_sums = {};
+#pragma clang loop unroll_count(2)
         for (uint32_t slice = 0; slice < slices; slice++) {
-            run[0] = add_sums(integers, run[0], *partial_sum(arguments, block, slice, row, column));
-            run[1] =
-                add_sums(integers, run[1],
-                         *partial_sum(arguments, block, slice, krm_min(row + down, block.rows - 1),
-                                      krm_min(column + across, last)));
+            KRM_VECTOR(float, 2)
+            pair = {
+                *partial_sum(arguments, block, slice, row, column),
+                *partial_sum(arguments, block, slice, next_row, krm_min(column + across, last))};
+            sums += pair;
+            integer_sums += (KRM_VECTOR(uint32_t, 2))pair;
         }
+        if (normalises) {
+#pragma clang loop unroll(disable)
+            for (uint32_t slice = 0; slice < slices; slice++) {
+                squares.x += *partial_squares(arguments, block, slices, slice, row);
+                squares.y += *partial_squares(arguments, block, slices, slice, next_row);
+            }
+            squares =
+                squares * __builtin_amdgcn_rcpf((float)arguments->k) + arguments->norm_epsilon;
+            sums.x *= __builtin_amdgcn_rsqf(squares.x);
+            sums.y *= __builtin_amdgcn_rsqf(squares.y);
+        }
+        run.lo.lo = integers ? (KRM_VECTOR(float, 2))integer_sums : sums;
         uint32_t m = block.m + row, n = block.n + column;
         epilogue_place at = {{krm_block_index(2), krm_block_index(1)}, down ? n : m, down ? m : n};
         finish_run(&arguments->epilogue, at,

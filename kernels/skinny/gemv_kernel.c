@@ -10,7 +10,9 @@ typedef KRM_VECTOR(int32_t, COLUMNS) integer_columns;
 typedef struct thread {
     address x[ROWS], w[COLUMNS];
     uint32_t slice, slices; /* its turn among the threads that divide K */
+    uint32_t stagger;
     columns sums[ROWS];
+    float squares[ROWS]; /* of x, for a norm */
 } thread;
 
 KRM_DEVICE uint32_t bytes_of(krm_dtype type)
@@ -77,14 +79,27 @@ KRM_DEVICE void load_activations(const thread *t, krm_dtype type, uint32_t k, in
     }
 }
 
-KRM_DEVICE void sum_vectors(thread *t, const skinny_arguments *arguments, krm_dtype type)
+/* A norm scales the sums at the end, once it has all of the squares. */
+KRM_DEVICE void add_depth(thread *t, krm_dtype type, bool normalises, uint32_t row, columns weights,
+                          float x, float norm_weight)
+{
+    if (normalises) {
+        t->squares[row] = __builtin_fmaf(x, x, t->squares[row]);
+        x *= norm_weight;
+    }
+    t->sums[row] = multiply_add(type, weights, x, t->sums[row]);
+}
+
+KRM_DEVICE void sum_vectors(thread *t, const skinny_arguments *arguments, krm_dtype type,
+                            bool normalises)
 {
     const uint32_t bytes = bytes_of(type), depth = GEMV_DEPTH(FORM, bytes);
     /* Along the columns, a step of fp32 takes two chunks. */
     const uint32_t across = krm_min(COLUMNS, 16 / bytes), pieces = COLUMNS / across;
 #pragma clang loop unroll(disable)
-    for (uint32_t k = t->slice * depth; k < arguments->vector_k; k += t->slices * depth) {
-        krm_chunk w[COLUMNS], x[ROWS];
+    for (uint32_t at = t->slice * depth; at < arguments->vector_k; at += t->slices * depth) {
+        uint32_t k = staggered(at, t->stagger / bytes, arguments->vector_k);
+        krm_chunk w[COLUMNS], x[ROWS], norm = {};
         address step = t->w[0] + k * arguments->w.depth_stride;
         KRM_UNROLL
         for (uint32_t i = 0; i < COLUMNS; i++) {
@@ -93,6 +108,8 @@ KRM_DEVICE void sum_vectors(thread *t, const skinny_arguments *arguments, krm_dt
             step += (i + 1) % pieces ? 0 : arguments->w.depth_stride;
         }
         load_activations(t, type, k, arguments->x.depth_stride, depth, x);
+        if (normalises)
+            norm = load_bytes((address)arguments->norm_weight + (uint64_t)k * bytes, depth * bytes);
         krm_schedule_fence();
         KRM_UNROLL
         for (uint32_t d = 0; d < depth; d++) {
@@ -104,13 +121,15 @@ KRM_DEVICE void sum_vectors(thread *t, const skinny_arguments *arguments, krm_dt
                                  : widen(type, w[d * pieces + i / across], i % across);
             KRM_UNROLL
             for (uint32_t row = 0; row < ROWS; row++)
-                t->sums[row] = multiply_add(type, weights, widen(type, x[row], d), t->sums[row]);
+                add_depth(t, type, normalises, row, weights, widen(type, x[row], d),
+                          widen(type, norm, d));
         }
     }
 }
 
 /* The last few steps of K, or all of it for strides that are not a matrix's. */
-KRM_DEVICE void sum_elements(thread *t, const skinny_arguments *arguments, krm_dtype type)
+KRM_DEVICE void sum_elements(thread *t, const skinny_arguments *arguments, krm_dtype type,
+                             bool normalises)
 {
 #pragma clang loop unroll(disable)
     for (uint32_t k = arguments->vector_k + t->slice; k < arguments->k; k += t->slices) {
@@ -118,18 +137,26 @@ KRM_DEVICE void sum_elements(thread *t, const skinny_arguments *arguments, krm_d
         KRM_UNROLL
         for (uint32_t i = 0; i < COLUMNS; i++)
             weights[i] = load_element(type, t->w[i] + k * arguments->w.depth_stride);
+        float norm = 0;
+        if (normalises)
+            norm =
+                load_element(type, (address)arguments->norm_weight + (uint64_t)k * bytes_of(type));
         KRM_UNROLL
         for (uint32_t row = 0; row < ROWS; row++) {
             float x = load_element(type, t->x[row] + k * arguments->x.depth_stride);
-            t->sums[row] = multiply_add(type, weights, x, t->sums[row]);
+            add_depth(t, type, normalises, row, weights, x, norm);
         }
     }
 }
 
 KRM_DEVICE void sum_dense(thread *t, const skinny_arguments *arguments, krm_dtype type)
 {
-    sum_vectors(t, arguments, type);
-    sum_elements(t, arguments, type);
+    bool normalises = type <= KRM_F32 && arguments->norm_weight;
+    if (normalises)
+        sum_vectors(t, arguments, type, true);
+    else
+        sum_vectors(t, arguments, type, false);
+    sum_elements(t, arguments, type, normalises);
 }
 
 /* Two lanes share a quantised group, and each takes this many from either half. */
@@ -280,19 +307,16 @@ KRM_DEVICE void sum(thread *t, const skinny_arguments *arguments)
 }
 
 /* Adds up the lanes whose numbers differ only in the bits of `lanes`. */
-KRM_DEVICE columns sum_lanes(bool integers, columns sums, uint32_t lanes)
+KRM_DEVICE void sum_lanes(bool integers, float *sums, uint32_t count, uint32_t lanes)
 {
     KRM_UNROLL
     for (uint32_t bit = 1; bit < KRM_WAVE; bit *= 2) {
         if (!(lanes & bit))
             continue;
         KRM_UNROLL
-        for (uint32_t i = 0; i < COLUMNS; i++) {
-            float own = sums[i];
-            sums[i] = add_sums(integers, own, krm_shuffle_xor(own, bit));
-        }
+        for (uint32_t i = 0; i < count; i++)
+            sums[i] = add_sums(integers, sums[i], krm_shuffle_xor(sums[i], bit));
     }
-    return sums;
 }
 
 KRM_KERNEL(SKINNY_MAX_THREADS) gemv(skinny_arguments arguments)
@@ -308,7 +332,9 @@ KRM_KERNEL(SKINNY_MAX_THREADS) gemv(skinny_arguments arguments)
     uint32_t column =
         ((index & ~slice_bits) >> (FORM == SKINNY_COLUMNS ? 0 : slices_log2)) * COLUMNS;
 
-    thread t = {.slice = (index & slice_bits) >> slice_shift, .slices = 1u << slices_log2};
+    thread t = {.slice = (index & slice_bits) >> slice_shift,
+                .slices = 1u << slices_log2,
+                .stagger = block.stagger};
     KRM_UNROLL
     for (uint32_t row = 0; row < ROWS; row++)
         t.x[row] = activations_of(&arguments, block, row);
@@ -318,16 +344,27 @@ KRM_KERNEL(SKINNY_MAX_THREADS) gemv(skinny_arguments arguments)
     sum(&t, &arguments);
 
     bool integers = FORM != SKINNY_QUANTISED && arguments.w_type == KRM_I8;
+    bool normalises = FORM != SKINNY_QUANTISED && arguments.norm_weight;
     uint32_t lanes = slice_bits % KRM_WAVE, merged_log2 = __builtin_popcount(lanes);
+    uint32_t slice = t.slice >> merged_log2, slices = t.slices >> merged_log2;
     KRM_UNROLL
     for (uint32_t row = 0; row < ROWS; row++) {
         if (row >= block.rows)
             continue;
-        columns sums =
-            integers ? sum_lanes(true, t.sums[row], lanes) : sum_lanes(false, t.sums[row], lanes);
-        if (!(index & lanes))
-            *(KRM_LDS columns *)partial_sum(&arguments, block, t.slice >> merged_log2, row,
-                                            column) = sums;
+        union {
+            columns sums;
+            float all[COLUMNS + 1];
+        } own = {t.sums[row]};
+        own.all[COLUMNS] = t.squares[row];
+        if (integers)
+            sum_lanes(true, own.all, COLUMNS, lanes);
+        else
+            sum_lanes(false, own.all, COLUMNS + (FORM != SKINNY_QUANTISED), lanes);
+        if (index & lanes)
+            continue;
+        *(KRM_LDS columns *)partial_sum(&arguments, block, slice, row, column) = own.sums;
+        if (normalises && !column)
+            *partial_squares(&arguments, block, slices, slice, row) = own.all[COLUMNS];
     }
-    finish_block(&arguments, block, integers, t.slices >> merged_log2);
+    finish_block(&arguments, block, integers, normalises, slices);
 }

@@ -35,6 +35,22 @@ KRM_DEVICE bool halves_share_scale(krm_dtype type)
     return type != KRM_Q6_K;
 }
 
+/* In the K formats two groups lie in the same bytes, so loading either loads both. */
+KRM_DEVICE bool pairs_share_bytes(krm_dtype type)
+{
+    return type == KRM_Q4_K || type == KRM_Q6_K;
+}
+
+KRM_DEVICE uint32_t pair_distance(krm_dtype type)
+{
+    return type == KRM_Q6_K ? 2 : 1;
+}
+
+KRM_DEVICE uint32_t first_of_pair(krm_dtype type, uint32_t pair)
+{
+    return 2 * pair - pair % pair_distance(type);
+}
+
 /* Loads `count` weights from each half of a row's group, starting `first` into the half. */
 KRM_DEVICE packed_group load_group(krm_dtype type, address row, uint32_t group, uint32_t first,
                                    uint32_t count)
@@ -53,8 +69,8 @@ KRM_DEVICE packed_group load_group(krm_dtype type, address row, uint32_t group, 
     } else {
         block = row + (uint64_t)(group / 8) * 210;
         bytes_at = part / 4 * 64 + part % 2 * 32 + first;
-        out.header = (krm_chunk){load_bytes(block + 208, 2).x,
-                                 load_bytes(block + 192 + 2 * part, 2).x, 0, 0};
+        krm_chunk scales = load_bytes(block + 192 + part / 4 * 8 + part % 2 * 2, 8);
+        out.header = (krm_chunk){load_bytes(block + 208, 2).x, scales.x, scales.y, 0};
         out.high_bits[0] = load_bytes(block + high_bits_at, count);
         out.high_bits[1] = load_bytes(block + high_bits_at + 16, count);
     }
@@ -98,7 +114,8 @@ KRM_DEVICE decoded_group decode_group(krm_dtype type, packed_group in, uint32_t 
             krm_chunk low = bytes >> part % 4 / 2 * 4 << 2 & 0x3C * each_byte;
             krm_chunk high = in.high_bits[half] << (6 - part % 4 * 2) & 0xC0 * each_byte;
             out.bytes[half] = (low | high) ^ 0x80 * each_byte;
-            out.scale[half] = d / 4 * (float)(int8_t)(in.header.y >> 8 * half);
+            uint32_t scales = part & 2 ? in.header.z : in.header.y;
+            out.scale[half] = d / 4 * (float)(int8_t)(scales >> 8 * half);
         }
     }
     return out;

@@ -17,6 +17,7 @@ enum {
     MOST_COLUMNS_LOG2 = 7,
     MOST_THREADS_LOG2 = __builtin_ctz(SKINNY_MAX_THREADS),
     MOST_SHARING_LOG2 = 3,
+    MOST_CHANNELS_LOG2 = 5,
     MOST_SHARED_BYTES = 64 << 10,
 };
 
@@ -25,7 +26,7 @@ typedef struct product {
     const gemm_matrix *x, *w;
     krm_dtype w_type;
     uint32_t m, n;
-    bool transposed;
+    bool transposed, normalises;
     skinny_form form;
     uint32_t wave_log2;
 } product;
@@ -44,13 +45,16 @@ static uint32_t log2_up(uint64_t value)
 static product product_of(const gemm_problem *p)
 {
     const gemm_epilogue *e = &p->epilogue;
-    bool transposed = p->quantised ? p->a_is_quantised : e->n < e->m;
+    bool transposed = p->quantised      ? p->a_is_quantised
+                      : p->norm.in_gemv ? p->transposed
+                                        : e->n < e->m;
     product s = {.x = transposed ? &p->b : &p->a,
                  .w = transposed ? &p->a : &p->b,
                  .w_type = p->quantised ? p->quantised : p->type,
                  .m = transposed ? e->n : e->m,
                  .n = transposed ? e->m : e->n,
                  .transposed = transposed,
+                 .normalises = p->norm.in_gemv,
                  .wave_log2 = p->info->chip[3] == '9' ? 6 : 5};
     s.form = p->quantised                                     ? SKINNY_QUANTISED
              : s.w->row_stride == 1 && s.w->inner_stride != 1 ? SKINNY_COLUMNS
@@ -78,7 +82,8 @@ static uint32_t shared_bytes(const product *s, geometry g)
 {
     uint32_t groups_log2 = s->form == SKINNY_COLUMNS ? g.columns_log2 - least_columns_log2(s) : 0;
     uint32_t merged_log2 = g.matrix ? 0 : KRM_MIN(g.slices_log2, s->wave_log2 - groups_log2);
-    return rows_of(g) * (uint32_t)sizeof(float) << (g.slices_log2 - merged_log2 + g.columns_log2);
+    uint32_t each_row = (1u << g.columns_log2) + s->normalises;
+    return rows_of(g) * each_row * (uint32_t)sizeof(float) << (g.slices_log2 - merged_log2);
 }
 
 static skinny_operand operand_of(const gemm_matrix *matrix, krm_dtype type)
@@ -103,6 +108,12 @@ static uint32_t vector_k_of(const gemm_problem *p, const product *s, geometry g)
     return wide ? p->k & -depth_of(p, s) : 0;
 }
 
+static uint32_t stagger_mask_of(const gemm_problem *p)
+{
+    uint64_t channels = (uint64_t)p->k * krm_dtype_bytes(p->type) / SKINNY_CHANNEL_BYTES;
+    return channels ? (1u << KRM_MIN(log2_up(channels + 1) - 1, MOST_CHANNELS_LOG2)) - 1 : 0;
+}
+
 static krm_status launch(krm_stream *stream, const gemm_problem *p, const gemm_plan *plan,
                          void *workspace)
 {
@@ -125,7 +136,10 @@ static krm_status launch(krm_stream *stream, const gemm_problem *p, const gemm_p
         .columns_log2 = g.columns_log2,
         .sharing_log2 = KRM_MIN(log2_up(row_blocks), MOST_SHARING_LOG2),
         .column_blocks = ((s.n - 1) >> g.columns_log2) + 1,
+        .stagger_mask = stagger_mask_of(p),
         .transposed = s.transposed,
+        .norm_epsilon = p->norm.epsilon,
+        .norm_weight = s.normalises ? p->norm.weight->data : NULL,
         .epilogue = p->epilogue,
     };
     uint64_t blocks =
@@ -240,7 +254,7 @@ static geometry best_matrix(const gemm_problem *p, const product *s)
 static bool suits_matrix(const gemm_problem *p, const product *s)
 {
     return krm_dtype_bytes(p->type) == 2 && p->k >= SKINNY_MATRIX_DEPTH && s->m > 1 &&
-           s->x->inner_stride == 1 &&
+           !s->normalises && s->x->inner_stride == 1 &&
            (s->form == SKINNY_COLUMNS ? s->n >= 32 : s->w->inner_stride == 1);
 }
 
@@ -288,7 +302,8 @@ void krm_offer_skinny(const gemm_problem *p, gemm_offers *offers)
         krm_gemm_element(krm_gemm_chip(p->info), p->type) == GEMM_ELEMENTS)
         return;
     product s = product_of(p);
-    bool matrix = s.m > VECTOR_ROWS && suits_matrix(p, &s);
+    /* CDNA's vector unit falls behind its memory with even two rows. */
+    bool matrix = (s.m > VECTOR_ROWS || s.wave_log2 == 6) && suits_matrix(p, &s);
     geometry best = matrix ? best_matrix(p, &s) : best_vector(p, &s);
     offer(offers, best, estimate_ns(p, &s, best));
     if (offers->wants_all)

@@ -6,7 +6,7 @@ constexpr uint32_t ROWS = SKINNY_MATRIX_ROWS(LARGE), DOWN = ROWS / 16;
 constexpr uint32_t ACROSS = SKINNY_MATRIX_COLUMNS(FORM, LARGE) / 16;
 constexpr uint32_t STEP = SKINNY_MATRIX_DEPTH;
 /* Steps that a wave loads before it multiplies. Two take a whole cache line of each row. */
-constexpr uint32_t AT_ONCE = KRM_LANE_DEPTH == 16 && DOWN * ACROSS > 1 ? 1 : 2;
+constexpr uint32_t AT_ONCE = KRM_LANE_DEPTH == 16 && FORM == SKINNY_COLUMNS ? 1 : 2;
 /* Of a step's activations, the chunks in a row, and those that a lane copies to LDS. */
 constexpr uint32_t ROW_CHUNKS = STEP / 8, STAGED = ROWS * ROW_CHUNKS / KRM_WAVE;
 
@@ -18,6 +18,7 @@ typedef struct wave {
     address staged_x[STAGED];
     KRM_LDS krm_chunk *stage; /* where its sums will go */
     uint32_t slice, slices;   /* its turn among the waves that divide K */
+    uint32_t stagger;
     krm_product sums[DOWN][ACROSS];
 } wave;
 
@@ -39,10 +40,26 @@ KRM_DEVICE uint32_t start_of(uint32_t half)
                                     : 2 * krm_fragment_start() + KRM_LANE_DEPTH * half;
 }
 
+/* On RDNA3 both half-waves hold the same fragment. Each loads half of it, which halves the cache's
+ * work. whole() then completes it. */
 KRM_DEVICE krm_fragment load_fragment(address row, uint32_t k, uint32_t half)
 {
+    address from = row + 2ull * k + 2 * start_of(half);
+#ifdef __GFX11__
+    return krm_join(load_bytes(from + 2 * krm_product_start(), 16), (krm_chunk){});
+#else
     typedef krm_fragment unaligned __attribute__((aligned(2)));
-    return *(const KRM_GLOBAL unaligned *)(row + 2ull * k + 2 * start_of(half));
+    return *(const KRM_GLOBAL unaligned *)from;
+#endif
+}
+
+KRM_DEVICE krm_fragment whole(krm_fragment loaded)
+{
+#ifdef __GFX11__
+    return krm_product_as_fragment(loaded.lo);
+#else
+    return loaded;
+#endif
 }
 
 KRM_DEVICE void load_activations(const wave *t, uint32_t k, step *out)
@@ -87,6 +104,12 @@ KRM_DEVICE void multiply_step(wave *t, krm_element type, step s, uint32_t skippe
     for (uint32_t half = 0; half < 2; half++) {
         if (FORM == SKINNY_COLUMNS)
             transpose(s.w[half]);
+        KRM_UNROLL
+        for (uint32_t i = 0; i < ACROSS && FORM == SKINNY_DEPTH; i++)
+            s.w[half][i] = whole(s.w[half][i]);
+        KRM_UNROLL
+        for (uint32_t i = 0; i < DOWN; i++)
+            s.x[half][i] = whole(s.x[half][i]);
         krm_fragment kept;
         KRM_UNROLL
         for (uint32_t i = 0; i < KRM_LANE_DEPTH / 2; i++) {
@@ -108,10 +131,11 @@ KRM_DEVICE void sum_dense(wave *t, const skinny_arguments *arguments, krm_elemen
     uint32_t k = t->slice * depth;
 #pragma clang loop unroll(disable)
     for (; k + depth <= arguments->k; k += t->slices * depth) {
+        uint32_t from = staggered(k, t->stagger / 2, arguments->k & -depth);
         step steps[AT_ONCE];
         KRM_UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
-            steps[i] = load_step(t, arguments->w.depth_stride, k + i * STEP);
+            steps[i] = load_step(t, arguments->w.depth_stride, from + i * STEP);
         krm_schedule_fence();
         KRM_UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
@@ -209,15 +233,23 @@ KRM_DEVICE void stage_activations(const wave *t, uint32_t k, step *out)
 
 KRM_DEVICE void sum_groups(wave *t, uint32_t groups, krm_element type, krm_dtype format)
 {
+    /* Keeping the bytes for a second group would take too many registers there. */
+    const bool crowded = LARGE && KRM_LANE_DEPTH == 16 && has_minimum(format);
+    const uint32_t sharing = pairs_share_bytes(format) && !crowded ? 2 : 1;
 #pragma clang loop unroll(disable)
-    for (uint32_t group = t->slice; group < groups; group += t->slices) {
+    for (uint32_t turn = t->slice; turn < groups / sharing; turn += t->slices) {
+        uint32_t first = sharing == 2 ? first_of_pair(format, turn) : turn;
         packed_group packed[ACROSS];
         KRM_UNROLL
         for (uint32_t j = 0; j < ACROSS; j++)
-            packed[j] = load_group(format, t->w[j], group, krm_fragment_start(), KRM_LANE_DEPTH);
-        step s;
-        stage_activations(t, group * STEP, &s);
-        add_group(t, type, format, &s, packed, group);
+            packed[j] = load_group(format, t->w[j], first, krm_fragment_start(), KRM_LANE_DEPTH);
+#pragma clang loop unroll_count(LARGE ? 1 : 2)
+        for (uint32_t i = 0; i < sharing; i++) {
+            uint32_t group = first + i * pair_distance(format);
+            step s;
+            stage_activations(t, group * STEP, &s);
+            add_group(t, type, format, &s, packed, group);
+        }
     }
 }
 
@@ -234,7 +266,9 @@ KRM_KERNEL(SKINNY_MAX_THREADS) skinny(skinny_arguments arguments)
     skinny_block block = place_block(&arguments, ROWS);
     if (!block.rows)
         return;
-    wave t = {.slice = krm_wave_index(), .slices = (1u << arguments.threads_log2) / KRM_WAVE};
+    wave t = {.slice = krm_wave_index(),
+              .slices = (1u << arguments.threads_log2) / KRM_WAVE,
+              .stagger = block.stagger};
     KRM_UNROLL
     for (uint32_t i = 0; i < DOWN; i++)
         t.x[i] = activations_of(&arguments, block, 16 * i + krm_across_row());
@@ -261,5 +295,5 @@ KRM_KERNEL(SKINNY_MAX_THREADS) skinny(skinny_arguments arguments)
             *partial_sum(&arguments, block, t.slice, row, column_of(j)) =
                 t.sums[i / KRM_SHARE][j][i % KRM_SHARE];
     }
-    finish_block(&arguments, block, false, t.slices);
+    finish_block(&arguments, block, false, false, t.slices);
 }

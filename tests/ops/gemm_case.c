@@ -8,9 +8,10 @@
 
 /* Every operand of a call. */
 typedef struct call {
-    operand all[11];
+    operand all[12];
     size_t count;
     krm_gemm_options options;
+    krm_tensor norm_weight;
     epilogue expected;
     krm_gemm_config configs[KRM_MAX_GEMM_CONFIGS];
 } call;
@@ -82,6 +83,20 @@ static void add_epilogue(call *to, const operand *c, const array *before)
     }
 }
 
+static void add_norm(call *to, const gemm_case *p)
+{
+    bool usual = random_below(4);
+    operand *weight =
+        add_operand(to, usual ? p->input : KRM_F16 + random_below(3), (int64_t[]){1, 1, 1, p->k},
+                    usual ? ROW_MAJOR : random_layout(), true);
+    to->norm_weight = (krm_tensor){weight->gpu.data, weight->gpu.dtype, 1, weight->gpu.shape + 3,
+                                   weight->gpu.strides + 3};
+    to->options.norm_weight = &to->norm_weight;
+    to->expected.norm_epsilon = to->options.norm_epsilon = random_below(2) ? 0.25f : 1e-6f;
+    to->expected.norm_weight = &weight->host;
+    to->expected.norm_rounds = !usual || p->m > 4 || p->k == 1 || p->quantised[1];
+}
+
 /* Half of the time the op gets a workspace of just the size that it asks for. */
 static void choose_config(call *to, const char *wanted)
 {
@@ -126,6 +141,8 @@ void check_gemm(gemm_case p)
     before.data = copy + ((char *)c->host.data - c->host_start);
     if (p.fused)
         add_epilogue(&made, c, &before);
+    if (p.normalised)
+        add_norm(&made, &p);
     choose_config(&made, p.config);
 
     assert_ok(krm_gemm(stream, &a->gpu, &b->gpu, &c->gpu, &made.options));

@@ -176,14 +176,28 @@ deviation activation_deviation(krm_activation activation, const array *x, const 
     return worst;
 }
 
-/* `error` is that of the product's sums, as a share of their magnitude. */
-static bounded before_activation(const epilogue *then, const int64_t at[4], sum product,
-                                 double error)
+static bounded before_activation(const epilogue *then, const int64_t at[4], bounded x)
 {
-    bounded x = {product.value, error * product.magnitude};
     x = then->alpha == 1 ? x : times(x, (bounded){then->alpha, 0});
     x = scaled(scaled(x, then->a_scale, at), then->b_scale, at);
     return plus(plus(x, 1, then->bias, at), then->beta, then->old_c, at);
+}
+
+/* Gives the error that each element may then have. */
+static double *normalise(double *rows, const array *a, const epilogue *then)
+{
+    int64_t k = a->shape[3], count = then->norm_weight ? a->shape[2] * k : 0;
+    double *errors = calloc((size_t)count + 1, sizeof *errors), scale = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (i % k == 0)
+            scale = 1 / sqrt(dot(rows + i, rows + i, k).value / (double)k + then->norm_epsilon);
+        rows[i] *= scale * array_get(then->norm_weight, (int64_t[]){0, 0, 0, i % k});
+        errors[i] = (double)(k + 8) * SUM_ROUNDING * fabs(rows[i]);
+        bool may_flush = a->dtype == KRM_F16 && fabs(rows[i]) < 0x1p-14;
+        if (then->norm_rounds)
+            errors[i] += may_flush ? 0x1p-14 : rounding(a->dtype, rows[i]);
+    }
+    return errors;
 }
 
 deviation fused_deviation(const array *a, const array *b, const array *c, const epilogue *then)
@@ -193,13 +207,17 @@ deviation fused_deviation(const array *a, const array *b, const array *c, const 
     double error = SUM_ROUNDING * (double)(a->dtype == KRM_I8 ? c->dtype != KRM_I32 : k);
     for (bool more = !array_is_empty(c); more; more = next_index(in, matrices)) {
         double *rows = lines_of(a, in[0], in[1], 3), *columns = lines_of(b, in[0], in[1], 2);
+        double *errors = normalise(rows, a, then);
         for (int64_t i = 0; i < c->shape[2] * c->shape[3]; i++) {
             int64_t m = i / c->shape[3], at[4] = {in[0], in[1], m, i % c->shape[3]};
             bounded x[2] = {0};
             for (int half = 0; half <= then->gated; half++) {
                 int64_t n = (at[3] << then->gated) + half;
-                x[half] = before_activation(then, (int64_t[]){in[0], in[1], m, n},
-                                            dot(rows + m * k, columns + n * k, k), error);
+                sum product = dot(rows + m * k, columns + n * k, k);
+                x[half] = (bounded){product.value, error * product.magnitude};
+                if (then->norm_weight)
+                    x[half].slack += dot(errors + m * k, columns + n * k, k).magnitude;
+                x[half] = before_activation(then, (int64_t[]){in[0], in[1], m, n}, x[half]);
             }
             bounded y = activated(then->activation, x[0]);
             y = scaled(then->gated ? times(y, x[1]) : y, then->multiplier, at);
@@ -207,6 +225,7 @@ deviation fused_deviation(const array *a, const array *b, const array *c, const 
             compare(&worst, c, at, y.value, y.slack);
         }
         free(rows);
+        free(errors);
         free(columns);
     }
     return worst;

@@ -64,6 +64,9 @@ typedef struct epilogue {
     const array *a_scale, *b_scale, *bias, *old_c, *multiplier, *residual;
     krm_activation activation;
     bool gated;
+    const array *norm_weight;
+    double norm_epsilon;
+    bool norm_rounds; /* to A's type */
 } epilogue;
 
 deviation fused_deviation(const array *a, const array *b, const array *c, const epilogue *then);

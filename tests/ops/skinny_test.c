@@ -59,6 +59,44 @@ static void quantised_weights_match_the_reference(void **state)
     }
 }
 
+static void a_norm_of_a_matches_the_reference(void **state)
+{
+    (void)state;
+    srand48(25);
+    for (int round = 0; round < rounds(120); round++) {
+        gemm_case p = random_case(few(), random_below(8u << random_below(8)), !random_below(6));
+        p.input = KRM_F16 + random_below(3);
+        p.normalised = true;
+        if (!random_below(8))
+            p.quantised[1] = KRM_Q4_0, p.k &= -32;
+        check_gemm(p);
+    }
+}
+
+static void bad_norms_are_refused(void **state)
+{
+    (void)state;
+    char *x = device_memory(4096), *y = device_memory(4096), *workspace = device_memory(64);
+    const krm_tensor *good = &(krm_tensor){x, KRM_F16, 1, (int64_t[]){16}, NULL};
+    const struct {
+        krm_gemm_options options;
+        const char *words;
+    } cases[] = {
+        {{.norm_weight = &(krm_tensor){x, KRM_F16, 1, (int64_t[]){8}, NULL}}, "it needs [16]"},
+        {{.norm_weight = &(krm_tensor){x, KRM_I8, 1, (int64_t[]){16}, NULL}}, "weight is int8"},
+        {{.norm_weight = &(krm_tensor){y, KRM_F16, 1, (int64_t[]){16}, NULL}}, "overlaps"},
+        {{.norm_weight = good, .norm_epsilon = -1}, "epsilon"},
+        {{.norm_weight = good, .workspace = workspace, .workspace_bytes = 64}, "needs 512"},
+    };
+    for (size_t i = 0; i < KRM_COUNT(cases); i++) {
+        krm_gemm_options options = cases[i].options;
+        options.size = sizeof options;
+        assert_refused(krm_gemm(stream, MATRIX(x, KRM_F16, 16, 16), MATRIX(x, KRM_F16, 16, 16),
+                                MATRIX(y, KRM_F16, 16, 16), &options),
+                       KRM_ERR_INVALID, cases[i].words);
+    }
+}
+
 /* More blocks of rows than share their weights, and a K that every thread has a part of. */
 static void quantised_weights_take_any_number_of_rows(void **state)
 {
@@ -186,6 +224,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         device_test(dense_weights_match_the_reference),
         device_test(quantised_weights_match_the_reference),
+        device_test(a_norm_of_a_matches_the_reference),
+        device_test(bad_norms_are_refused),
         device_test(quantised_weights_take_any_number_of_rows),
         device_test(weights_may_span_more_than_4_gib),
         device_test(a_graph_gives_the_same_bits_as_plain_launches),

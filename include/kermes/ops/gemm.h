@@ -23,10 +23,14 @@ typedef struct krm_gemm_options {
     int gated;
     const krm_tensor *multiplier, *residual;
     /* Memory for partial sums, aligned to 16 bytes. Only configurations that fit in it are chosen,
-     * so any size works. With NULL, the op takes what it needs with krm_malloc_async. */
+     * so any size works, except that a norm may need room for a copy of `a`. With NULL, the op
+     * takes what it needs with krm_malloc_async. */
     void *workspace;
     size_t workspace_bytes;
     const char *config; /* forces one of krm_gemm_configs, by name */
+    /* With this weight, of shape [K], the product takes krm_rms_norm of `a` in place of `a`. */
+    const krm_tensor *norm_weight;
+    float norm_epsilon;
 } krm_gemm_options;
 
 /* c[..., M, N] = a[..., M, K] b[..., K, N], with the same bits on every run.
