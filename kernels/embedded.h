@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "kernels/attention/variants.h"
+#include "kernels/decode/variants.h"
 #include "kernels/gemm/variants.h"
 #include "kernels/layers/variants.h"
 #include "kernels/skinny/variants.h"
@@ -17,5 +18,8 @@ KRM_GEMM_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_SKINNY_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_ATTENTION_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_LAYER_VARIANTS(KRM_DECLARE_VARIANT)
+KRM_DECLARE_VARIANT(rope)
+KRM_DECODE_VARIANTS(KRM_DECLARE_VARIANT)
+KRM_DECODE_FNUZ_VARIANTS(KRM_DECLARE_VARIANT)
 
 #define KRM_LIST_VARIANT(variant) &krm_code_##variant,

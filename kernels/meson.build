@@ -11,6 +11,7 @@ subdir('gemm')
 subdir('skinny')
 subdir('attention')
 subdir('layers')
+subdir('decode')
 
 embedded = []
 foreach variant : variants

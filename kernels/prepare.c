@@ -1,3 +1,4 @@
+#include "kernels/decode/step.h"
 #include "kernels/embedded.h"
 #include "kernels/gemm/method.h"
 #include "kernels/gemm/tuning.h"
@@ -15,5 +16,6 @@ krm_status krm_ops_prepare(krm_device *device)
         krm_kernel *kernel;
         KRM_TRY(krm_kernel_get(device, *source, &kernel));
     }
+    KRM_TRY(krm_prepare_decode(device));
     return krm_prepare_tiled(device);
 }

@@ -3,8 +3,9 @@ reference = static_library('reference', 'reference.c', 'attention_reference.c',
   dependencies: libm,
 )
 
-foreach name : ['gemm', 'skinny', 'attention']
+foreach name : ['gemm', 'skinny', 'attention', 'decode']
   program = executable(name + '_test', name + '_test.c', 'gemm_case.c', 'operand.c', 'quantised.c',
+    name == 'decode' ? 'decode_case.c' : [],
     link_with: reference,
     dependencies: [fixture, kermes_ops, libm],
   )

@@ -1,0 +1,228 @@
+/* Checks a decode attention, and chooses its blocks and how far its contexts are split. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/options.h"
+#include "base/util.h"
+#include "kernels/decode/step.h"
+#include "kernels/embedded.h"
+#include "kernels/gemm/chips.h"
+
+static const krm_kernel_source *const variants[] = {KRM_DECODE_VARIANTS(KRM_LIST_VARIANT) KRM_DECODE_FNUZ_VARIANTS(KRM_LIST_VARIANT)};
+
+enum {
+    SIZE_CLASSES = 3,
+    SHARED_BYTES = 64 << 10,
+    MOST_SHARERS = 4,
+    /* Past this many, pieces merge sooner in two levels than through one CU. */
+    ONE_LEVEL_BYTES = 200 << 10,
+    /* Past this many, finding its sequence would cost each block too much. */
+    MOST_SPLIT_SEQUENCES = 1024,
+};
+
+typedef struct decode_plan {
+    decode_step step;
+    krm_decode_options options;
+    decode_arguments arguments;
+    krm_span spans[STEP_VIEWS + 1]; /* with the workspace */
+    uint32_t span_count;
+    uint32_t size_class, kernel_size; /* 0, 1 or 2, for a largest head size of 64, 128 or 256 */
+    uint32_t row_blocks, threads, shared_bytes;
+    uint64_t units; /* the blocks that take each piece: heads times row_blocks */
+} decode_plan;
+
+static krm_status describe(krm_device *device, const krm_tensor *q, const krm_kv_cache *cache,
+                           const krm_tensor *o, const krm_decode_options *given, decode_plan *plan)
+{
+    krm_decode_options *options = &plan->options;
+    decode_step *step = &plan->step;
+    krm_view *views = step->views;
+    KRM_TRY(KRM_READ_OPTIONS(krm_decode_options, given, options));
+    KRM_TRY(
+        krm_describe_step(device, q, options->new_k, options->new_v, cache, options->rope, step));
+    KRM_TRY(krm_view_heads(device, "O", o, &views[STEP_O]));
+    KRM_TRY(krm_check_half_inputs((krm_view[]){views[STEP_Q], views[STEP_O]}, 2));
+    KRM_TRY(krm_check_same_shape(&views[STEP_O], &views[STEP_Q]));
+    if (options->log_sum_exp)
+        KRM_TRY(krm_view_log_sum_exp(device, options->log_sum_exp, &views[STEP_Q],
+                                     &views[STEP_LOG_SUM_EXP]));
+    int64_t heads = views[STEP_Q].shape[ATTENTION_HEADS];
+    int64_t key_heads = views[STEP_CACHE_K].shape[ATTENTION_HEADS];
+    if (!key_heads || !heads || heads % key_heads)
+        return krm_fail(KRM_ERR_INVALID,
+                        "Q has %" PRId64 " heads and the cache has %" PRId64
+                        "; Q's must be a positive multiple of the cache's",
+                        heads, key_heads);
+    if (heads * step->tokens.count.value > INT32_MAX / 2)
+        return krm_fail(KRM_ERR_UNSUPPORTED, "there are too many tokens for one launch; split them");
+    step->written = 1 << STEP_O | 1 << STEP_LOG_SUM_EXP;
+    if (options->new_k)
+        step->written |= 1 << STEP_CACHE_K | 1 << STEP_CACHE_V;
+    KRM_TRY(krm_check_step_outputs(step));
+    plan->span_count = krm_step_spans(step, plan->spans);
+    if (options->workspace && options->workspace_bytes)
+        KRM_TRY(krm_check_workspace(device, options->workspace, options->workspace_bytes,
+                                    plan->spans, plan->span_count));
+    plan->arguments = (decode_arguments){
+        .tokens = step->tokens,
+        .cache = step->cache,
+        .page_tiles = krm_divisor((uint32_t)krm_div_up(step->cache.page_tokens.value, DECODE_TILE)),
+        .key_heads = (uint32_t)key_heads,
+        .group = (uint32_t)(heads / key_heads),
+        .o = krm_decode_tensor(&views[STEP_O]),
+        .log_sum_exp = krm_decode_tensor(&views[STEP_LOG_SUM_EXP])};
+    krm_attention_options rule = {sizeof rule, .causal = 1, .scale = options->scale,
+                                  .window = options->window, .soft_cap = options->soft_cap};
+    return krm_attention_rule(&rule, step->tokens.head_size, &plan->arguments.rule);
+}
+
+static uint32_t longest_context(const decode_arguments *arguments)
+{
+    return (uint32_t)KRM_MIN(arguments->cache.capacity,
+                             (uint64_t)arguments->rule.before + arguments->tokens.count.value);
+}
+
+static uint32_t partial_bytes(const decode_plan *plan)
+{
+    return plan->arguments.block_rows.value * DECODE_PARTIAL_BYTES(plan->kernel_size);
+}
+
+static void choose_blocks(const krm_device_info *info, decode_plan *plan)
+{
+    decode_arguments *arguments = &plan->arguments;
+    uint32_t size = arguments->tokens.head_size, wave = krm_gemm_chip(info)->wave_size;
+    plan->size_class = (size > 64) + (size > 128);
+    plan->kernel_size = 64u << plan->size_class;
+    uint32_t halves = (uint32_t)krm_div_up(plan->kernel_size, DECODE_COLUMNS);
+    uint32_t all_rows = arguments->group * arguments->tokens.count.value;
+    plan->row_blocks = (uint32_t)krm_div_up(all_rows, 16 * MOST_SHARERS / halves);
+    plan->units = (uint64_t)arguments->key_heads * plan->row_blocks;
+    uint32_t rows = (uint32_t)krm_div_up(all_rows, plan->row_blocks);
+    plan->row_blocks = (uint32_t)krm_div_up(all_rows, rows);
+    arguments->block_rows = krm_divisor(rows);
+    arguments->sharers = krm_divisor((uint32_t)krm_div_up(rows, 16) * halves);
+
+    /* With blocks to spare, smaller ones start and finish in each other's shadow. */
+    bool plenty = plan->units * arguments->tokens.sequences >= 2ull * info->compute_units;
+    uint32_t waves = plenty ? DECODE_MAX_WAVES / 2 : DECODE_MAX_WAVES;
+    uint32_t query_bytes = rows * DECODE_QUERY_BYTES(plan->kernel_size);
+    arguments->slices =
+        KRM_MIN(waves / arguments->sharers.value, (SHARED_BYTES - query_bytes) / partial_bytes(plan));
+    plan->threads = arguments->slices * arguments->sharers.value * wave;
+    plan->shared_bytes = query_bytes + arguments->slices * partial_bytes(plan);
+    uint32_t sets = plan->threads / (rows * plan->kernel_size / 4);
+    arguments->gatherers = KRM_MIN(KRM_MAX(sets, 1), arguments->slices);
+}
+
+/* A slot's counter is padded, to keep the partial results aligned. */
+static size_t slot_bytes(const decode_plan *plan)
+{
+    return partial_bytes(plan) + 16;
+}
+
+static size_t workspace_bytes(const decode_plan *plan)
+{
+    return plan->units * plan->arguments.split.slots * slot_bytes(plan);
+}
+
+static void choose_split(const krm_device_info *info, size_t most_bytes, decode_plan *plan)
+{
+    const decode_arguments *arguments = &plan->arguments;
+    uint32_t sequences = arguments->tokens.sequences, longest = longest_context(arguments);
+    uint32_t least_tokens = 64, whole_tokens = 256;
+    uint64_t target = info->compute_units / plan->units;
+    target = KRM_MIN(target, (uint64_t)sequences * (longest / least_tokens));
+    uint64_t slots = most_bytes / plan->units / slot_bytes(plan);
+    target = KRM_MIN(target, sequences > 1 ? slots / 2 + 1 : slots);
+    if (target < 2 || longest <= whole_tokens || sequences > MOST_SPLIT_SEQUENCES) {
+        plan->arguments.split = (decode_split){.target = 1, .whole_tokens = UINT32_MAX};
+        plan->arguments.split.fan_in = krm_divisor(1);
+        return;
+    }
+    uint64_t most = KRM_MIN(target, longest / least_tokens);
+    bool one_level = most * partial_bytes(plan) <= ONE_LEVEL_BYTES;
+    plan->arguments.split = (decode_split){
+        .target = (uint32_t)target,
+        .whole_tokens = whole_tokens,
+        .most_per_token = 1.0f / (float)least_tokens,
+        .fan_in = krm_divisor(one_level ? (uint32_t)most : (uint32_t)ceil(sqrt((double)most))),
+        .slots = (uint32_t)(sequences > 1 ? 2 * (target - 1) : target)};
+}
+
+static krm_status make_plan(krm_device *device, const krm_tensor *q, const krm_kv_cache *cache,
+                            const krm_tensor *o, const krm_decode_options *options,
+                            bool any_workspace, decode_plan *plan)
+{
+    const krm_device_info *info = krm_device_get_info(device);
+    KRM_TRY(describe(device, q, cache, o, options, plan));
+    choose_blocks(info, plan);
+    bool limited = plan->options.workspace && !any_workspace;
+    choose_split(info, limited ? plan->options.workspace_bytes : SIZE_MAX, plan);
+    return KRM_OK;
+}
+
+static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
+{
+    decode_arguments *arguments = &plan->arguments;
+    if (arguments->split.slots) {
+        arguments->split.partials = workspace;
+        arguments->split.counters =
+            (uint64_t *)((char *)workspace +
+                         plan->units * arguments->split.slots * partial_bytes(plan));
+        plan->spans[plan->span_count++] = (krm_span){workspace, workspace_bytes(plan), KRM_READ | KRM_WRITE};
+    }
+    krm_kernel *kernel;
+    KRM_TRY(
+        krm_kernel_get(krm_stream_device(stream), variants[SIZE_CLASSES * arguments->cache.type + plan->size_class], &kernel));
+    uint32_t pieces = arguments->tokens.sequences + arguments->split.target - 1;
+    krm_launch_desc desc = {sizeof desc,
+                            kernel,
+                            {arguments->key_heads, plan->row_blocks, pieces},
+                            {plan->threads, 1, 1},
+                            plan->shared_bytes,
+                            .packed_args = arguments,
+                            .packed_size = sizeof *arguments,
+                            .spans = plan->spans,
+                            .span_count = plan->span_count, .unwatched = 1};
+    return krm_launch_ex(stream, &desc, NULL);
+}
+
+krm_status krm_decode_attention(krm_stream *stream, const krm_tensor *q, const krm_kv_cache *cache,
+                                const krm_tensor *o, const krm_decode_options *options)
+{
+    krm_device *device = krm_stream_device(stream);
+    if (!device || !q)
+        return krm_null_argument(__func__);
+    decode_plan plan;
+    KRM_TRY(make_plan(device, q, cache, o, options, false, &plan));
+    if (plan.step.views[STEP_O].empty)
+        return KRM_OK;
+    void *workspace = plan.options.workspace;
+    if (workspace || !workspace_bytes(&plan))
+        return launch(stream, &plan, workspace);
+    KRM_TRY(krm_malloc_async(stream, workspace_bytes(&plan), &workspace));
+    krm_status launched = launch(stream, &plan, workspace);
+    krm_status freed = krm_free_async(stream, workspace);
+    return launched ? launched : freed;
+}
+
+krm_status krm_decode_workspace(krm_device *device, const krm_tensor *q, const krm_kv_cache *cache,
+                                const krm_tensor *o, const krm_decode_options *options,
+                                size_t *out_bytes)
+{
+    if (!device || !q || !out_bytes)
+        return krm_null_argument(__func__);
+    *out_bytes = 0;
+    decode_plan plan;
+    KRM_TRY(make_plan(device, q, cache, o, options, true, &plan));
+    *out_bytes = workspace_bytes(&plan);
+    return KRM_OK;
+}
+
+krm_status krm_prepare_decode(krm_device *device)
+{
+    krm_kernel *kernel;
+    for (uint32_t i = 0; i < SIZE_CLASSES * (CACHE_E4M3_FNUZ + krm_has_fnuz(device)); i++)
+        KRM_TRY(krm_kernel_get(device, variants[i], &kernel));
+    return krm_kernel_get(device, &krm_code_rope, &kernel);
+}
