@@ -7,7 +7,6 @@ enum {
     /* In units of sample_instructions: what one round may take, and what is worth skipping. */
     LARGEST_ROUND = 6,
     LEAST_SKIPPED = 8,
-    ALIKE_PROBES = 5,
     LEAST_WAVE_COST = 64, /* in instructions, since even an empty wave has a trace */
     SHORTEST_WAVE_LIMIT = 1 << 11,
     LONGEST_WAVE_LIMIT = 1 << 22,
@@ -144,15 +143,15 @@ static void make_plan(sampler *s, run *r)
     }
 }
 
+/* However long workgroups are, unequal ones need enough probes to show their pattern. */
 static bool has_probed_enough(const sampler *s, const run *r)
 {
-    if (!s->probe_count)
-        return false;
-    bool alike = s->probe_count >= ALIKE_PROBES;
+    bool alike = s->probe_count > 1;
     for (unsigned i = 1; alike && i < s->probe_count; i++)
         alike = trace_instructions(s->probes[i]) == trace_instructions(s->probes[0]);
-    return alike || s->spun || s->probe_count == MOST_SPREAD_PROBES ||
-           (double)r->instructions > 2 * s->recorder.k->sample_instructions;
+    bool costly = (double)r->instructions > 2 * s->recorder.k->sample_instructions;
+    return (alike + costly + (s->probe_count >= LEAST_PROBES) >= 2) || s->spun ||
+           s->probe_count == MOST_SPREAD_PROBES;
 }
 
 /* Each axis steps by its own irrational share, which spreads the probes evenly along all three. */

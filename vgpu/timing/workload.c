@@ -1,6 +1,6 @@
 #include "vgpu/timing/workload.h"
 
-enum { LEAST_PROBES = 5, LARGEST_SLOPED_GRID = 1 << 16 };
+enum { LARGEST_SLOPED_GRID = 1 << 16 };
 #define LEAST_EXPLAINED 0.9
 
 static double position(const workload *w, uint64_t number)

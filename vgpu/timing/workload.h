@@ -4,6 +4,8 @@
 #include "vgpu/timing/occupancy.h"
 #include "vgpu/timing/trace.h"
 
+enum { LEAST_PROBES = 5 }; /* to tell a slope from chance */
+
 /* A workgroup's work is level, or rises or falls along one axis, as under a causal mask. Kernels
  * make their own axes out of a workgroup's number, so the axis is `number / step % length`. */
 typedef struct workload {

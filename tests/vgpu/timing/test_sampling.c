@@ -57,11 +57,14 @@ static void the_order_of_unequal_workgroups_counts(void **state)
     static const struct {
         const char *chip, *length;
         unsigned groups;
+        double sample;
     } cases[] = {
-        {"gfx942", "s_and_b32 s4, s2, 7", 1024},
-        {"gfx942", "s_lshr_b32 s4, s2, 7", 1024},
-        {"gfx1100", "s_and_b32 s4, s2, 7", 512},
-        {"gfx1100", "s_lshr_b32 s4, s2, 6; s_sub_i32 s4, 7, s4", 512},
+        {"gfx942", "s_and_b32 s4, s2, 7", 1024, 4e4},
+        {"gfx942", "s_lshr_b32 s4, s2, 7", 1024, 4e4},
+        {"gfx1100", "s_and_b32 s4, s2, 7", 512, 4e4},
+        {"gfx1100", "s_lshr_b32 s4, s2, 6; s_sub_i32 s4, 7, s4", 512, 4e4},
+        /* One workgroup is more than a whole sample. */
+        {"gfx1103", "s_lshr_b32 s4, s2, 3; s_sub_i32 s4, 7, s4", 64, 1e3},
     };
     for (size_t i = 0; i < KRM_COUNT(cases); i++) {
         microkernel m = {
@@ -72,7 +75,7 @@ static void the_order_of_unequal_workgroups_counts(void **state)
             .groups = cases[i].groups,
             .threads = 128,
             .lds_bytes = 65536,
-            .sample = 4e4};
+            .sample = cases[i].sample};
         assert_near(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.05);
     }
 }
