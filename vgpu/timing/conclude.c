@@ -4,6 +4,42 @@
 #include "vgpu/timing/power.h"
 #include "vgpu/timing/replay.h"
 
+/* A cut leaves the replay too much of a wave's start. So what each routine cost there is weighed by
+ * how often whole waves enter it. */
+typedef struct mix {
+    double entries;                    /* in the replay for each in the probes, were there no cut */
+    double cycles, dram_bytes, matrix; /* for a unit of whole waves' work, over the replay's */
+} mix;
+
+static mix find_mix(const replay *p)
+{
+    const recorder *rec = &p->sample->recorder;
+    struct {
+        double work, cycles, dram_bytes, matrix;
+    } cut = {0}, whole = {0};
+    double unseen = 0;
+    for (size_t i = 0; p->sample->plan.cuts && i < rec->routine_count; i++) {
+        const routine *each = rec->routines[i];
+        double probed = (double)each->use.probed, replayed = (double)each->use.replayed;
+        cut.work += replayed * each->work;
+        cut.cycles += each->use.cycles;
+        cut.dram_bytes += each->use.dram_bytes;
+        cut.matrix += replayed * (each->work - each->count);
+        whole.work += probed * each->work;
+        whole.cycles += replayed ? probed / replayed * each->use.cycles : 0;
+        whole.dram_bytes += replayed ? probed / replayed * each->use.dram_bytes : 0;
+        whole.matrix += probed * (each->work - each->count);
+        unseen += replayed ? 0 : probed * each->work;
+    }
+    if (!whole.work || !cut.cycles)
+        return (mix){0, 1, 1, 1};
+    /* What the replay never reached is taken to cost its mean. */
+    double entries = cut.work / whole.work, rest = unseen / whole.work;
+    return (mix){entries, whole.cycles * entries / cut.cycles + rest,
+                 cut.dram_bytes ? whole.dram_bytes * entries / cut.dram_bytes + rest : 1,
+                 cut.matrix ? whole.matrix * entries / cut.matrix : 1};
+}
+
 static void add_site(timing_estimate *out, timing_site site)
 {
     out->stalls[site.stall] += site.share;
@@ -23,12 +59,16 @@ static void find_stalls(const replay *p, double idle_scale, double scale, timing
     memset(out->sites, 0, sizeof out->sites);
     const recorder *rec = &p->sample->recorder;
     const occupancy *o = &p->sample->occupancy;
+    double entries = find_mix(p).entries;
     for (size_t i = 0; i < rec->routine_count; i++) {
         const routine *each = rec->routines[i];
+        double weight =
+            entries ? entries * (double)each->use.probed / (double)KRM_MAX(each->use.replayed, 1)
+                    : 1;
         for (const step *s = each->steps; s < each->steps + each->count; s++) {
             for (timing_stall why = 0; why < STALL_COUNT; why++) {
                 unsigned count = o->units * (why == STALL_LDS_CONFLICT ? o->cus : o->simds);
-                double factor = why < STALL_IDLE_COUNT ? idle_scale : scale;
+                double factor = weight * (why < STALL_IDLE_COUNT ? idle_scale : scale);
                 if (s->stalls[why])
                     add_site(out, (timing_site){s->pc, why, s->stalls[why] * factor / count});
             }
@@ -146,12 +186,9 @@ static double extend(replay *p, const vgpu_chip *chip, double replayed, timing_e
             left_out = KRM_MAX(mean * (double)p->sample->total * plan->share - sampled, 0);
         }
     }
-    /* Waves that run on past a cut do not start again. About half of a start is spent in fetching
-     * ahead, which a longer wave would have gone on doing. */
-    double lead = plan->cuts && p->steady_units ? p->steady_lead / 2 * (1 - 1 / stretch) : 0;
-    out->cycles = (p->context.end - lead / KRM_MAX(p->steady_units, 1)) * stretch;
+    out->cycles = p->context.end * stretch;
     if (p->steady_work)
-        out->cycles += more * (p->steady_cycles - lead) / p->steady_work;
+        out->cycles += more * p->steady_cycles / p->steady_work;
     return sampled + left_out;
 }
 
@@ -187,11 +224,11 @@ void replay_conclude(replay *p, const run *r, timing_estimate *out)
     double work = extend(p, chip, replayed, out), growth = work / replayed;
     double whole_chip = growth / plan->share, *busy = out->busy;
 
-    /* The start of a wave has fewer matrix instructions than its share. */
+    mix uncut = find_mix(p);
+    out->cycles *= uncut.cycles;
     find_busy_cycles(p, chip, busy);
-    if (plan->cuts && c->matrix_instructions)
-        busy[PIPE_MATRIX] *= replayed * (1 - plan->instructions_per_work) / MATRIX_WORK /
-                             (double)c->matrix_instructions;
+    busy[PIPE_MATRIX] *= uncut.matrix;
+    busy[PIPE_DRAM] *= uncut.dram_bytes;
     /* However a sample misleads, no pipe can be busy for more than all of the time. */
     for (timing_pipe pipe = 0; pipe < PIPE_COUNT; pipe++)
         out->cycles = KRM_MAX(out->cycles, busy[pipe] * growth / plan->dies);
@@ -207,7 +244,7 @@ void replay_conclude(replay *p, const run *r, timing_estimate *out)
     for (unsigned level = 0; level < CACHE_LEVELS; level++)
         out->hit_rate[level] =
             c->chip.reads[level] ? (double)c->chip.hits[level] / (double)c->chip.reads[level] : -1;
-    out->dram_bytes = c->chip.dram_bytes * whole_chip;
+    out->dram_bytes = c->chip.dram_bytes * uncut.dram_bytes * whole_chip;
     apply_clock(p, out);
     out->filled = KRM_MIN(c->slot_cycles * scale / slots, 1);
     out->rounds = (double)p->sample->total / (slots * chip->dies);

@@ -302,7 +302,10 @@ static void price(pricing *p, char *text)
 routine *routine_create(run *r, const timing_constants *k, const block *b)
 {
     routine *made = run_resize(r, NULL, sizeof *made + b->count * sizeof(step));
-    *made = (routine){.pc = b->pc, .end = b->end, .count = b->count};
+    *made = (routine){.pc = b->pc,
+                      .end = b->end,
+                      .count = b->count,
+                      .work = b->count + MATRIX_WORK * b->matrix_count};
     pricing p = {.k = k, .cdna = r->isa->cdna, .passes = r->isa->cdna ? 1 : r->lanes / LANES};
     memset(p.operands.held, 0xFF, sizeof p.operands.held);
     for (uint32_t i = 0; i < b->count; i++) {

@@ -62,6 +62,11 @@ typedef struct step {
 typedef struct routine {
     uint64_t serial, pc, end;
     uint32_t number, count; /* the number holds for the dispatch with that serial */
+    uint32_t work;
+    struct routine_use {
+        uint64_t probed, replayed; /* the times that a wave entered it */
+        double cycles, dram_bytes; /* in the replay; cycles are a SIMD's, idle or not */
+    } use;                         /* in that dispatch */
     step steps[];
 } routine;
 

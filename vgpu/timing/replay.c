@@ -145,8 +145,6 @@ static double advance_die(replay *p, run *r, die_replay *die, double until)
             u->measured = true;
             p->steady_cycles += last_freed(p, u) - u->first_start;
             p->steady_work += (double)u->work;
-            p->steady_lead += u->lead;
-            p->steady_units++;
         }
     }
     double next = launch_groups(p, r, die, until);

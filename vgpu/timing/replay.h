@@ -17,7 +17,7 @@ typedef struct replay {
     const sampler *sample;
     die_replay dies[MOST_DIES];
     /* Until the sample runs out, the units work as they would in the middle of the dispatch. */
-    double steady_cycles, steady_work, steady_lead, steady_units;
+    double steady_cycles, steady_work;
     double elapsed_ns; /* in the replay, whose clock follows its load */
     schedule schedule;
     void **allocations;

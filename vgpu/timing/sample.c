@@ -224,6 +224,7 @@ static uint64_t choose_group(vgpu_observer *o, run *r, const group *g)
     if (!trace)
         run_out_of_memory(r);
     trace->number = number;
+    trace->is_spread_probe = !s->planned && s->probe_count < s->spread_probes;
     trace->wave_count = s->occupancy.waves;
     *(s->planned ? &s->traces[place] : &s->probes[s->probe_count++]) = resident->trace = trace;
     return number;
@@ -255,6 +256,7 @@ static void begin_turn(vgpu_observer *o, wave *w)
     }
     if (own->instructions < limit) {
         s->recorder.trace = own;
+        s->recorder.is_probing = trace->is_spread_probe;
         s->turn_words = own->count;
         w->budget = KRM_MIN(w->budget, (int64_t)(limit - own->instructions));
     }

@@ -24,6 +24,7 @@ void record_block(recorder *rec, wave *w, block *b)
         if (rec->routine_count == rec->routine_capacity)
             rec->routines = run_grow(r, rec->routines, &rec->routine_capacity, sizeof(routine *));
         entered->serial = b->serial;
+        entered->use = (struct routine_use){0};
         entered->number = (uint32_t)rec->routine_count;
         rec->routines[rec->routine_count++] = entered;
         for (step *s = entered->steps; s < entered->steps + entered->count; s++) {
@@ -31,6 +32,7 @@ void record_block(recorder *rec, wave *w, block *b)
             s->shared = s->shared_lines = 0;
         }
     }
+    entered->use.probed += rec->is_probing;
     rec->block = b;
     *extend(r, rec->trace, 1) = entered->number;
 }

@@ -23,6 +23,7 @@ typedef struct wave_trace {
 typedef struct group_trace {
     uint64_t number;
     unsigned wave_count;
+    bool is_spread_probe;
     bool cut; /* its waves are ended early */
     wave_trace waves[];
 } group_trace;
@@ -33,6 +34,7 @@ typedef struct recorder {
     routine **routines;
     size_t routine_count, routine_capacity;
     wave_trace *trace; /* of the wave that is running, or NULL */
+    bool is_probing;   /* it is of a workgroup that stands for the whole grid */
     const block *block;
     bank_memo banks;
 } recorder;

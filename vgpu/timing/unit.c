@@ -52,6 +52,7 @@ static bool enter_routine(const replay_context *c, timed_wave *w)
     routine *next = c->routines[*w->word++];
     if (w->routine && w->routine->end != next->pc)
         delay(w, w->ready + c->k->branch_cycles, STALL_BRANCH, w->end - 1);
+    next->use.replayed++;
     w->routine = next;
     w->next = next->steps;
     w->end = next->steps + next->count;
@@ -168,6 +169,7 @@ static void use_memory(replay_context *c, timed_wave *w, step *s, double now)
     double served =
         serve(&path->port, now, KRM_MAX(head.bytes / k->l0_bytes, head.lines * k->l0_line_cycles));
     double done = served + (head.lines ? k->l0_latency : k->lds_latency);
+    double dram_bytes = c->chip.dram_bytes;
     c->chip.shared = s->shared;
     for (unsigned i = 0; i < head.lines; i++) {
         uint32_t line = *w->word++;
@@ -177,6 +179,7 @@ static void use_memory(replay_context *c, timed_wave *w, step *s, double now)
                                         : path_atomic(&c->chip, path, line, head.repeats, served);
         done = KRM_MAX(done, time);
     }
+    w->routine->use.dram_bytes += c->chip.dram_bytes - dram_bytes;
     if (s->to_lds)
         serve(w->simd->lds, now, head.bytes / k->lds_bus_bytes);
     count_until(w, s->queue, done);
@@ -209,7 +212,7 @@ static bool issue(replay_context *c, unit *u, simd *home)
 {
     timed_wave *w = home->chosen;
     step *s = w->next;
-    double now = home->next_time;
+    double now = home->next_time, accounted = home->working_until;
     if (now > home->working_until) {
         bool held_by_port = now > w->ready;
         (held_by_port ? s : w->blamed)->stalls[held_by_port ? STALL_ISSUE : w->stall] +=
@@ -218,12 +221,8 @@ static bool issue(replay_context *c, unit *u, simd *home)
     }
     occupy(c, home, s, now);
     home->next_time = -1;
-    u->work++;
-    if (s->ports[0] == PORT_MATRIX) {
-        u->work += MATRIX_WORK;
-        u->lead = u->lead ? u->lead : now - u->first_start;
-        c->matrix_instructions++;
-    }
+    u->work += s->ports[0] == PORT_MATRIX ? 1 + MATRIX_WORK : 1;
+    w->routine->use.cycles += home->working_until - accounted;
     w->ready = now + s->issue;
     w->stall = STALL_ISSUE;
     w->blamed = s;

@@ -12,7 +12,7 @@ typedef struct timed_wave {
     uint8_t priority, stall; /* why it is not ready sooner */
     bool signalled;
     step *blamed;
-    const routine *routine;
+    routine *routine;
     const uint32_t *word, *last_word;
     uint64_t instructions;
     slot *slot;
@@ -51,13 +51,11 @@ typedef struct replay_context {
     double lds_slowdown;
     chip_path chip;
     double busy[PORT_COUNT];
-    uint64_t matrix_instructions;
     double slot_cycles, end;
 } replay_context;
 
 typedef struct unit {
     double next_time, first_start;
-    double lead; /* from then until its first matrix instruction */
     unsigned simd_count, resident, next_simd;
     bool measured; /* for the steady rate */
     uint64_t work;

@@ -80,6 +80,24 @@ static void the_order_of_unequal_workgroups_counts(void **state)
     }
 }
 
+static void a_slow_start_is_not_stretched_with_the_loop(void **state)
+{
+    (void)state;
+    microkernel m = {"gfx1100",
+                     "s_sleep 60; s_movk_i32 s4, 1000; s_branch 1f",
+                     "1:; .rept 20; v_mov_b32 v2, 0; .endr; s_add_i32 s4, s4, -1; s_cmp_lg_u32 s4, "
+                     "0; s_cbranch_scc1 1b",
+                     .groups = 96,
+                     .threads = 64,
+                     .lds_bytes = 65536,
+                     .mode = TIMING_SAMPLE,
+                     .sample = 1e4};
+    timing_estimate cut = micro_run(m);
+    m.mode = TIMING_FULL;
+    assert_true(cut.skipped_work);
+    assert_near(cut.ns, micro_run(m).ns, 0.02);
+}
+
 #define READ "global_load_b128 v[4:7], v1, s[0:1]; v_add_nc_u32 v1, 4096, v1"
 #define WRITE "global_store_b128 v1, v[4:7], s[0:1]; v_add_nc_u32 v1, 4096, v1"
 
@@ -117,6 +135,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shared_inputs_lend_no_hits_to_private_weights),
         cmocka_unit_test(the_order_of_unequal_workgroups_counts),
+        cmocka_unit_test(a_slow_start_is_not_stretched_with_the_loop),
         cmocka_unit_test(a_sample_evicts_what_the_whole_would),
         cmocka_unit_test(a_reader_finds_what_workgroups_outside_the_sample_wrote),
     };
