@@ -4,15 +4,15 @@
 
 #include <kermes/device.h>
 
-/* Waits for all of their lines at once. */
+/* Waits for all of their lines at once, up to eight. */
 KRM_DEVICE void fetch_arguments(uint32_t bytes)
 {
     const uint32_t line = 64;
     const __attribute__((address_space(4))) uint32_t *words =
         __builtin_amdgcn_kernarg_segment_ptr();
-    uint32_t any = 0;
+    uint32_t __attribute__((ext_vector_type(8))) firsts = {};
 #pragma clang loop unroll(full)
-    for (uint32_t at = 0; at < bytes; at += line)
-        any |= words[at / sizeof *words];
-    __asm__ volatile("" : : "s"(any));
+    for (uint32_t i = 0; i < 8 && i * line < bytes; i++)
+        firsts[i] = words[i * line / sizeof *words];
+    __asm__ volatile("" : : "s"(firsts));
 }
