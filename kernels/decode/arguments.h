@@ -3,15 +3,20 @@
 
 #include <stdint.h>
 
-#include "kernels/attention/operands.h"
-
-/* A wave takes the cache in tiles of 16 tokens, for 16 rows and up to 128 of their columns. A row
- * is one new token's query in one head. */
+/* A walker is a wave that takes the cache in tiles of 16 tokens, for 16 rows and up to 128 of their
+ * columns. A row is one new token's query in one head. A block's first threads are helpers, which
+ * prepare the rows and merge the results. */
 #define DECODE_TILE 16u
 #define DECODE_COLUMNS 128u
-#define DECODE_MAX_WAVES 8u
+#define DECODE_MAX_WALKERS 8u
+#define DECODE_MAX_HELPERS 256u
+/* Past this many, finding its sequence would cost each block too much. */
+#define DECODE_MOST_SPLIT_SEQUENCES 1024u
 
-/* The bytes of a row in LDS or the workspace, for a kernel whose largest head size is `size`. */
+/* The helpers that prepare a row, for a kernel whose largest head size is `size`. */
+#define DECODE_ROW_THREADS(size) ((size) > 64 ? 32u : 16u)
+
+/* The bytes of a row in LDS or the workspace. */
 #define DECODE_QUERY_BYTES(size) (2 * (size) + 16)
 #define DECODE_PARTIAL_BYTES(size) (4 * (size) + 16)
 
@@ -64,7 +69,7 @@ typedef struct rope_arguments {
     decode_cache cache;
     uint32_t query_heads, key_heads;
     uint32_t heads_each; /* that a thread takes in turn, of Q's, then K's, then V's */
-    uint32_t wide;
+    uint32_t wide, in_place;
     divisor head_threads;
 } rope_arguments;
 
@@ -72,23 +77,25 @@ typedef struct rope_arguments {
 typedef struct decode_split {
     uint32_t target;       /* how many to make of one head's contexts, between them */
     uint32_t whole_tokens; /* a context of no more than this is not split */
-    float most_per_token;
-    divisor fan_in; /* how many pieces one block merges */
-    uint32_t slots; /* of the workspace, for each head and block of rows */
+    uint32_t least_log2;   /* the tokens in a piece, of one that is */
+    divisor fan_in;        /* how many pieces one block merges */
+    uint32_t lanes_log2;   /* the lanes that take those in turn: 1, 2 or 4 */
+    uint32_t slots;        /* of the workspace, for each head and block of rows */
     uint64_t *counters;
     char *partials;
 } decode_split;
 
 typedef struct decode_arguments {
     decode_split split;
-    decode_tokens tokens;
-    decode_cache cache;
-    attention_rule rule;
+    uint32_t window; /* INT32_MAX for none */
+    uint32_t helpers;
+    divisor sharers; /* the walkers that take the same tiles, for other rows or columns */
+    uint32_t slices; /* the sets of such walkers, which take tiles in turn */
     divisor page_tiles;
     uint32_t key_heads, group; /* the query heads for each */
-    divisor block_rows; /* the most that a block takes */
-    divisor sharers;     /* the waves that take the same tiles, for other rows or columns */
-    uint32_t slices;     /* the sets of such waves, which take tiles in turn */
-    uint32_t gatherers;  /* the sets of threads that read pieces in turn, to merge them */
+    uint32_t block_rows;       /* the most that a block takes */
+    float scale, soft_cap;     /* with a cap, the scale is divided by it */
+    decode_cache cache;
+    decode_tokens tokens;
     decode_tensor o, log_sum_exp;
 } decode_arguments;

@@ -32,45 +32,62 @@ static_assert(sizeof(query_row) == QUERY_BYTES);
 /* block_rows of these, and then as many partial rows for each slice. */
 KRM_DYNAMIC_SHARED query_row queries[];
 
-typedef struct block {
-    const decode_arguments *arguments;
-    piece piece;
-    attention_range tiles;
-    uint32_t head; /* of the cache */
-    uint32_t first_row, rows, threads;
-    bool bf16; /* the type of Q and O */
-} block;
+/* Weights are raised by this power of two, which keeps small ones normal in fp16. */
+constexpr int LIFT = MULTIPLIED == KRM_ELEMENT_F16 ? 15 : 0;
 
-KRM_DEVICE block place_block(const decode_arguments *arguments, piece mine)
+/* A copy that lasts to the end of the enclosing block. Its fields load together, and only if used.
+ */
+#define FRESH_ARGUMENTS ((const decode_arguments[]){*(const decode_arguments *)fresh_arguments()})
+
+KRM_DEVICE uint32_t key_head(void)
 {
-    uint32_t first_row = krm_block_index(1) * arguments->block_rows.value;
-    uint32_t all_rows = arguments->group * arguments->tokens.count.value;
-    return (block){
-        .arguments = arguments,
-        .piece = mine,
-        .tiles = tiles_of(arguments, mine),
-        .head = krm_block_index(0),
-        .first_row = first_row,
-        .rows = krm_min(all_rows - first_row, arguments->block_rows.value),
-        .threads = arguments->sharers.value * arguments->slices * KRM_WAVE,
-        .bf16 = FP8 ? arguments->tokens.bf16 : CACHE == CACHE_BF16,
-    };
+    return krm_block_index(0);
+}
+
+KRM_DEVICE uint32_t first_row(const decode_arguments *arguments)
+{
+    return krm_block_index(1) * arguments->block_rows;
+}
+
+KRM_DEVICE uint32_t row_count(const decode_arguments *arguments)
+{
+    return krm_min(arguments->group * arguments->tokens.count.value - first_row(arguments),
+                   arguments->block_rows);
+}
+
+/* The type of Q and O. */
+KRM_DEVICE bool is_bf16(const decode_arguments *arguments)
+{
+    return FP8 ? arguments->tokens.bf16 : CACHE == CACHE_BF16;
 }
 
 typedef struct row_place {
     uint32_t head, token;
 } row_place;
 
-KRM_DEVICE row_place place_row(const block *b, uint32_t row)
+KRM_DEVICE row_place place_row(const decode_arguments *arguments, uint32_t row)
 {
-    divisor count = b->arguments->tokens.count;
-    uint32_t head = quotient(b->first_row + row, count);
-    return (row_place){b->head * b->arguments->group + head,
-                       b->first_row + row - head * count.value};
+    divisor count = arguments->tokens.count;
+    uint32_t in_group = first_row(arguments) + row, head = quotient(in_group, count);
+    return (row_place){key_head() * arguments->group + head, in_group - head * count.value};
 }
 
-KRM_DEVICE KRM_LDS partial_row *shared_partial(const block *b, uint32_t slice, uint32_t row)
+/* What to multiply a widened number from the cache by. */
+KRM_DEVICE float cache_scale(decode_scales scales)
 {
-    uint32_t rows = b->arguments->block_rows.value;
-    return (KRM_LDS partial_row *)(queries + rows) + slice * rows + row;
+    return FP8 ? scale_of(scales, key_head()) * (1 / krm_widening_gain(FORMAT)) : 1;
+}
+
+KRM_DEVICE KRM_LDS partial_row *shared_partial(const decode_arguments *arguments, uint32_t slice,
+                                               uint32_t row)
+{
+    return (KRM_LDS partial_row *)(queries + arguments->block_rows) +
+           (slice * arguments->block_rows + row);
+}
+
+/* Sequences' newest tiles go to their first pieces, so only these can meet a new token. Each such
+ * block writes them all, and with the same bits. */
+KRM_DEVICE bool may_be_new(const decode_arguments *arguments, uint32_t age)
+{
+    return arguments->tokens.k.data && age < arguments->tokens.count.value;
 }

@@ -8,7 +8,8 @@
 #include "kernels/embedded.h"
 #include "kernels/gemm/chips.h"
 
-static const krm_kernel_source *const variants[] = {KRM_DECODE_VARIANTS(KRM_LIST_VARIANT) KRM_DECODE_FNUZ_VARIANTS(KRM_LIST_VARIANT)};
+static const krm_kernel_source *const variants[] = {KRM_DECODE_VARIANTS(KRM_LIST_VARIANT)
+                                                        KRM_DECODE_FNUZ_VARIANTS(KRM_LIST_VARIANT)};
 
 enum {
     SIZE_CLASSES = 3,
@@ -16,8 +17,8 @@ enum {
     MOST_SHARERS = 4,
     /* Past this many, pieces merge sooner in two levels than through one CU. */
     ONE_LEVEL_BYTES = 200 << 10,
-    /* Past this many, finding its sequence would cost each block too much. */
-    MOST_SPLIT_SEQUENCES = 1024,
+    /* Each block that meets a new token appends them all. More take a launch of their own. */
+    MOST_FUSED_TOKENS = 16,
 };
 
 typedef struct decode_plan {
@@ -54,7 +55,8 @@ static krm_status describe(krm_device *device, const krm_tensor *q, const krm_kv
                         "; Q's must be a positive multiple of the cache's",
                         heads, key_heads);
     if (heads * step->tokens.count.value > INT32_MAX / 2)
-        return krm_fail(KRM_ERR_UNSUPPORTED, "there are too many tokens for one launch; split them");
+        return krm_fail(KRM_ERR_UNSUPPORTED,
+                        "there are too many tokens for one launch; split them");
     step->written = 1 << STEP_O | 1 << STEP_LOG_SUM_EXP;
     if (options->new_k)
         step->written |= 1 << STEP_CACHE_K | 1 << STEP_CACHE_V;
@@ -71,20 +73,25 @@ static krm_status describe(krm_device *device, const krm_tensor *q, const krm_kv
         .group = (uint32_t)(heads / key_heads),
         .o = krm_decode_tensor(&views[STEP_O]),
         .log_sum_exp = krm_decode_tensor(&views[STEP_LOG_SUM_EXP])};
-    krm_attention_options rule = {sizeof rule, .causal = 1, .scale = options->scale,
-                                  .window = options->window, .soft_cap = options->soft_cap};
-    return krm_attention_rule(&rule, step->tokens.head_size, &plan->arguments.rule);
+    krm_attention_options scoring = {sizeof scoring, .scale = options->scale,
+                                     .window = options->window, .soft_cap = options->soft_cap};
+    attention_rule rule;
+    KRM_TRY(krm_attention_rule(&scoring, step->tokens.head_size, &rule));
+    plan->arguments.window = options->window ? (uint32_t)options->window : INT32_MAX;
+    plan->arguments.scale = rule.soft_cap ? rule.scale_over_cap : rule.scale;
+    plan->arguments.soft_cap = rule.soft_cap ? rule.soft_cap : 0; /* and never -0 */
+    return KRM_OK;
 }
 
 static uint32_t longest_context(const decode_arguments *arguments)
 {
-    return (uint32_t)KRM_MIN(arguments->cache.capacity,
-                             (uint64_t)arguments->rule.before + arguments->tokens.count.value);
+    return KRM_MIN(arguments->cache.capacity,
+                   arguments->window + arguments->tokens.count.value - 1);
 }
 
 static uint32_t partial_bytes(const decode_plan *plan)
 {
-    return plan->arguments.block_rows.value * DECODE_PARTIAL_BYTES(plan->kernel_size);
+    return plan->arguments.block_rows * DECODE_PARTIAL_BYTES(plan->kernel_size);
 }
 
 static void choose_blocks(const krm_device_info *info, decode_plan *plan)
@@ -96,22 +103,23 @@ static void choose_blocks(const krm_device_info *info, decode_plan *plan)
     uint32_t halves = (uint32_t)krm_div_up(plan->kernel_size, DECODE_COLUMNS);
     uint32_t all_rows = arguments->group * arguments->tokens.count.value;
     plan->row_blocks = (uint32_t)krm_div_up(all_rows, 16 * MOST_SHARERS / halves);
-    plan->units = (uint64_t)arguments->key_heads * plan->row_blocks;
     uint32_t rows = (uint32_t)krm_div_up(all_rows, plan->row_blocks);
     plan->row_blocks = (uint32_t)krm_div_up(all_rows, rows);
-    arguments->block_rows = krm_divisor(rows);
+    plan->units = (uint64_t)arguments->key_heads * plan->row_blocks;
+    arguments->block_rows = rows;
     arguments->sharers = krm_divisor((uint32_t)krm_div_up(rows, 16) * halves);
 
     /* With blocks to spare, smaller ones start and finish in each other's shadow. */
     bool plenty = plan->units * arguments->tokens.sequences >= 2ull * info->compute_units;
-    uint32_t waves = plenty ? DECODE_MAX_WAVES / 2 : DECODE_MAX_WAVES;
+    uint32_t waves = plenty ? DECODE_MAX_WALKERS / 2 : DECODE_MAX_WALKERS;
     uint32_t query_bytes = rows * DECODE_QUERY_BYTES(plan->kernel_size);
-    arguments->slices =
-        KRM_MIN(waves / arguments->sharers.value, (SHARED_BYTES - query_bytes) / partial_bytes(plan));
-    plan->threads = arguments->slices * arguments->sharers.value * wave;
+    arguments->slices = KRM_MIN(waves / arguments->sharers.value,
+                                (SHARED_BYTES - query_bytes) / partial_bytes(plan));
+    uint32_t staged = (rows + 2) * DECODE_ROW_THREADS(plan->kernel_size);
+    arguments->helpers = plenty ? (uint32_t)krm_align_up(staged, wave) : DECODE_MAX_HELPERS;
+    arguments->helpers = KRM_MIN(arguments->helpers, DECODE_MAX_HELPERS);
+    plan->threads = arguments->helpers + arguments->slices * arguments->sharers.value * wave;
     plan->shared_bytes = query_bytes + arguments->slices * partial_bytes(plan);
-    uint32_t sets = plan->threads / (rows * plan->kernel_size / 4);
-    arguments->gatherers = KRM_MIN(KRM_MAX(sets, 1), arguments->slices);
 }
 
 /* A slot's counter is padded, to keep the partial results aligned. */
@@ -134,17 +142,19 @@ static void choose_split(const krm_device_info *info, size_t most_bytes, decode_
     target = KRM_MIN(target, (uint64_t)sequences * (longest / least_tokens));
     uint64_t slots = most_bytes / plan->units / slot_bytes(plan);
     target = KRM_MIN(target, sequences > 1 ? slots / 2 + 1 : slots);
-    if (target < 2 || longest <= whole_tokens || sequences > MOST_SPLIT_SEQUENCES) {
+    if (target < 2 || longest <= whole_tokens || sequences > DECODE_MOST_SPLIT_SEQUENCES) {
         plan->arguments.split = (decode_split){.target = 1, .whole_tokens = UINT32_MAX};
         plan->arguments.split.fan_in = krm_divisor(1);
         return;
     }
     uint64_t most = KRM_MIN(target, longest / least_tokens);
-    bool one_level = most * partial_bytes(plan) <= ONE_LEVEL_BYTES;
+    uint32_t sets = arguments->helpers / (arguments->block_rows * plan->kernel_size / 4);
+    bool one_level = most <= 10 * 8 && most * partial_bytes(plan) <= ONE_LEVEL_BYTES;
     plan->arguments.split = (decode_split){
         .target = (uint32_t)target,
         .whole_tokens = whole_tokens,
-        .most_per_token = 1.0f / (float)least_tokens,
+        .least_log2 = (uint32_t)__builtin_ctz(least_tokens),
+        .lanes_log2 = (sets >= 2) + (sets >= 4),
         .fan_in = krm_divisor(one_level ? (uint32_t)most : (uint32_t)ceil(sqrt((double)most))),
         .slots = (uint32_t)(sequences > 1 ? 2 * (target - 1) : target)};
 }
@@ -169,11 +179,17 @@ static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
         arguments->split.counters =
             (uint64_t *)((char *)workspace +
                          plan->units * arguments->split.slots * partial_bytes(plan));
-        plan->spans[plan->span_count++] = (krm_span){workspace, workspace_bytes(plan), KRM_READ | KRM_WRITE};
+        plan->spans[plan->span_count++] =
+            (krm_span){workspace, workspace_bytes(plan), KRM_READ | KRM_WRITE};
     }
     krm_kernel *kernel;
-    KRM_TRY(
-        krm_kernel_get(krm_stream_device(stream), variants[SIZE_CLASSES * arguments->cache.type + plan->size_class], &kernel));
+    KRM_TRY(krm_kernel_get(krm_stream_device(stream),
+                           variants[SIZE_CLASSES * arguments->cache.type + plan->size_class],
+                           &kernel));
+    if (arguments->tokens.k.data && arguments->tokens.count.value > MOST_FUSED_TOKENS) {
+        KRM_TRY(krm_launch_rope(stream, &plan->step, false));
+        arguments->tokens.k.data = NULL;
+    }
     uint32_t pieces = arguments->tokens.sequences + arguments->split.target - 1;
     krm_launch_desc desc = {sizeof desc,
                             kernel,
@@ -183,7 +199,8 @@ static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
                             .packed_args = arguments,
                             .packed_size = sizeof *arguments,
                             .spans = plan->spans,
-                            .span_count = plan->span_count, .unwatched = 1};
+                            .span_count = plan->span_count,
+                            .unwatched = 1};
     return krm_launch_ex(stream, &desc, NULL);
 }
 

@@ -1,45 +1,25 @@
 /* Attention of a few new tokens to a cache, in one launch. A block takes one piece of one head's
- * context, for all the queries that share that head, or as many as fit. */
+ * context, for all the queries that share that head, or as many as fit.
+ *
+ * With a short context the time goes on instructions that run once, and on trips to memory. So the
+ * waves have two roles, which overlap those. They meet at two barriers: when the queries are in
+ * LDS, and when the walkers' results are. */
 #include "kernels/decode/merge.h"
+#include "kernels/decode/stage.h"
+#include "kernels/decode/walk.h"
 
-KRM_DEVICE void attend(block *b)
-{
-    uint32_t first_tile = b->tiles.first + slice_of(b);
-    stretch s = start_stretch(b, first_tile);
-    mark_counters(b);
-    attention_range appended = appended_by(b);
-    stage_tokens(b, appended);
-    if (appended.first != appended.end)
-        krm_barrier();
-    wave w = {.max = NO_SCORE};
-#pragma clang loop unroll(disable)
-    for (uint32_t done = 0;; done++) {
-        b->arguments = fresh_arguments();
-        place_wave(b, &w);
-        finish_stretch(b, &s);
-        load_keys(b, &w, &s, 0);
-        load_values(b, &w, &s, 0);
-        krm_schedule_fence();
-        if (!krm_first_lane(krm_opaque(done)))
-            take_queries(b, &w);
-        walk_stretch(b, &w, &s, first_tile);
-        b->arguments = fresh_arguments();
-        first_tile += STRETCH * b->arguments->slices;
-        if (first_tile >= b->tiles.end)
-            break;
-        s = start_stretch(b, first_tile);
-    }
-    share_result(b, &w);
-}
-
-KRM_KERNEL(DECODE_MAX_WAVES * KRM_WAVE) decode(decode_arguments)
+KRM_KERNEL(DECODE_MAX_HELPERS + DECODE_MAX_WALKERS * KRM_WAVE) decode(decode_arguments)
 {
     fetch_arguments(sizeof(decode_arguments));
-    const decode_arguments *arguments = fresh_arguments();
+    const decode_arguments *arguments = FRESH_ARGUMENTS;
+    uint32_t walker = krm_wave_index() - arguments->helpers / KRM_WAVE;
     piece mine = find_piece(arguments);
-    if (!mine.count)
+    if (mine.index >= mine.count)
         return;
-    block b = place_block(arguments, mine);
-    attend(&b);
-    merge(&b);
+    if (walker < DECODE_MAX_WALKERS) {
+        walk(arguments, mine, walker);
+    } else {
+        stage_tokens(arguments, mine);
+        merge(FRESH_ARGUMENTS, mine);
+    }
 }

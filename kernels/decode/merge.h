@@ -1,11 +1,13 @@
-/* Merging partial results: the slices of a block through LDS, and the pieces of a context through
- * the workspace. No block waits for another. The last of a group to arrive merges the whole group,
- * in an order that does not depend on which that is. Many pieces take two levels of groups. */
+/* How helpers merge partial results: the slices of a block through LDS, and the pieces of a context
+ * through the workspace. No block waits for another. The last of a group to arrive merges the whole
+ * group, in an order that does not depend on which that is. Many pieces take two levels of groups.
+ */
 #pragma once
 
 #include <kermes/tile/join.h>
 
-#include "kernels/decode/walk.h"
+#include "kernels/decode/block.h"
+#include "kernels/decode/rope.h"
 
 constexpr uint32_t QUADS = HEAD_SIZE / 4;
 constexpr uint32_t GATHERED_AT_ONCE = 10;
@@ -16,178 +18,240 @@ typedef struct merged {
     float max, sum;
 } merged;
 
-/* Adds the first `count` of `most` parts. The rest repeat one of those. */
-KRM_DEVICE merged add_parts(merged total, const merged *parts, uint32_t count, uint32_t most)
+KRM_DEVICE float largest_of(float max, const merged *parts, uint32_t count)
 {
-    float max = total.max;
     KRM_UNROLL
-    for (uint32_t i = 0; i < most; i++)
+    for (uint32_t i = 0; i < count; i++)
         max = __builtin_fmaxf(max, parts[i].max);
-    float shrink = krm_fast_exp(total.max - max);
-    total = (merged){total.output * shrink, max, total.sum * shrink};
+    return max;
+}
+
+KRM_DEVICE void add_part(merged *total, merged part)
+{
+    float weight = krm_fast_exp(part.max - total->max);
+    total->output = __builtin_elementwise_fma(part.output, (four_floats)weight, total->output);
+    total->sum = __builtin_fmaf(part.sum, weight, total->sum);
+}
+
+/* The same row, relative to a score that is no less. */
+KRM_DEVICE merged relative_to(float max, merged part)
+{
+    float weight = krm_fast_exp(part.max - max);
+    return (merged){part.output * weight, max, part.sum * weight};
+}
+
+/* Reads `most`, of which those past `slices` repeat the last. */
+KRM_DEVICE merged merge_slices(const decode_arguments *arguments, uint32_t row, uint32_t quad,
+                               uint32_t most)
+{
+    merged parts[DECODE_MAX_WALKERS];
     KRM_UNROLL
     for (uint32_t i = 0; i < most; i++) {
-        float weight = krm_fast_exp(i < count ? parts[i].max - max : ATTENTION_HIDDEN);
-        total.output += parts[i].output * weight;
-        total.sum += parts[i].sum * weight;
+        const KRM_LDS partial_row *from =
+            shared_partial(arguments, krm_min(i, arguments->slices - 1), row);
+        parts[i] = (merged){from->output[quad], from->max, from->sum};
+    }
+    krm_schedule_fence();
+    merged total = relative_to(largest_of(NO_SCORE, parts, most), parts[0]);
+    KRM_UNROLL
+    for (uint32_t i = 1; i < most; i++) {
+        parts[i].max = i < arguments->slices ? parts[i].max : ATTENTION_HIDDEN;
+        add_part(&total, parts[i]);
     }
     return total;
 }
 
-KRM_DEVICE merged merge_slices(const block *b, uint32_t slices, uint32_t row, uint32_t quad)
+/* Where a thread's results go. */
+typedef struct destination {
+    KRM_GLOBAL unaligned_pair *o;
+    KRM_GLOBAL float *log_sum_exp;
+    bool wants_log_sum_exp;
+    float scale;
+} destination;
+
+/* Keeps the compiler from putting off the work of finding it. */
+#define FOUND_NOW(value) __asm__ volatile("" : : "v"(value))
+
+KRM_DEVICE destination destination_of(const decode_arguments *arguments, piece mine, uint32_t row,
+                                      uint32_t quad)
 {
-    merged parts[DECODE_MAX_WAVES];
-    KRM_UNROLL
-    for (uint32_t i = 0; i < DECODE_MAX_WAVES; i++) {
-        const KRM_LDS partial_row *from = shared_partial(b, krm_min(i, slices - 1), row);
-        parts[i] = (merged){from->output[quad], from->max, from->sum};
-    }
-    return add_parts((merged){.max = NO_SCORE}, parts, slices, DECODE_MAX_WAVES);
+    row_place to = place_row(arguments, row);
+    destination found = {
+        (KRM_GLOBAL unaligned_pair *)address_in(arguments->o, mine.sequence, to.head, to.token) +
+            quad,
+        (KRM_GLOBAL float *)address_in(arguments->log_sum_exp, mine.sequence, to.head, to.token),
+        quad == 0 && arguments->log_sum_exp.data, cache_scale(arguments->cache.v_scales)};
+    FOUND_NOW(found.o);
+    return found;
 }
 
-KRM_DEVICE void store_result(const block *b, uint32_t row, uint32_t quad, merged value)
+KRM_DEVICE void store_result(const decode_arguments *arguments, destination to, merged value)
 {
-    const decode_arguments *arguments = b->arguments;
-    row_place to = place_row(b, row);
     float inverse = value.sum == 0 ? 0 : __builtin_amdgcn_rcpf(value.sum);
-    four_floats result = value.output * inverse * cache_scale(b, arguments->cache.v_scales);
-    ((KRM_GLOBAL unaligned_pair *)address_in(arguments->o, b->piece.sequence, to.head,
-                                             to.token))[quad] =
-        (unaligned_pair){narrow_word(b->bf16, result.lo), narrow_word(b->bf16, result.hi)};
-    if (quad == 0 && arguments->log_sum_exp.data)
-        *(KRM_GLOBAL float *)address_in(arguments->log_sum_exp, b->piece.sequence, to.head,
-                                        to.token) =
-            value.max + krm_fast_log(__builtin_ldexpf(value.sum, -(int)LIFT));
+    four_floats result = value.output * inverse * to.scale;
+    *to.o = (unaligned_pair){narrow_word(is_bf16(arguments), result.lo),
+                             narrow_word(is_bf16(arguments), result.hi)};
+    if (to.wants_log_sum_exp)
+        *to.log_sum_exp = value.max + krm_fast_log(__builtin_ldexpf(value.sum, -LIFT));
 }
 
-KRM_DEVICE uint32_t first_slot_of(const block *b)
+/* A sequence's part of the workspace. */
+typedef struct slots {
+    char *partials;
+    KRM_GLOBAL uint64_t *counters;
+    uint32_t bytes; /* of one */
+} slots;
+
+KRM_DEVICE slots slots_of(const decode_arguments *arguments, piece mine)
 {
-    uint32_t unit = krm_block_index(1) * b->arguments->key_heads + b->head;
-    return unit * b->arguments->split.slots + b->piece.first_slot;
+    uint32_t unit = krm_block_index(1) * arguments->key_heads + key_head();
+    uint32_t first = unit * arguments->split.slots + mine.first_slot;
+    uint32_t bytes = arguments->block_rows * (uint32_t)sizeof(partial_row);
+    return (slots){arguments->split.partials + first * bytes,
+                   (KRM_GLOBAL uint64_t *)arguments->split.counters + first, bytes};
 }
 
-/* Where a piece's row is in the workspace. */
-KRM_DEVICE uint32_t offset_of(const block *b, uint32_t index, uint32_t row)
+/* So stored, a piece that does not exist and reads as zeros has seen no key. */
+KRM_DEVICE float flip_score(float score)
 {
-    return ((first_slot_of(b) + index) * b->arguments->block_rows.value + row) *
-           (uint32_t)sizeof(partial_row);
+    return KRM_BITS_AS(float, KRM_BITS_AS(uint32_t, score) ^ KRM_BITS_AS(uint32_t, NO_SCORE));
 }
 
-KRM_DEVICE void store_piece(const block *b, uint32_t offset, uint32_t quad, merged value)
+KRM_DEVICE void store_piece(slots in, uint32_t index, uint32_t row, uint32_t quad, merged value)
 {
-    char *partials = b->arguments->split.partials;
-    krm_store_coherent(partials, INT32_MAX, offset + 16 * quad, (krm_chunk)value.output);
+    uint32_t offset = index * in.bytes + row * (uint32_t)sizeof(partial_row);
+    krm_store_coherent(in.partials, INT32_MAX, offset + 16 * quad, (krm_chunk)value.output);
     if (quad == 0)
-        krm_store_coherent(partials, INT32_MAX, offset + 16 * QUADS,
-                           (krm_chunk)(four_floats){value.max, value.sum, 0, 0});
+        krm_store_coherent(in.partials, INT32_MAX, offset + 16 * QUADS,
+                           (krm_chunk)(four_floats){flip_score(value.max), value.sum, 0, 0});
 }
 
-KRM_DEVICE merged load_piece(const block *b, uint32_t offset, uint32_t quad)
-{
-    const char *partials = b->arguments->split.partials;
-    four_floats rest = (four_floats)krm_load_coherent(partials, INT32_MAX, offset + 16 * QUADS);
-    return (merged){(four_floats)krm_load_coherent(partials, INT32_MAX, offset + 16 * quad), rest.x,
-                    rest.y};
-}
-
-/* Pieces `first`, `first` + `step` and so on. */
+/* Pieces `first`, `first` + `step` and so on, before `end`. */
 typedef struct group {
-    uint32_t first, step, count;
-    KRM_GLOBAL uint64_t *counter;
+    uint32_t first, step, end, count;
+    uint32_t counter;
 } group;
 
 /* A group's result replaces its first piece's. The second slot's counter is free for level 1. */
-KRM_DEVICE group group_at(const block *b, uint32_t level)
+KRM_DEVICE group group_at(const decode_arguments *arguments, piece mine, uint32_t level)
 {
-    divisor fan_in = b->arguments->split.fan_in;
-    KRM_GLOBAL uint64_t *counters =
-        (KRM_GLOBAL uint64_t *)b->arguments->split.counters + first_slot_of(b);
-    uint32_t first = quotient(b->piece.index, fan_in) * fan_in.value;
-    if (level == 0)
-        return (group){first, 1, krm_min(b->piece.count - first, fan_in.value), counters + first};
-    return (group){0, fan_in.value, quotient(b->piece.count - 1, fan_in) + 1, counters + 1};
+    divisor fan_in = arguments->split.fan_in;
+    uint32_t first = quotient(mine.index, fan_in) * fan_in.value;
+    uint32_t count = krm_min(mine.count - first, fan_in.value);
+    uint32_t groups = quotient(mine.count - 1, fan_in) + 1;
+    return (group){level ? 0 : first, level ? fan_in.value : 1, level ? mine.count : first + count,
+                   level ? groups : count, level ? 1 : first};
 }
 
-KRM_DEVICE uint32_t level_count(const block *b)
+/* Marking them early saves a trip to memory at the end. */
+KRM_DEVICE void mark_counters(const decode_arguments *arguments, piece mine, slots in)
 {
-    return (b->piece.count > 1) + (b->piece.count > b->arguments->split.fan_in.value);
+    uint32_t level = krm_thread_index(0);
+    group own = group_at(arguments, mine, level);
+    if (level < 2 && own.count > 1)
+        krm_atomic_cas(in.counters + own.counter, 0, KRM_JOIN_MARK);
 }
 
-/* Marking them now saves a trip to memory at the end. The last wave does it, as the one least
- * likely to have new tokens to load. */
-KRM_DEVICE void mark_counters(const block *b)
+/* Both lanes get the same bits. */
+KRM_DEVICE merged merge_lanes(merged own, uint32_t distance)
 {
-    uint32_t level = b->threads - 1 - krm_thread_index(0);
-    group mine = group_at(b, level);
-    if (level < level_count(b) && mine.count > 1)
-        krm_atomic_cas(mine.counter, 0, KRM_JOIN_MARK);
+    own = relative_to(__builtin_fmaxf(own.max, krm_shuffle_xor(own.max, distance)), own);
+    return (merged){own.output + krm_shuffle_xor(own.output, distance), own.max,
+                    own.sum + krm_shuffle_xor(own.sum, distance)};
 }
 
-/* Leaves the group in LDS as `slices` partial results. */
-KRM_DEVICE void gather(const block *b, group from, uint32_t slices)
+/* Neighbouring lanes take the group's pieces in turn, and each then gets the whole. */
+KRM_DEVICE merged gather(slots in, group from, uint32_t lanes_log2, uint32_t row, uint32_t quad)
 {
-    const decode_arguments *arguments = b->arguments;
-    divisor rows = arguments->block_rows;
-    uint32_t quad = krm_thread_index(0) % QUADS;
+    uint32_t lane = krm_thread_index(0) & ((1u << lanes_log2) - 1);
+    uint32_t bound = from.end * in.bytes, step = from.step * in.bytes << lanes_log2;
+    uint32_t offset =
+        (from.first + lane * from.step) * in.bytes + row * (uint32_t)sizeof(partial_row);
+    merged total = {.max = NO_SCORE};
 #pragma clang loop unroll(disable)
-    for (uint32_t i = krm_thread_index(0) / QUADS; i < slices * rows.value;
-         i += b->threads / QUADS) {
-        uint32_t slice = quotient(i, rows), row = i - slice * rows.value;
-        if (row >= b->rows || 4 * quad >= arguments->tokens.head_size)
+    for (uint32_t done = 0; done < from.count; done += GATHERED_AT_ONCE << lanes_log2) {
+        four_floats outputs[GATHERED_AT_ONCE];
+        two_floats rests[GATHERED_AT_ONCE];
+        KRM_UNROLL
+        for (uint32_t i = 0; i < GATHERED_AT_ONCE; i++)
+            rests[i] =
+                (two_floats)krm_load_coherent(in.partials, bound, offset + i * step + 16 * QUADS)
+                    .lo;
+        KRM_UNROLL
+        for (uint32_t i = 0; i < GATHERED_AT_ONCE; i++, offset += step)
+            outputs[i] = (four_floats)krm_load_coherent(in.partials, bound, offset + 16 * quad);
+        krm_schedule_fence();
+        merged parts[GATHERED_AT_ONCE];
+        KRM_UNROLL
+        for (uint32_t i = 0; i < GATHERED_AT_ONCE; i++)
+            parts[i] = (merged){outputs[i], flip_score(rests[i].x), rests[i].y};
+        total = relative_to(largest_of(total.max, parts, GATHERED_AT_ONCE), total);
+        KRM_UNROLL
+        for (uint32_t i = 0; i < GATHERED_AT_ONCE; i++)
+            add_part(&total, parts[i]);
+    }
+    if (lanes_log2 > 0)
+        total = merge_lanes(total, 1);
+    if (lanes_log2 > 1)
+        total = merge_lanes(total, 2);
+    return total;
+}
+
+KRM_DEVICE void merge_pieces(piece mine, slots in)
+{
+#pragma clang loop unroll(disable)
+    for (uint32_t level = 0; level < 2; level++) {
+        const decode_arguments *arguments = FRESH_ARGUMENTS;
+        group own = group_at(arguments, mine, level);
+        if (own.count == 1)
             continue;
-        merged total = {.max = NO_SCORE};
-        uint32_t each = (from.count + slices - 1) / slices;
-        uint32_t end = krm_min((slice + 1) * each, from.count);
+        uint32_t lanes_log2 = arguments->split.lanes_log2, rows = row_count(arguments);
+        uint32_t item = krm_opaque(krm_thread_index(0)) >> lanes_log2;
+        bool whole = level || own.count == mine.count;
+        destination to = destination_of(arguments, mine, item / QUADS, item % QUADS);
+        if (!krm_arrives_last(in.counters + own.counter, own.count, &queries[0].merges))
+            return;
 #pragma clang loop unroll(disable)
-        for (uint32_t next = slice * each; next < end; next += GATHERED_AT_ONCE) {
-            uint32_t offset = offset_of(b, from.first + next * from.step, row);
-            uint32_t step = from.step * rows.value * (uint32_t)sizeof(partial_row);
-            merged parts[GATHERED_AT_ONCE];
-            KRM_UNROLL
-            for (uint32_t p = 0; p < GATHERED_AT_ONCE; p++)
-                parts[p] = load_piece(b, offset + krm_min(p, end - next - 1) * step, quad);
-            krm_schedule_fence();
-            total = add_parts(total, parts, end - next, GATHERED_AT_ONCE);
-        }
-        KRM_LDS partial_row *to = shared_partial(b, slice, row);
-        to->output[quad] = total.output;
-        if (quad == 0) {
-            to->max = total.max;
-            to->sum = total.sum;
+        while (item < rows * QUADS) {
+            uint32_t row = item / QUADS, quad = item % QUADS;
+            merged total = gather(in, own, lanes_log2, row, quad);
+            bool leads = !(krm_thread_index(0) & ((1u << lanes_log2) - 1));
+            if (leads && !whole)
+                store_piece(in, own.first, row, quad, total);
+            else if (leads && 4 * quad < arguments->tokens.head_size)
+                store_result(arguments, to, total);
+            item += arguments->helpers >> lanes_log2;
+            if (item >= rows * QUADS)
+                break;
+            to = destination_of(FRESH_ARGUMENTS, mine, item / QUADS, item % QUADS);
         }
     }
 }
 
-/* Each slice has left its result in LDS. */
-KRM_DEVICE void merge(const block *b)
+/* Does what it can before the walkers' results are in LDS. */
+KRM_DEVICE void merge(const decode_arguments *arguments, piece mine)
 {
-    const decode_arguments *arguments = b->arguments;
-    uint32_t slices = arguments->slices, index = b->piece.index;
+    slots in = slots_of(arguments, mine);
+    if (mine.count > 1)
+        mark_counters(arguments, mine, in);
+    uint32_t item = krm_thread_index(0), end = row_count(arguments) * QUADS;
+    destination to = destination_of(arguments, mine, item / QUADS, item % QUADS);
     krm_barrier_shared();
 #pragma clang loop unroll(disable)
-    for (uint32_t level = 0;; level++) {
-        bool whole = level == level_count(b);
-        group mine = group_at(b, level);
-        /* A piece that is alone in its group goes straight to the next level. */
-        if (!whole && mine.count == 1)
-            continue;
-#pragma clang loop unroll(disable)
-        for (uint32_t i = krm_opaque(krm_thread_index(0)); i < b->rows * QUADS; i += b->threads) {
-            uint32_t row = i / QUADS, quad = i % QUADS;
-            if (4 * quad >= arguments->tokens.head_size)
-                continue;
-            merged total = merge_slices(b, slices, row, quad);
-            if (whole)
-                store_result(b, row, quad, total);
-            else
-                store_piece(b, offset_of(b, index, row), quad, total);
-        }
-        if (whole || !krm_arrives_last(mine.counter, mine.count, &queries[0].merges))
-            return;
-        slices = arguments->gatherers;
-        index = mine.first;
-        gather(b, mine, slices);
-        /* At the top of the loop, LLVM 22 would drop its wait for these stores. */
-        krm_barrier_shared();
+    while (item < end) {
+        uint32_t row = item / QUADS, quad = item % QUADS;
+        merged total = arguments->slices > DECODE_MAX_WALKERS / 2
+                           ? merge_slices(arguments, row, quad, DECODE_MAX_WALKERS)
+                           : merge_slices(arguments, row, quad, DECODE_MAX_WALKERS / 2);
+        if (mine.count > 1)
+            store_piece(in, mine.index, row, quad, total);
+        else if (4 * quad < arguments->tokens.head_size)
+            store_result(arguments, to, total);
+        item += arguments->helpers;
+        if (item >= end)
+            break;
+        to = destination_of(FRESH_ARGUMENTS, mine, item / QUADS, item % QUADS);
     }
+    if (mine.count > 1)
+        merge_pieces(mine, in);
 }

@@ -5,6 +5,8 @@ caches = {'f16': kernel_targets, 'bf16': kernel_targets, 'e4m3': dense_targets, 
 foreach type, targets : caches
   foreach size : ['64', '128', '256']
     definitions = ['-DCACHE=CACHE_' + type.to_upper(), '-DHEAD_SIZE=' + size]
+    # Otherwise uniform branches are laid out as divergent ones, which copies the sums.
+    definitions += ['-mllvm', '-structurizecfg-skip-uniform-regions']
     variants += [['decode/decode', f'decode_@type@_@size@', definitions, targets]]
   endforeach
 endforeach

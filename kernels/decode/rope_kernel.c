@@ -38,7 +38,8 @@ KRM_DEVICE void rotate_and_append(const rope_arguments *arguments, uint32_t widt
         if (mine.turns && !is_value) {
             values = tokens->bf16 ? rotate(tokens, true, width, &by, values)
                                   : rotate(tokens, false, width, &by, values);
-            store_runs(mine, source, values);
+            if (arguments->in_place)
+                store_runs(mine, source, values);
         }
         if (!is_query && is_in_cache(cache, at))
             store_in_cache(mine, address_in(to, at.page, own, at.token), tokens->bf16, cache->type,

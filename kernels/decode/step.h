@@ -42,6 +42,9 @@ krm_status krm_check_step_outputs(const decode_step *step);
 /* Returns how many it listed. */
 uint32_t krm_step_spans(const decode_step *step, krm_span out[STEP_VIEWS]);
 
+/* Appends the new keys and values. With `in_place` it also leaves Q and the new K rotated. */
+krm_status krm_launch_rope(krm_stream *stream, const decode_step *step, bool in_place);
+
 /* Whether the device takes a cache of KRM_F8_E4M3_FNUZ. */
 bool krm_has_fnuz(krm_device *device);
 

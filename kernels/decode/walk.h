@@ -1,11 +1,13 @@
-/* A wave's walk over its tiles, with an online softmax. K and V go from memory to registers to the
- * matrix unit, and waves do not wait for each other. A lane's own row is a query in both products.
+/* A walker's walk over its tiles, with an online softmax. K and V go from memory to registers to
+ * the matrix unit, and waves do not wait for each other. A lane's own row is a query in both
+ * products.
  *
  * A sum's terms may come in any order, so a lane loads whole chunks of a key, and reads the query
  * to match. It loads neighbouring columns of a value, and gives each to a different product. */
 #pragma once
 
-#include "kernels/decode/stage.h"
+#include "kernels/decode/block.h"
+#include "kernels/decode/rope.h"
 
 constexpr uint32_t BYTES = FP8 ? 1 : 2;
 /* Small tiles go two at a time, for more loads in flight and fewer instructions around them. */
@@ -14,14 +16,13 @@ constexpr uint32_t KEY_CHUNKS = HEAD_SIZE * BYTES / 16 / KRM_PARTS;
 constexpr uint32_t CHUNK_FRAGMENTS = 16 / BYTES / KRM_SHARE;
 constexpr uint32_t COLUMNS = HEAD_SIZE < DECODE_COLUMNS ? HEAD_SIZE : DECODE_COLUMNS;
 constexpr uint32_t PRODUCTS = COLUMNS / 16;
-/* Lanes locate this many tiles at once. The rest have none, for the loads after the last. */
-constexpr uint32_t STRETCH = KRM_WAVE - TILES;
-/* Weights are raised by this power of two, which keeps small ones normal in fp16. */
-constexpr float LIFT = MULTIPLIED == KRM_ELEMENT_F16 ? 15 : 0;
 constexpr uint32_t OUT_OF_BOUNDS = 1u << 31;
 
 typedef struct wave {
-    uint32_t slice, row, first_column;
+    const decode_arguments *arguments;
+    piece piece;
+    uint32_t row, first_column;
+    KRM_LDS const query_row *query;
     attention_range seen; /* by this lane's row */
     float scale;          /* of its products */
     krm_chunk keys[TILES][KEY_CHUNKS], values[TILES][KRM_SHARE];
@@ -29,66 +30,59 @@ typedef struct wave {
     float max, sum; /* the sum is of this lane's weights */
 } wave;
 
-/* One tile in each lane. */
+/* The wave's next tiles, one in each lane. A tile lies in one page, so a page's last may be short.
+ */
 typedef struct stretch {
-    uint32_t page, first, count; /* the first token counts from the sequence's start */
-    uint32_t in_page;
-    uint64_t k, v;
-    uint64_t masked; /* a bit for each that some row does not see whole */
+    uint32_t first, count; /* the first token counts from the sequence's start */
+    uint64_t k, v;         /* where it is */
+    uint64_t exists;       /* a bit for each lane that has one */
 } stretch;
 
-KRM_DEVICE uint32_t slice_of(const block *b)
+KRM_DEVICE uint32_t age_step(const decode_arguments *arguments, piece mine)
 {
-    return quotient(krm_wave_index(), b->arguments->sharers);
+    return mine.count * arguments->slices;
 }
 
-KRM_DEVICE void place_wave(const block *b, wave *w)
+KRM_DEVICE uint64_t offset_in(decode_tensor tensor, uint32_t page, uint32_t token)
 {
-    constexpr uint32_t HALVES = HEAD_SIZE / COLUMNS;
-    w->slice = slice_of(b);
-    uint32_t sharer = krm_wave_index() - w->slice * b->arguments->sharers.value;
-    w->row = sharer / HALVES * 16 + krm_own_row();
-    w->first_column = sharer % HALVES * COLUMNS;
+    return page * (uint64_t)tensor.batch_stride + (uint64_t)token * (uint32_t)tensor.token_stride;
 }
 
-/* Only starts the loads from the page table. */
-KRM_DEVICE stretch start_stretch(const block *b, uint32_t first_tile)
+KRM_DEVICE stretch locate(const decode_arguments *arguments, piece mine, uint32_t first_age)
 {
-    const decode_arguments *arguments = b->arguments;
-    uint32_t tile = first_tile + krm_lane_index() * arguments->slices;
-    uint32_t index = quotient(tile, arguments->page_tiles);
-    uint32_t page_start = index * arguments->cache.page_tokens.value;
-    uint32_t offset = (tile - index * arguments->page_tiles.value) * DECODE_TILE;
-    attention_range context = context_of(arguments, b->piece.length);
-    uint32_t first = krm_max(page_start + offset, context.first);
-    uint32_t end = krm_min(
-        page_start + krm_min(offset + DECODE_TILE, arguments->cache.page_tokens.value), context.end);
-    bool wanted = krm_lane_index() < STRETCH && tile < b->tiles.end;
-    return (stretch){.page = look_up_page(&arguments->cache, b->piece.sequence, wanted ? index : 0),
-                     .first = first,
-                     .count = wanted ? end - first : 0,
-                     .in_page = first - page_start};
-}
-
-KRM_DEVICE void finish_stretch(const block *b, stretch *s)
-{
-    const decode_arguments *arguments = b->arguments;
     const decode_cache *cache = &arguments->cache;
-    s->count = s->page < cache->pages ? s->count : 0;
-    s->k = (uint64_t)(address_in(cache->k, s->page, b->head, s->in_page) -
-                      (KRM_GLOBAL char *)cache->k.data);
-    s->v = (uint64_t)(address_in(cache->v, s->page, b->head, s->in_page) -
-                      (KRM_GLOBAL char *)cache->v.data);
-    uint32_t length = b->piece.length, last = arguments->tokens.count.value - 1;
-    s->masked =
-        krm_ballot(s->count < DECODE_TILE || s->first < tokens_seen(arguments, length, last).first ||
-                   s->first + DECODE_TILE > tokens_seen(arguments, length, 0).end);
+    attention_range context = context_of(arguments, mine.length);
+    uint32_t last = beyond(context.end, 1), last_index = quotient(last, cache->page_tokens);
+    uint32_t newest = last_index * arguments->page_tiles.value +
+                      (last - last_index * cache->page_tokens.value) / DECODE_TILE;
+    uint32_t age = first_age + krm_lane_index() * age_step(arguments, mine);
+    uint32_t tile = newest - krm_min(age, newest), index = quotient(tile, arguments->page_tiles);
+    uint32_t page = look_up_page(cache, mine.sequence, index);
+    uint32_t page_start = index * cache->page_tokens.value;
+    uint32_t offset = (tile - index * arguments->page_tiles.value) * DECODE_TILE;
+    uint32_t first = krm_max(page_start + offset, context.first);
+    uint32_t end =
+        krm_min(page_start + krm_min(offset + DECODE_TILE, cache->page_tokens.value), context.end);
+    bool exists = age <= newest && first < end;
+    return (stretch){first, exists && page < cache->pages ? end - first : 0,
+                     offset_in(cache->k, page, first - page_start),
+                     offset_in(cache->v, page, first - page_start), krm_ballot(exists)};
+}
+
+/* A bit for each tile that some row does not see whole. */
+KRM_DEVICE uint64_t find_masked(const decode_arguments *arguments, piece mine, const stretch *s)
+{
+    uint32_t last = arguments->tokens.count.value - 1;
+    return krm_ballot(s->count < DECODE_TILE ||
+                      s->first < tokens_seen(arguments, mine.length, last).first ||
+                      s->first + DECODE_TILE > tokens_seen(arguments, mine.length, 0).end);
 }
 
 KRM_DEVICE const char *tile_address(decode_tensor tensor, uint64_t offsets, uint32_t lane)
 {
-    return tensor.data + ((uint64_t)from_lane((uint32_t)(offsets >> 32), lane) << 32 |
-                          from_lane((uint32_t)offsets, lane));
+    return tensor.data + key_head() * tensor.head_stride +
+           ((uint64_t)from_lane((uint32_t)(offsets >> 32), lane) << 32 |
+            from_lane((uint32_t)offsets, lane));
 }
 
 /* The largest tiles leave no registers for every load's offset. */
@@ -98,10 +92,10 @@ KRM_DEVICE uint32_t recomputed(uint32_t value)
 }
 
 /* Tokens and columns that do not exist read as zero, so garbage there reaches nothing. */
-KRM_DEVICE void load_keys(const block *b, wave *w, const stretch *s, uint32_t lane)
+KRM_DEVICE void load_keys(wave *w, const stretch *s, uint32_t lane)
 {
-    decode_tensor k = b->arguments->cache.k;
-    uint32_t stride = (uint32_t)k.token_stride, size = b->arguments->tokens.head_size * BYTES;
+    decode_tensor k = w->arguments->cache.k;
+    uint32_t stride = (uint32_t)k.token_stride, size = w->arguments->tokens.head_size * BYTES;
     uint32_t part = recomputed(krm_across_part());
     KRM_UNROLL
     for (uint32_t t = 0; t < TILES; t++) {
@@ -116,12 +110,12 @@ KRM_DEVICE void load_keys(const block *b, wave *w, const stretch *s, uint32_t la
     }
 }
 
-KRM_DEVICE void load_values(const block *b, wave *w, const stretch *s, uint32_t lane)
+KRM_DEVICE void load_values(wave *w, const stretch *s, uint32_t lane)
 {
-    decode_tensor v = b->arguments->cache.v;
+    decode_tensor v = w->arguments->cache.v;
     uint32_t stride = (uint32_t)v.token_stride;
     uint32_t column = w->first_column + krm_across_row() * PRODUCTS;
-    uint32_t start = column < b->arguments->tokens.head_size ? column * BYTES : OUT_OF_BOUNDS;
+    uint32_t start = column < w->arguments->tokens.head_size ? column * BYTES : OUT_OF_BOUNDS;
     start = recomputed(start + krm_across_part() * KRM_SHARE * stride);
     KRM_UNROLL
     for (uint32_t t = 0; t < TILES; t++) {
@@ -129,8 +123,7 @@ KRM_DEVICE void load_values(const block *b, wave *w, const stretch *s, uint32_t 
         uint32_t bytes = from_lane(s->count, lane + t) * stride;
         KRM_UNROLL
         for (uint32_t i = 0; i < KRM_SHARE; i++)
-            w->values[t][i] = krm_load_some(
-                tile, bytes, start + i * stride, PRODUCTS * BYTES);
+            w->values[t][i] = krm_load_some(tile, bytes, start + i * stride, PRODUCTS * BYTES);
     }
 }
 
@@ -143,8 +136,7 @@ KRM_DEVICE krm_fragment key_fragment(krm_chunk chunk, uint32_t index)
     return krm_across_from_parts(part);
 }
 
-KRM_DEVICE krm_fragment value_fragment(const krm_chunk tokens[KRM_SHARE],
-                                       uint32_t column)
+KRM_DEVICE krm_fragment value_fragment(const krm_chunk tokens[KRM_SHARE], uint32_t column)
 {
     krm_narrowed part;
     KRM_UNROLL
@@ -166,11 +158,11 @@ KRM_DEVICE void limit_registers(uint32_t fragment)
         krm_schedule_fence();
 }
 
-KRM_DEVICE void score(const block *b, const wave *w,
-                      krm_product scores[TILES])
+KRM_DEVICE void score(const wave *w, krm_product scores[TILES])
 {
+    /* It is read again each time, which leaves its registers for loads in flight. */
     const KRM_LDS krm_narrowed *query =
-        (const KRM_LDS krm_narrowed *)&queries[krm_opaque(krm_min(w->row, b->rows - 1))];
+        (const KRM_LDS krm_narrowed *)w->query + krm_opaque(0) * 16 / sizeof(krm_narrowed);
     KRM_UNROLL
     for (uint32_t d = 0; d < KEY_CHUNKS * CHUNK_FRAGMENTS; d++) {
         uint32_t chunk = d / CHUNK_FRAGMENTS, index = d % CHUNK_FRAGMENTS;
@@ -217,7 +209,7 @@ KRM_DEVICE void weigh(wave *w, krm_product scores[TILES])
     KRM_UNROLL
     for (uint32_t i = 0; i < TILES * KRM_SHARE; i++) {
         float below = scores[i / KRM_SHARE][i % KRM_SHARE] - w->max;
-        float weight = krm_fast_exp2(__builtin_fmaf(below, KRM_LOG2_E, LIFT));
+        float weight = krm_fast_exp2(__builtin_fmaf(below, KRM_LOG2_E, (float)LIFT));
         scores[i / KRM_SHARE][i % KRM_SHARE] = weight;
         w->sum += weight;
     }
@@ -230,78 +222,105 @@ KRM_DEVICE void accumulate(wave *w, const krm_product weights[TILES])
         krm_fragment own = krm_product_as_fragment(krm_narrow(MULTIPLIED, weights[t]));
         KRM_UNROLL
         for (uint32_t p = 0; p < PRODUCTS; p++) {
-            w->output[p] = krm_multiply(MULTIPLIED, own, value_fragment(w->values[t], p), w->output[p]);
+            w->output[p] =
+                krm_multiply(MULTIPLIED, own, value_fragment(w->values[t], p), w->output[p]);
             limit_registers(p);
         }
     }
 }
 
-/* The first tiles' loads have started. Registers are loaded again as soon as they have been used. */
-KRM_DEVICE void walk_stretch(const block *b, wave *w, const stretch *s, uint32_t first_tile)
+KRM_DEVICE void scale_scores(const wave *w, krm_product scores[TILES])
 {
-    float cap = b->arguments->rule.soft_cap;
-    uint32_t step = TILES * b->arguments->slices;
-#pragma clang loop unroll(disable)
-    for (uint32_t lane = 0, tile = first_tile; lane < STRETCH && tile < b->tiles.end;
-         lane += TILES, tile += step) {
-        krm_product scores[TILES];
-        score(b, w, scores);
-        krm_schedule_fence();
-        load_keys(b, w, s, lane + TILES);
-        krm_schedule_fence();
+    float cap = w->arguments->soft_cap;
+    KRM_UNROLL
+    for (uint32_t t = 0; t < TILES; t++)
+        scores[t] *= w->scale;
+    if (__builtin_expect(KRM_BITS_AS(uint32_t, cap), 0)) {
         KRM_UNROLL
-        for (uint32_t t = 0; t < TILES; t++)
-            scores[t] *= w->scale;
-        if (cap) {
-            KRM_UNROLL
-            for (uint32_t i = 0; i < TILES * KRM_SHARE; i++)
-                scores[i / KRM_SHARE][i % KRM_SHARE] =
-                    cap * attention_tanh(scores[i / KRM_SHARE][i % KRM_SHARE]);
+        for (uint32_t i = 0; i < TILES * KRM_SHARE; i++)
+            scores[i / KRM_SHARE][i % KRM_SHARE] =
+                cap * attention_tanh(scores[i / KRM_SHARE][i % KRM_SHARE]);
+    }
+}
+
+/* The first tiles' loads have started. Registers are loaded again as soon as they have been used.
+ */
+KRM_DEVICE void walk_tiles(wave *w, stretch s, uint64_t masked, uint32_t first_age)
+{
+#pragma clang loop unroll(disable)
+    for (uint32_t lane = 0;;) {
+        krm_product scores[TILES];
+        score(w, scores);
+        scale_scores(w, scores);
+        if (__builtin_expect(masked >> lane & ((1 << TILES) - 1), 0))
+            mask(w, &s, lane, scores);
+        lane += TILES;
+        if (__builtin_expect(lane == KRM_WAVE, false)) {
+            const decode_arguments *arguments = FRESH_ARGUMENTS;
+            first_age += KRM_WAVE * age_step(arguments, w->piece);
+            s = locate(arguments, w->piece, first_age);
+            masked = find_masked(arguments, w->piece, &s);
+            lane = 0;
         }
-        if (s->masked >> lane & ((1 << TILES) - 1))
-            mask(w, s, lane, scores);
+        krm_schedule_fence();
+        load_keys(w, &s, lane);
+        krm_schedule_fence();
         weigh(w, scores);
         accumulate(w, scores);
+        if (!(s.exists >> lane & 1))
+            return;
         krm_schedule_fence();
-        load_values(b, w, s, lane + TILES);
+        load_values(w, &s, lane);
         krm_schedule_fence();
     }
 }
 
-KRM_DEVICE float cache_scale(const block *b, decode_scales scales)
+KRM_DEVICE void share_result(const wave *w, KRM_LDS partial_row *to)
 {
-    return FP8 ? scale_of(scales, b->head) * (1 / krm_widening_gain(FORMAT)) : 1;
-}
-
-/* Waits until LDS has the queries. */
-KRM_DEVICE void take_queries(const block *b, wave *w)
-{
-    const decode_arguments *arguments = b->arguments;
-    uint32_t row = krm_min(w->row, b->rows - 1);
-    w->seen = tokens_seen(arguments, b->piece.length, place_row(b, row).token);
-    w->scale = (arguments->rule.soft_cap ? arguments->rule.scale_over_cap : arguments->rule.scale) *
-               cache_scale(b, arguments->cache.k_scales);
-    krm_barrier_shared();
-    if (FP8 && b->bf16) {
-        convert_queries(b);
-        krm_barrier_shared();
-        w->scale = __builtin_ldexpf(w->scale, queries[row].exponent);
-    }
-}
-
-KRM_DEVICE void share_result(const block *b, const wave *w)
-{
-    float sum = krm_row_sum(w->sum);
-    if (w->row >= b->rows)
-        return;
-    KRM_LDS partial_row *to = shared_partial(b, w->slice, w->row);
     KRM_LDS float *columns =
         (KRM_LDS float *)to->output + w->first_column + krm_product_start() * PRODUCTS;
     KRM_UNROLL
     for (uint32_t i = 0; i < KRM_SHARE * PRODUCTS; i++)
         columns[i] = w->output[i % PRODUCTS][i / PRODUCTS];
+    float sum = krm_row_sum(w->sum);
     if (w->first_column + krm_product_start() == 0) {
         to->max = w->max;
         to->sum = sum;
     }
+}
+
+KRM_DEVICE void walk(const decode_arguments *arguments, piece mine, uint32_t walker)
+{
+    constexpr uint32_t HALVES = HEAD_SIZE / COLUMNS;
+    uint32_t slice = quotient(walker, arguments->sharers);
+    uint32_t sharer = walker - slice * arguments->sharers.value;
+    uint32_t first_age = mine.index + slice * mine.count;
+    wave w = {arguments, mine, sharer / HALVES * 16 + krm_own_row(), sharer % HALVES * COLUMNS,
+              .max = NO_SCORE};
+    stretch s = locate(arguments, mine, first_age);
+
+    /* Only a wave that may read a new token has to wait for the helpers before it loads. */
+    bool waits_first = may_be_new(arguments, first_age);
+    if (__builtin_expect(waits_first, false))
+        krm_barrier();
+    load_keys(&w, &s, 0);
+    load_values(&w, &s, 0);
+    krm_schedule_fence();
+    const decode_arguments *later = FRESH_ARGUMENTS;
+    uint32_t rows = row_count(later), row = krm_min(w.row, rows - 1);
+    uint64_t masked = find_masked(later, mine, &s);
+    KRM_LDS partial_row *result = shared_partial(later, slice, row);
+    w.query = &queries[row];
+    w.seen = tokens_seen(later, mine.length, place_row(later, row).token);
+    w.scale = later->scale * cache_scale(later->cache.k_scales);
+    if (!waits_first)
+        krm_barrier_shared();
+    if (FP8)
+        w.scale = __builtin_ldexpf(w.scale, w.query->exponent);
+
+    if (s.exists)
+        walk_tiles(&w, s, masked, first_age);
+    if (w.row < rows)
+        share_result(&w, result);
+    krm_barrier_shared();
 }

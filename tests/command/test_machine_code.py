@@ -25,9 +25,17 @@ MULTIPLIES = {
 }
 
 
+def is_bundle(file):
+    """A kernel for one chip is a plain code object."""
+    return not file.read_bytes().startswith(b"\x7fELF")
+
+
 @functools.cache
 def targets_of(bundle):
-    listed = output_of("clang-offload-bundler-22", "--list", "--type=o", f"--input={bundle}")
+    if is_bundle(bundle):
+        listed = output_of("clang-offload-bundler-22", "--list", "--type=o", f"--input={bundle}")
+    else:
+        listed = output_of("llvm-readelf-22", "--notes", bundle)
     targets = re.findall(r"--(gfx.*)", listed)
     assert set(targets) <= set(MULTIPLIES)
     return targets
@@ -47,7 +55,11 @@ def kernels(build, target, tmp_path_factory):
     targets = {name: targets_of(build / f"kernels/{name}.bundle") for name in names}
     files = {name: folder / f"{name}.co" for name in names if target in targets[name]}
     for name, file in files.items():
-        unbundle(build / f"kernels/{name}.bundle", target, file)
+        built = build / f"kernels/{name}.bundle"
+        if is_bundle(built):
+            unbundle(built, target, file)
+        else:
+            file.write_bytes(built.read_bytes())
     embedded = library.read_bytes()
     assert files
     assert sum(map(len, targets.values())) == embedded.count(b"\x7fELF\x02\x01\x01\x40")
