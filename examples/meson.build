@@ -19,3 +19,5 @@ gram_code = custom_target('gram.co',
   build_by_default: true,
 )
 gram = executable('gram', 'gram.c', dependencies: kermes)
+
+subdir('llm')

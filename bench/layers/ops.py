@@ -29,7 +29,11 @@ def time_of(args: argparse.Namespace, case: Case, chip: str) -> float:
 
 def cell(args: argparse.Namespace, case: Case, chip: str) -> str:
     ns = time_of(args, case, chip)
-    return f"{ns / 1e3:.1f}" if case in SMALL else f"{case.bytes / ns / CHIPS[chip].achievable_gbps:.0%}"
+    return (
+        f"{ns / 1e3:.1f}"
+        if case in SMALL
+        else f"{case.bytes / ns / CHIPS[chip].achievable_gbps:.0%}"
+    )
 
 
 def main() -> None:
