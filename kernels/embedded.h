@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "kernels/attention/variants.h"
+#include "kernels/backward/variants.h"
 #include "kernels/decode/variants.h"
 #include "kernels/gemm/variants.h"
 #include "kernels/layers/variants.h"
@@ -17,6 +18,7 @@ KRM_DECLARE_VARIANT(gemm_reduce)
 KRM_GEMM_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_SKINNY_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_ATTENTION_VARIANTS(KRM_DECLARE_VARIANT)
+KRM_BACKWARD_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_LAYER_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_DECLARE_VARIANT(rope)
 KRM_DECODE_VARIANTS(KRM_DECLARE_VARIANT)

@@ -10,6 +10,7 @@ variants = []
 subdir('gemm')
 subdir('skinny')
 subdir('attention')
+subdir('backward')
 subdir('layers')
 subdir('decode')
 

@@ -5,7 +5,7 @@
 
 static const krm_kernel_source *const sources[] = {
     KRM_SKINNY_VARIANTS(KRM_LIST_VARIANT) KRM_LAYER_VARIANTS(KRM_LIST_VARIANT)
-        KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) NULL};
+        KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT) KRM_BACKWARD_VARIANTS(KRM_LIST_VARIANT) NULL};
 
 krm_status krm_ops_prepare(krm_device *device)
 {

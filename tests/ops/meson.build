@@ -1,9 +1,9 @@
-reference = static_library('reference', 'reference.c', 'attention_reference.c',
+reference = static_library('reference', 'reference.c', 'attention_reference.c', 'backward_reference.c',
   include_directories: includes,
   dependencies: libm,
 )
 
-foreach name : ['gemm', 'skinny', 'attention', 'decode']
+foreach name : ['gemm', 'skinny', 'attention', 'backward', 'decode']
   program = executable(name + '_test', name + '_test.c', 'gemm_case.c', 'operand.c', 'quantised.c',
     name == 'decode' ? 'decode_case.c' : [],
     link_with: reference,
