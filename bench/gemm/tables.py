@@ -1,34 +1,17 @@
 """Turns the benchmark's results into Markdown."""
 
-from dataclasses import dataclass
 from statistics import geometric_mean
 
 from modelled.chips import CHIPS
-from modelled.markdown import NAMES, is_level, margin, table
+from modelled.markdown import NAMES, Times, group_by_chip, margin, table, tally
 from modelled.program import PEERS
 from modelled.sim import Json
 from modelled.suite import HALVES
 from shapes import Shape
 
 
-@dataclass(frozen=True)
-class Row:
-    chip: str
+class Row(Times):
     shape: Shape
-    sides: Json
-    error: float
-
-    def has(self, side: str) -> bool:
-        return side in self.sides
-
-    def ns(self, side: str) -> float:
-        return float(self.sides[side]["ns"])
-
-    def tflops(self, side: str) -> float:
-        return self.shape.flops / self.ns(side) / 1e3
-
-    def speedup(self, peer: str) -> float:
-        return self.ns(peer) / self.ns("kermes")
 
     def bandwidth_share(self, side: str, time: str = "ns") -> float:
         return self.memory_ns / float(self.sides[side][time])
@@ -56,15 +39,7 @@ class Row:
 
 
 def rows_by_chip(results: Json) -> dict[str, list[Row]]:
-    chips: dict[str, list[Row]] = {}
-    for row in results["rows"]:
-        chip, error = row["chip"], results["errors"][row["chip"]]["share"]
-        chips.setdefault(chip, []).append(Row(chip, Shape(**row["shape"]), row, error))
-    return chips
-
-
-def row_margin(row: Row, peer: str) -> str:
-    return margin(row.speedup(peer), row.error) if row.has(peer) and row.has("kermes") else ""
+    return group_by_chip(results, Row, Shape)
 
 
 def summary_line(chip: str, rows: list[Row], peer: str) -> list[str]:
@@ -75,12 +50,10 @@ def summary_line(chip: str, rows: list[Row], peer: str) -> list[str]:
     for half in HALVES:
         ratios = [row.speedup(peer) for row in both if row.shape.half == half]
         cells.append(margin(geometric_mean(ratios), error) if ratios else "")
-    level = sum(is_level(row.speedup(peer), error) for row in both)
-    ahead = sum(row.speedup(peer) > 1 + error for row in both)
     worst = min(both, key=lambda row: row.speedup(peer))
-    counts = f"{ahead} / {level} / {len(both) - ahead - level}"
+    counts = tally(both, peer)
     roof = geometric_mean(row.ns(peer) / max(row.memory_ns, row.arithmetic_ns) for row in both)
-    return [*cells, f"{roof:.2f}", counts, f"{row_margin(worst, peer)} at {worst.shape.name}"]
+    return [*cells, f"{roof:.2f}", counts, f"{worst.margin(peer)} at {worst.shape.name}"]
 
 
 def bandwidth_line(chip: str, rows: list[Row]) -> list[str]:
@@ -104,14 +77,14 @@ def square_line(row: Row) -> list[str]:
     public = ""
     if row.has("public"):
         public = f"{row.tflops('public'):,.1f}, {row.sides['public']['variant']}"
-    margins = [row_margin(row, peer) for peer in (*PEERS, "public")]
+    margins = [row.margin(peer) for peer in (*PEERS, "public")]
     return [row.chip, f"{row.shape.m}³ {row.shape.dtype}", *rates, public, *margins]
 
 
 def shape_line(row: Row) -> list[str]:
     shape = row.shape
     times = [f"{row.ns(side) / 1e3:,.1f}" if row.has(side) else "failed" for side in NAMES]
-    margins = [row_margin(row, peer) for peer in PEERS]
+    margins = [row.margin(peer) for peer in PEERS]
     best = row.sides["triton"]["variant"] if row.has("triton") else ""
     return [f"{shape.model} {shape.layer}", shape.name, shape.half, *times, *margins, best]
 

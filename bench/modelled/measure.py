@@ -66,9 +66,11 @@ def time_variants(
 
 
 def time_peer(bench: Bench, peer: str, chip: str, shape: Shape) -> Json:
+    if peer == "tinygrad":
+        bench = replace(bench, sample=min(bench.sample, bench.suite.tinygrad_sample))
     variants = bench.suite.variants(peer, chip, shape)
     names, is_earlier = list(variants), False
-    if len(names) > MOST_CONTENDERS:
+    if len(names) >= MOST_CONTENDERS:
         key = [peers.release(peer), chip, shape.name, names]
         if bench.searches or not bench.cache.get("rankings", key):
             quick = replace(bench, sample=min(bench.sample, RANKING_SAMPLE))

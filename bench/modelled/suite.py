@@ -1,6 +1,7 @@
 """What a benchmark says about its op, so that the rest can compile, rank and time it."""
 
 from abc import ABC, abstractmethod
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ def contenders(results: dict[str, Json]) -> list[str]:
 
 class Suite(ABC):
     launcher: Path
+    tinygrad_sample = inf  # the most that is worth spending on it
 
     @abstractmethod
     def sources(self, peer: str) -> list[str]:

@@ -15,6 +15,7 @@ from modelled import anchors
 from modelled.cache import Cache
 from modelled.chips import CHIPS
 from modelled.measure import open_bench, time_program
+from modelled.sim import time_job
 from modelled.suite import HALVES
 from public import calibrated_gemms
 from shapes import Shape, model_shapes, square_shapes
@@ -47,6 +48,24 @@ def test_no_time_beats_the_memory(build, tmp_path):
     shape = Shape("fp16", "nk", 1, 512, 1024)
     result = time_program(bench, "gfx1103", shape, None)
     assert result["ns"] > result["kernel_ns"] > 0.9 * shape.bytes / CHIPS["gfx1103"].achievable_gbps
+
+
+@pytest.mark.parametrize(
+    "chip, sizes",
+    [
+        ("gfx942", (16, 4096, 4096)),
+        ("gfx942", (1024, 2048, 1024)),
+        ("gfx1100", (1, 8192, 2048)),
+        ("gfx1100", (1024, 2048, 1024)),
+    ],
+)
+def test_a_sample_agrees_with_the_whole_and_beats_no_roof(build, chip, sizes):
+    shape = Shape("bf16", "nk", *sizes)
+    job = {"shape": asdict(shape)}
+    sampled, whole = (time_job(build, Gemm.launcher, chip, job, sample) for sample in (4e5, 1e9))
+    assert sampled["ns"] == pytest.approx(whole["ns"], rel=0.1)
+    assert sampled["ns"] > shape.flops / CHIPS[chip].peak_gflops(sampled["clock_mhz"])
+    assert sampled["ns"] > sum(shape.operand_bytes[:2]) / CHIPS[chip].achievable_gbps
 
 
 def row(half, m, **times):
