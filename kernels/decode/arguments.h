@@ -3,22 +3,39 @@
 
 #include <stdint.h>
 
-/* A walker is a wave that takes the cache in tiles of 16 tokens, for 16 rows and up to 128 of their
- * columns. A row is one new token's query in one head. A block's first threads are helpers, which
- * prepare the rows and merge the results. */
-#define DECODE_TILE 16u
-#define DECODE_COLUMNS 128u
-#define DECODE_MAX_WALKERS 8u
+/* Here `size` is the largest head size that a kernel takes.
+ *
+ * A block takes up to 16 rows, and up to 128 of their columns. A row is one new token's query in
+ * one head. The block's first threads are helpers, which prepare the rows and merge the results.
+ * Then come the walkers: waves that take the cache in tiles of 16 tokens. */
+#define DECODE_ROWS 16u
+#define DECODE_COLUMNS(size) ((size) < 128 ? (size) : 128u)
 #define DECODE_MAX_HELPERS 256u
+#define DECODE_WALKERS 4u
+#define DECODE_TILE 16u
+
+/* Splitting a context costs about as much as a block's reading this many tokens. */
+#define DECODE_WHOLE_TOKENS 192u
+/* A piece has a tile for each walker, and if there are too many to merge quickly, several. */
+#define DECODE_LEAST_TOKENS (DECODE_WALKERS * DECODE_TILE)
+#define DECODE_LONG_TOKENS 256u
+
+/* The pieces that a helper loads at once, to merge them. */
+#define DECODE_GATHERED 10u
+
+/* The grid's width. Blocks go to the dies in turn, so those of a column share an L2. A column's
+ * blocks take the same tiles, for other rows or columns of the result. */
+#define DECODE_DIES 8u
+
 /* Past this many, finding its sequence would cost each block too much. */
 #define DECODE_MOST_SPLIT_SEQUENCES 1024u
 
-/* The helpers that prepare a row, for a kernel whose largest head size is `size`. */
+/* The helpers that prepare a row. */
 #define DECODE_ROW_THREADS(size) ((size) > 64 ? 32u : 16u)
 
 /* The bytes of a row in LDS or the workspace. */
 #define DECODE_QUERY_BYTES(size) (2 * (size) + 16)
-#define DECODE_PARTIAL_BYTES(size) (4 * (size) + 16)
+#define DECODE_PARTIAL_BYTES(size) (4 * DECODE_COLUMNS(size) + 16)
 
 #define ROPE_THREADS 256u
 /* The pairs that a thread turns, where the sizes allow the first. */
@@ -76,11 +93,10 @@ typedef struct rope_arguments {
 /* How contexts are split into pieces, of which a block takes one. */
 typedef struct decode_split {
     uint32_t target;       /* how many to make of one head's contexts, between them */
-    uint32_t whole_tokens; /* a context of no more than this is not split */
-    uint32_t least_log2;   /* the tokens in a piece, of one that is */
+    uint32_t quick_pieces; /* as many as merge in one trip to memory */
     divisor fan_in;        /* how many pieces one block merges */
     uint32_t lanes_log2;   /* the lanes that take those in turn: 1, 2 or 4 */
-    uint32_t slots;        /* of the workspace, for each head and block of rows */
+    uint32_t slots;        /* of the workspace, for each head and row of the grid */
     uint64_t *counters;
     char *partials;
 } decode_split;
@@ -89,12 +105,10 @@ typedef struct decode_arguments {
     decode_split split;
     uint32_t window; /* INT32_MAX for none */
     uint32_t helpers;
-    divisor sharers; /* the walkers that take the same tiles, for other rows or columns */
-    uint32_t slices; /* the sets of such walkers, which take tiles in turn */
-    divisor page_tiles;
-    uint32_t key_heads, group; /* the query heads for each */
-    uint32_t block_rows;       /* the most that a block takes */
-    float scale, soft_cap;     /* with a cap, the scale is divided by it */
+    divisor key_heads, page_tiles;
+    uint32_t group;        /* the query heads for each of the cache's */
+    uint32_t block_rows;   /* the most that a block takes */
+    float scale, soft_cap; /* with a cap, the scale is divided by it */
     decode_cache cache;
     decode_tokens tokens;
     decode_tensor o, log_sum_exp;

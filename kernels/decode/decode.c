@@ -1,6 +1,5 @@
 /* Checks a decode attention, and chooses its blocks and how far its contexts are split. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/options.h"
 #include "base/util.h"
@@ -13,10 +12,6 @@ static const krm_kernel_source *const variants[] = {KRM_DECODE_VARIANTS(KRM_LIST
 
 enum {
     SIZE_CLASSES = 3,
-    SHARED_BYTES = 64 << 10,
-    MOST_SHARERS = 4,
-    /* Past this many, pieces merge sooner in two levels than through one CU. */
-    ONE_LEVEL_BYTES = 200 << 10,
     /* Each block that meets a new token appends them all. More take a launch of their own. */
     MOST_FUSED_TOKENS = 16,
 };
@@ -28,8 +23,8 @@ typedef struct decode_plan {
     krm_span spans[STEP_VIEWS + 1]; /* with the workspace */
     uint32_t span_count;
     uint32_t size_class, kernel_size; /* 0, 1 or 2, for a largest head size of 64, 128 or 256 */
-    uint32_t row_blocks, threads, shared_bytes;
-    uint64_t units; /* the blocks that take each piece: heads times row_blocks */
+    uint32_t sharers;                 /* the blocks that take the same tiles */
+    uint64_t units;                   /* and the same piece, in any head */
 } decode_plan;
 
 static krm_status describe(krm_device *device, const krm_tensor *q, const krm_kv_cache *cache,
@@ -54,7 +49,7 @@ static krm_status describe(krm_device *device, const krm_tensor *q, const krm_kv
                         "Q has %" PRId64 " heads and the cache has %" PRId64
                         "; Q's must be a positive multiple of the cache's",
                         heads, key_heads);
-    if (heads * step->tokens.count.value > INT32_MAX / 2)
+    if (heads * KRM_MAX(step->tokens.count.value, step->tokens.sequences) > INT32_MAX / 2)
         return krm_fail(KRM_ERR_UNSUPPORTED,
                         "there are too many tokens for one launch; split them");
     step->written = 1 << STEP_O | 1 << STEP_LOG_SUM_EXP;
@@ -69,7 +64,7 @@ static krm_status describe(krm_device *device, const krm_tensor *q, const krm_kv
         .tokens = step->tokens,
         .cache = step->cache,
         .page_tiles = krm_divisor((uint32_t)krm_div_up(step->cache.page_tokens.value, DECODE_TILE)),
-        .key_heads = (uint32_t)key_heads,
+        .key_heads = krm_divisor((uint32_t)key_heads),
         .group = (uint32_t)(heads / key_heads),
         .o = krm_decode_tensor(&views[STEP_O]),
         .log_sum_exp = krm_decode_tensor(&views[STEP_LOG_SUM_EXP])};
@@ -97,29 +92,21 @@ static uint32_t partial_bytes(const decode_plan *plan)
 static void choose_blocks(const krm_device_info *info, decode_plan *plan)
 {
     decode_arguments *arguments = &plan->arguments;
-    uint32_t size = arguments->tokens.head_size, wave = krm_gemm_chip(info)->wave_size;
+    uint32_t size = arguments->tokens.head_size;
     plan->size_class = (size > 64) + (size > 128);
     plan->kernel_size = 64u << plan->size_class;
-    uint32_t halves = (uint32_t)krm_div_up(plan->kernel_size, DECODE_COLUMNS);
-    uint32_t all_rows = arguments->group * arguments->tokens.count.value;
-    plan->row_blocks = (uint32_t)krm_div_up(all_rows, 16 * MOST_SHARERS / halves);
-    uint32_t rows = (uint32_t)krm_div_up(all_rows, plan->row_blocks);
-    plan->row_blocks = (uint32_t)krm_div_up(all_rows, rows);
-    plan->units = (uint64_t)arguments->key_heads * plan->row_blocks;
-    arguments->block_rows = rows;
-    arguments->sharers = krm_divisor((uint32_t)krm_div_up(rows, 16) * halves);
+    uint32_t rows = arguments->group * arguments->tokens.count.value;
+    uint32_t row_blocks = (uint32_t)krm_div_up(rows, DECODE_ROWS);
+    arguments->block_rows = (uint32_t)krm_div_up(rows, row_blocks);
+    plan->sharers = row_blocks * (plan->kernel_size / DECODE_COLUMNS(plan->kernel_size));
+    plan->units = (uint64_t)arguments->key_heads.value * plan->sharers;
 
-    /* With blocks to spare, smaller ones start and finish in each other's shadow. */
+    /* With blocks to spare, idle helpers would only keep other blocks' walkers out. */
     bool plenty = plan->units * arguments->tokens.sequences >= 2ull * info->compute_units;
-    uint32_t waves = plenty ? DECODE_MAX_WALKERS / 2 : DECODE_MAX_WALKERS;
-    uint32_t query_bytes = rows * DECODE_QUERY_BYTES(plan->kernel_size);
-    arguments->slices = KRM_MIN(waves / arguments->sharers.value,
-                                (SHARED_BYTES - query_bytes) / partial_bytes(plan));
-    uint32_t staged = (rows + 2) * DECODE_ROW_THREADS(plan->kernel_size);
-    arguments->helpers = plenty ? (uint32_t)krm_align_up(staged, wave) : DECODE_MAX_HELPERS;
-    arguments->helpers = KRM_MIN(arguments->helpers, DECODE_MAX_HELPERS);
-    plan->threads = arguments->helpers + arguments->slices * arguments->sharers.value * wave;
-    plan->shared_bytes = query_bytes + arguments->slices * partial_bytes(plan);
+    uint64_t busy =
+        krm_align_up((arguments->block_rows + 2) * DECODE_ROW_THREADS(plan->kernel_size),
+                     krm_gemm_chip(info)->wave_size);
+    arguments->helpers = plenty ? (uint32_t)KRM_MIN(busy, DECODE_MAX_HELPERS) : DECODE_MAX_HELPERS;
 }
 
 /* A slot's counter is padded, to keep the partial results aligned. */
@@ -133,30 +120,52 @@ static size_t workspace_bytes(const decode_plan *plan)
     return plan->units * plan->arguments.split.slots * slot_bytes(plan);
 }
 
+/* The size of group that takes fewest trips to memory, where each `quick` pieces take `passes`. */
+static uint32_t choose_fan_in(uint32_t pieces, uint32_t quick, uint32_t passes)
+{
+    const uint32_t level_trips = 2, largest_group = 255;
+    uint32_t best = pieces;
+    uint64_t least = pieces <= largest_group ? passes * krm_div_up(pieces, quick) : UINT64_MAX;
+    for (uint32_t size = quick; size < pieces && size <= largest_group; size += quick) {
+        uint64_t trips =
+            passes * (size / quick + krm_div_up(krm_div_up(pieces, size), quick)) + level_trips;
+        if (trips < least) {
+            least = trips;
+            best = size;
+        }
+    }
+    return best;
+}
+
+/* Aims at a block for each CU, so that all run at once and finish together. Where many share their
+ * loads, arithmetic sets the pace, and two keep a CU busier. */
 static void choose_split(const krm_device_info *info, size_t most_bytes, decode_plan *plan)
 {
-    const decode_arguments *arguments = &plan->arguments;
+    decode_arguments *arguments = &plan->arguments;
     uint32_t sequences = arguments->tokens.sequences, longest = longest_context(arguments);
-    uint32_t least_tokens = 64, whole_tokens = 256;
-    uint64_t target = info->compute_units / plan->units;
-    target = KRM_MIN(target, (uint64_t)sequences * (longest / least_tokens));
     uint64_t slots = most_bytes / plan->units / slot_bytes(plan);
+    uint32_t blocks = info->compute_units * (plan->sharers > 2 ? 2 : 1);
+    uint64_t target = KRM_MIN(blocks / plan->units,
+                              (uint64_t)sequences * (longest / DECODE_LEAST_TOKENS));
     target = KRM_MIN(target, sequences > 1 ? slots / 2 + 1 : slots);
-    if (target < 2 || longest <= whole_tokens || sequences > DECODE_MOST_SPLIT_SEQUENCES) {
-        plan->arguments.split = (decode_split){.target = 1, .whole_tokens = UINT32_MAX};
-        plan->arguments.split.fan_in = krm_divisor(1);
+    /* Equal lengths then get whole shares. */
+    if (sequences && target > sequences)
+        target -= target % sequences;
+    if (target < 2 || longest <= DECODE_WHOLE_TOKENS || sequences > DECODE_MOST_SPLIT_SEQUENCES) {
+        arguments->split = (decode_split){.target = 1};
         return;
     }
-    uint64_t most = KRM_MIN(target, longest / least_tokens);
-    uint32_t sets = arguments->helpers / (arguments->block_rows * plan->kernel_size / 4);
-    bool one_level = most <= 10 * 8 && most * partial_bytes(plan) <= ONE_LEVEL_BYTES;
-    plan->arguments.split = (decode_split){
-        .target = (uint32_t)target,
-        .whole_tokens = whole_tokens,
-        .least_log2 = (uint32_t)__builtin_ctz(least_tokens),
-        .lanes_log2 = (sets >= 2) + (sets >= 4),
-        .fan_in = krm_divisor(one_level ? (uint32_t)most : (uint32_t)ceil(sqrt((double)most))),
-        .slots = (uint32_t)(sequences > 1 ? 2 * (target - 1) : target)};
+    uint32_t items = arguments->block_rows * DECODE_COLUMNS(plan->kernel_size) / 4;
+    uint32_t lanes_log2 = (arguments->helpers >= 2 * items) + (arguments->helpers >= 4 * items);
+    uint32_t quick = DECODE_GATHERED << lanes_log2;
+    uint32_t most = (uint32_t)KRM_MIN(target, KRM_MAX(longest / DECODE_LONG_TOKENS, quick));
+    arguments->split =
+        (decode_split){.target = (uint32_t)target,
+                       .quick_pieces = quick,
+                       .fan_in = krm_divisor(choose_fan_in(
+                           most, quick, (uint32_t)krm_div_up(items, arguments->helpers))),
+                       .lanes_log2 = lanes_log2,
+                       .slots = (uint32_t)(sequences > 1 ? 2 * (target - 1) : target)};
 }
 
 static krm_status make_plan(krm_device *device, const krm_tensor *q, const krm_kv_cache *cache,
@@ -173,6 +182,7 @@ static krm_status make_plan(krm_device *device, const krm_tensor *q, const krm_k
 
 static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
 {
+    krm_device *device = krm_stream_device(stream);
     decode_arguments *arguments = &plan->arguments;
     if (arguments->split.slots) {
         arguments->split.partials = workspace;
@@ -183,19 +193,21 @@ static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
             (krm_span){workspace, workspace_bytes(plan), KRM_READ | KRM_WRITE};
     }
     krm_kernel *kernel;
-    KRM_TRY(krm_kernel_get(krm_stream_device(stream),
-                           variants[SIZE_CLASSES * arguments->cache.type + plan->size_class],
-                           &kernel));
+    KRM_TRY(krm_kernel_get(
+        device, variants[SIZE_CLASSES * arguments->cache.type + plan->size_class], &kernel));
     if (arguments->tokens.k.data && arguments->tokens.count.value > MOST_FUSED_TOKENS) {
         KRM_TRY(krm_launch_rope(stream, &plan->step, false));
         arguments->tokens.k.data = NULL;
     }
-    uint32_t pieces = arguments->tokens.sequences + arguments->split.target - 1;
+    uint64_t tasks = (uint64_t)arguments->key_heads.value *
+                     (arguments->tokens.sequences + arguments->split.target - 1);
+    uint32_t walking = DECODE_WALKERS * krm_gemm_chip(krm_device_get_info(device))->wave_size;
     krm_launch_desc desc = {sizeof desc,
                             kernel,
-                            {arguments->key_heads, plan->row_blocks, pieces},
-                            {plan->threads, 1, 1},
-                            plan->shared_bytes,
+                            {DECODE_DIES, plan->sharers, (uint32_t)krm_div_up(tasks, DECODE_DIES)},
+                            {arguments->helpers + walking, 1, 1},
+                            arguments->block_rows * DECODE_QUERY_BYTES(plan->kernel_size) +
+                                DECODE_WALKERS * partial_bytes(plan),
                             .packed_args = arguments,
                             .packed_size = sizeof *arguments,
                             .spans = plan->spans,

@@ -8,7 +8,7 @@
 #include "kernels/decode/stage.h"
 #include "kernels/decode/walk.h"
 
-KRM_KERNEL(DECODE_MAX_HELPERS + DECODE_MAX_WALKERS * KRM_WAVE) decode(decode_arguments)
+KRM_KERNEL(DECODE_MAX_HELPERS + DECODE_WALKERS * KRM_WAVE) decode(decode_arguments)
 {
     fetch_arguments(sizeof(decode_arguments));
     const decode_arguments *arguments = FRESH_ARGUMENTS;
@@ -16,7 +16,7 @@ KRM_KERNEL(DECODE_MAX_HELPERS + DECODE_MAX_WALKERS * KRM_WAVE) decode(decode_arg
     piece mine = find_piece(arguments);
     if (mine.index >= mine.count)
         return;
-    if (walker < DECODE_MAX_WALKERS) {
+    if (walker < DECODE_WALKERS) {
         walk(arguments, mine, walker);
     } else {
         stage_tokens(arguments, mine);

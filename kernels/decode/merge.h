@@ -1,6 +1,7 @@
-/* How helpers merge partial results: the slices of a block through LDS, and the pieces of a context
- * through the workspace. No block waits for another. The last of a group to arrive merges the whole
- * group, in an order that does not depend on which that is. Many pieces take two levels of groups.
+/* How helpers merge partial results: those of a block's walkers through LDS, and the pieces of a
+ * context through the workspace. No block waits for another. The last of a group to arrive merges
+ * the whole group, in an order that does not depend on which that is. Many pieces take two levels
+ * of groups.
  */
 #pragma once
 
@@ -9,8 +10,7 @@
 #include "kernels/decode/block.h"
 #include "kernels/decode/rope.h"
 
-constexpr uint32_t QUADS = HEAD_SIZE / 4;
-constexpr uint32_t GATHERED_AT_ONCE = 10;
+constexpr uint32_t QUADS = COLUMNS / 4;
 
 /* Four columns of a partial row. */
 typedef struct merged {
@@ -40,24 +40,19 @@ KRM_DEVICE merged relative_to(float max, merged part)
     return (merged){part.output * weight, max, part.sum * weight};
 }
 
-/* Reads `most`, of which those past `slices` repeat the last. */
-KRM_DEVICE merged merge_slices(const decode_arguments *arguments, uint32_t row, uint32_t quad,
-                               uint32_t most)
+KRM_DEVICE merged merge_walkers(const decode_arguments *arguments, uint32_t row, uint32_t quad)
 {
-    merged parts[DECODE_MAX_WALKERS];
+    merged parts[DECODE_WALKERS];
     KRM_UNROLL
-    for (uint32_t i = 0; i < most; i++) {
-        const KRM_LDS partial_row *from =
-            shared_partial(arguments, krm_min(i, arguments->slices - 1), row);
+    for (uint32_t i = 0; i < DECODE_WALKERS; i++) {
+        const KRM_LDS partial_row *from = shared_partial(arguments, i, row);
         parts[i] = (merged){from->output[quad], from->max, from->sum};
     }
     krm_schedule_fence();
-    merged total = relative_to(largest_of(NO_SCORE, parts, most), parts[0]);
+    merged total = relative_to(largest_of(NO_SCORE, parts, DECODE_WALKERS), parts[0]);
     KRM_UNROLL
-    for (uint32_t i = 1; i < most; i++) {
-        parts[i].max = i < arguments->slices ? parts[i].max : ATTENTION_HIDDEN;
+    for (uint32_t i = 1; i < DECODE_WALKERS; i++)
         add_part(&total, parts[i]);
-    }
     return total;
 }
 
@@ -65,7 +60,7 @@ KRM_DEVICE merged merge_slices(const decode_arguments *arguments, uint32_t row, 
 typedef struct destination {
     KRM_GLOBAL unaligned_pair *o;
     KRM_GLOBAL float *log_sum_exp;
-    bool wants_log_sum_exp;
+    bool exists, wants_log_sum_exp;
     float scale;
 } destination;
 
@@ -76,11 +71,13 @@ KRM_DEVICE destination destination_of(const decode_arguments *arguments, piece m
                                       uint32_t quad)
 {
     row_place to = place_row(arguments, row);
+    uint32_t column = first_column() + 4 * quad;
     destination found = {
-        (KRM_GLOBAL unaligned_pair *)address_in(arguments->o, mine.sequence, to.head, to.token) +
-            quad,
+        (KRM_GLOBAL unaligned_pair *)(address_in(arguments->o, mine.sequence, to.head, to.token) +
+                                      2 * column),
         (KRM_GLOBAL float *)address_in(arguments->log_sum_exp, mine.sequence, to.head, to.token),
-        quad == 0 && arguments->log_sum_exp.data, cache_scale(arguments->cache.v_scales)};
+        column < arguments->tokens.head_size, column == 0 && arguments->log_sum_exp.data,
+        cache_scale(arguments, arguments->cache.v_scales)};
     FOUND_NOW(found.o);
     return found;
 }
@@ -104,7 +101,7 @@ typedef struct slots {
 
 KRM_DEVICE slots slots_of(const decode_arguments *arguments, piece mine)
 {
-    uint32_t unit = krm_block_index(1) * arguments->key_heads + key_head();
+    uint32_t unit = krm_block_index(1) * arguments->key_heads.value + key_head(arguments);
     uint32_t first = unit * arguments->split.slots + mine.first_slot;
     uint32_t bytes = arguments->block_rows * (uint32_t)sizeof(partial_row);
     return (slots){arguments->split.partials + first * bytes,
@@ -169,25 +166,25 @@ KRM_DEVICE merged gather(slots in, group from, uint32_t lanes_log2, uint32_t row
         (from.first + lane * from.step) * in.bytes + row * (uint32_t)sizeof(partial_row);
     merged total = {.max = NO_SCORE};
 #pragma clang loop unroll(disable)
-    for (uint32_t done = 0; done < from.count; done += GATHERED_AT_ONCE << lanes_log2) {
-        four_floats outputs[GATHERED_AT_ONCE];
-        two_floats rests[GATHERED_AT_ONCE];
+    for (uint32_t done = 0; done < from.count; done += DECODE_GATHERED << lanes_log2) {
+        four_floats outputs[DECODE_GATHERED];
+        two_floats rests[DECODE_GATHERED];
         KRM_UNROLL
-        for (uint32_t i = 0; i < GATHERED_AT_ONCE; i++)
+        for (uint32_t i = 0; i < DECODE_GATHERED; i++)
             rests[i] =
                 (two_floats)krm_load_coherent(in.partials, bound, offset + i * step + 16 * QUADS)
                     .lo;
         KRM_UNROLL
-        for (uint32_t i = 0; i < GATHERED_AT_ONCE; i++, offset += step)
+        for (uint32_t i = 0; i < DECODE_GATHERED; i++, offset += step)
             outputs[i] = (four_floats)krm_load_coherent(in.partials, bound, offset + 16 * quad);
         krm_schedule_fence();
-        merged parts[GATHERED_AT_ONCE];
+        merged parts[DECODE_GATHERED];
         KRM_UNROLL
-        for (uint32_t i = 0; i < GATHERED_AT_ONCE; i++)
+        for (uint32_t i = 0; i < DECODE_GATHERED; i++)
             parts[i] = (merged){outputs[i], flip_score(rests[i].x), rests[i].y};
-        total = relative_to(largest_of(total.max, parts, GATHERED_AT_ONCE), total);
+        total = relative_to(largest_of(total.max, parts, DECODE_GATHERED), total);
         KRM_UNROLL
-        for (uint32_t i = 0; i < GATHERED_AT_ONCE; i++)
+        for (uint32_t i = 0; i < DECODE_GATHERED; i++)
             add_part(&total, parts[i]);
     }
     if (lanes_log2 > 0)
@@ -218,7 +215,7 @@ KRM_DEVICE void merge_pieces(piece mine, slots in)
             bool leads = !(krm_thread_index(0) & ((1u << lanes_log2) - 1));
             if (leads && !whole)
                 store_piece(in, own.first, row, quad, total);
-            else if (leads && 4 * quad < arguments->tokens.head_size)
+            else if (leads && to.exists)
                 store_result(arguments, to, total);
             item += arguments->helpers >> lanes_log2;
             if (item >= rows * QUADS)
@@ -240,12 +237,10 @@ KRM_DEVICE void merge(const decode_arguments *arguments, piece mine)
 #pragma clang loop unroll(disable)
     while (item < end) {
         uint32_t row = item / QUADS, quad = item % QUADS;
-        merged total = arguments->slices > DECODE_MAX_WALKERS / 2
-                           ? merge_slices(arguments, row, quad, DECODE_MAX_WALKERS)
-                           : merge_slices(arguments, row, quad, DECODE_MAX_WALKERS / 2);
+        merged total = merge_walkers(arguments, row, quad);
         if (mine.count > 1)
             store_piece(in, mine.index, row, quad, total);
-        else if (4 * quad < arguments->tokens.head_size)
+        else if (to.exists)
             store_result(arguments, to, total);
         item += arguments->helpers;
         if (item >= end)

@@ -43,7 +43,9 @@ KRM_DEVICE uint32_t work_of(const decode_arguments *arguments, uint32_t length)
 
 KRM_DEVICE uint32_t piece_count(const decode_split *split, uint32_t work, uint32_t share)
 {
-    return work > split->whole_tokens ? krm_max(krm_min(share, work >> split->least_log2), 1) : 1;
+    uint32_t worthwhile = krm_min(work / DECODE_LEAST_TOKENS,
+                                  krm_max(work / DECODE_LONG_TOKENS, split->quick_pieces));
+    return work > DECODE_WHOLE_TOKENS ? krm_max(krm_min(share, worthwhile), 1) : 1;
 }
 
 KRM_DEVICE uint32_t from_lane(uint32_t value, uint32_t lane)
@@ -83,12 +85,13 @@ KRM_DEVICE piece search_batch(const decode_arguments *arguments, uint32_t block)
     for (uint32_t first = KRM_WAVE; first < sequences; first += KRM_WAVE)
         total += work_of(arguments, length_in_lane(arguments, first));
     total = from_lane(running_total(total), KRM_WAVE - 1);
-    /* The margin keeps a whole share from rounding down, and is too small to add a piece. */
-    float per_token = (float)arguments->split.target * (1 + 0x1p-16f) *
-                      __builtin_amdgcn_rcpf((float)(total | !total));
+    float per_token = (float)arguments->split.target * __builtin_amdgcn_rcpf((float)(total | !total));
 #pragma clang loop unroll(disable)
     for (uint32_t first = 0, before = 0;;) {
-        uint32_t count = piece_count(&arguments->split, work, (uint32_t)((float)work * per_token));
+        /* A share is rounded up unless it is only a little over. So the pieces beyond each
+         * sequence's first are fewer than the target. */
+        uint32_t share = (uint32_t)__builtin_fmaf((float)work, per_token, 0.75f);
+        uint32_t count = piece_count(&arguments->split, work, share);
         uint32_t end = before + running_total(count);
         uint64_t reached = krm_ballot(end > block);
         if (reached) {
@@ -109,9 +112,21 @@ KRM_DEVICE piece search_batch(const decode_arguments *arguments, uint32_t block)
     }
 }
 
+/* It counts the cache's heads, and then the pieces of all sequences. */
+KRM_DEVICE uint32_t task_index(void)
+{
+    return krm_block_index(2) * DECODE_DIES + krm_block_index(0);
+}
+
+KRM_DEVICE uint32_t key_head(const decode_arguments *arguments)
+{
+    return task_index() - quotient(task_index(), arguments->key_heads) * arguments->key_heads.value;
+}
+
 KRM_DEVICE piece find_piece(const decode_arguments *arguments)
 {
-    uint32_t block = krm_block_index(2), last = arguments->tokens.sequences - 1;
+    uint32_t block = quotient(task_index(), arguments->key_heads),
+             last = arguments->tokens.sequences - 1;
     if (__builtin_expect(last && arguments->split.target > 1, false))
         return search_batch(arguments, block);
     uint32_t sequence = krm_min(block, last), length = length_of(&arguments->cache, sequence);

@@ -89,13 +89,13 @@ KRM_DEVICE void append(const decode_arguments *arguments, piece mine, uint32_t r
     bool is_key = row % 2 == 0;
     uint32_t position = mine.length - tokens->count.value + row / 2;
     cache_place at = place_of(cache, mine.sequence, position);
-    KRM_GLOBAL char *k = address_in(tokens->k, mine.sequence, key_head(), row / 2);
-    KRM_GLOBAL char *v = address_in(tokens->v, mine.sequence, key_head(), row / 2);
+    KRM_GLOBAL char *k = address_in(tokens->k, mine.sequence, key_head(arguments), row / 2);
+    KRM_GLOBAL char *v = address_in(tokens->v, mine.sequence, key_head(arguments), row / 2);
     row_part part = load_rotated(arguments, is_key ? k : v, position, is_key);
-    k = address_in(cache->k, at.page, key_head(), at.token);
-    v = address_in(cache->v, at.page, key_head(), at.token);
-    float k_scale = FP8 ? scale_of(cache->k_scales, key_head()) : 1;
-    float v_scale = FP8 ? scale_of(cache->v_scales, key_head()) : 1;
+    k = address_in(cache->k, at.page, key_head(arguments), at.token);
+    v = address_in(cache->v, at.page, key_head(arguments), at.token);
+    float k_scale = FP8 ? scale_of(cache->k_scales, key_head(arguments)) : 1;
+    float v_scale = FP8 ? scale_of(cache->v_scales, key_head(arguments)) : 1;
     KRM_UNROLL
     for (uint32_t i = 0; i < SHARES; i++)
         if (is_in_cache(cache, at) && exists(tokens, part.shares[i]))

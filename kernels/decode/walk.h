@@ -14,14 +14,12 @@ constexpr uint32_t BYTES = FP8 ? 1 : 2;
 constexpr uint32_t TILES = HEAD_SIZE * BYTES <= 128 ? 2 : 1;
 constexpr uint32_t KEY_CHUNKS = HEAD_SIZE * BYTES / 16 / KRM_PARTS;
 constexpr uint32_t CHUNK_FRAGMENTS = 16 / BYTES / KRM_SHARE;
-constexpr uint32_t COLUMNS = HEAD_SIZE < DECODE_COLUMNS ? HEAD_SIZE : DECODE_COLUMNS;
 constexpr uint32_t PRODUCTS = COLUMNS / 16;
 constexpr uint32_t OUT_OF_BOUNDS = 1u << 31;
 
 typedef struct wave {
     const decode_arguments *arguments;
     piece piece;
-    uint32_t row, first_column;
     KRM_LDS const query_row *query;
     attention_range seen; /* by this lane's row */
     float scale;          /* of its products */
@@ -38,11 +36,6 @@ typedef struct stretch {
     uint64_t exists;       /* a bit for each lane that has one */
 } stretch;
 
-KRM_DEVICE uint32_t age_step(const decode_arguments *arguments, piece mine)
-{
-    return mine.count * arguments->slices;
-}
-
 KRM_DEVICE uint64_t offset_in(decode_tensor tensor, uint32_t page, uint32_t token)
 {
     return page * (uint64_t)tensor.batch_stride + (uint64_t)token * (uint32_t)tensor.token_stride;
@@ -55,7 +48,7 @@ KRM_DEVICE stretch locate(const decode_arguments *arguments, piece mine, uint32_
     uint32_t last = beyond(context.end, 1), last_index = quotient(last, cache->page_tokens);
     uint32_t newest = last_index * arguments->page_tiles.value +
                       (last - last_index * cache->page_tokens.value) / DECODE_TILE;
-    uint32_t age = first_age + krm_lane_index() * age_step(arguments, mine);
+    uint32_t age = first_age + krm_lane_index() * DECODE_WALKERS * mine.count;
     uint32_t tile = newest - krm_min(age, newest), index = quotient(tile, arguments->page_tiles);
     uint32_t page = look_up_page(cache, mine.sequence, index);
     uint32_t page_start = index * cache->page_tokens.value;
@@ -78,9 +71,10 @@ KRM_DEVICE uint64_t find_masked(const decode_arguments *arguments, piece mine, c
                       s->first + DECODE_TILE > tokens_seen(arguments, mine.length, 0).end);
 }
 
-KRM_DEVICE const char *tile_address(decode_tensor tensor, uint64_t offsets, uint32_t lane)
+KRM_DEVICE const char *tile_address(const wave *w, decode_tensor tensor, uint64_t offsets,
+                                    uint32_t lane)
 {
-    return tensor.data + key_head() * tensor.head_stride +
+    return tensor.data + key_head(w->arguments) * tensor.head_stride +
            ((uint64_t)from_lane((uint32_t)(offsets >> 32), lane) << 32 |
             from_lane((uint32_t)offsets, lane));
 }
@@ -99,7 +93,7 @@ KRM_DEVICE void load_keys(wave *w, const stretch *s, uint32_t lane)
     uint32_t part = recomputed(krm_across_part());
     KRM_UNROLL
     for (uint32_t t = 0; t < TILES; t++) {
-        const char *tile = tile_address(k, s->k, lane + t);
+        const char *tile = tile_address(w, k, s->k, lane + t);
         uint32_t bytes = from_lane(s->count, lane + t) * stride;
         KRM_UNROLL
         for (uint32_t c = 0; c < KEY_CHUNKS; c++) {
@@ -114,12 +108,12 @@ KRM_DEVICE void load_values(wave *w, const stretch *s, uint32_t lane)
 {
     decode_tensor v = w->arguments->cache.v;
     uint32_t stride = (uint32_t)v.token_stride;
-    uint32_t column = w->first_column + krm_across_row() * PRODUCTS;
+    uint32_t column = first_column() + krm_across_row() * PRODUCTS;
     uint32_t start = column < w->arguments->tokens.head_size ? column * BYTES : OUT_OF_BOUNDS;
     start = recomputed(start + krm_across_part() * KRM_SHARE * stride);
     KRM_UNROLL
     for (uint32_t t = 0; t < TILES; t++) {
-        const char *tile = tile_address(v, s->v, lane + t);
+        const char *tile = tile_address(w, v, s->v, lane + t);
         uint32_t bytes = from_lane(s->count, lane + t) * stride;
         KRM_UNROLL
         for (uint32_t i = 0; i < KRM_SHARE; i++)
@@ -257,7 +251,7 @@ KRM_DEVICE void walk_tiles(wave *w, stretch s, uint64_t masked, uint32_t first_a
         lane += TILES;
         if (__builtin_expect(lane == KRM_WAVE, false)) {
             const decode_arguments *arguments = FRESH_ARGUMENTS;
-            first_age += KRM_WAVE * age_step(arguments, w->piece);
+            first_age += KRM_WAVE * DECODE_WALKERS * w->piece.count;
             s = locate(arguments, w->piece, first_age);
             masked = find_masked(arguments, w->piece, &s);
             lane = 0;
@@ -277,13 +271,12 @@ KRM_DEVICE void walk_tiles(wave *w, stretch s, uint64_t masked, uint32_t first_a
 
 KRM_DEVICE void share_result(const wave *w, KRM_LDS partial_row *to)
 {
-    KRM_LDS float *columns =
-        (KRM_LDS float *)to->output + w->first_column + krm_product_start() * PRODUCTS;
+    KRM_LDS float *columns = (KRM_LDS float *)to->output + krm_product_start() * PRODUCTS;
     KRM_UNROLL
     for (uint32_t i = 0; i < KRM_SHARE * PRODUCTS; i++)
         columns[i] = w->output[i % PRODUCTS][i / PRODUCTS];
     float sum = krm_row_sum(w->sum);
-    if (w->first_column + krm_product_start() == 0) {
+    if (krm_product_start() == 0) {
         to->max = w->max;
         to->sum = sum;
     }
@@ -291,12 +284,8 @@ KRM_DEVICE void share_result(const wave *w, KRM_LDS partial_row *to)
 
 KRM_DEVICE void walk(const decode_arguments *arguments, piece mine, uint32_t walker)
 {
-    constexpr uint32_t HALVES = HEAD_SIZE / COLUMNS;
-    uint32_t slice = quotient(walker, arguments->sharers);
-    uint32_t sharer = walker - slice * arguments->sharers.value;
-    uint32_t first_age = mine.index + slice * mine.count;
-    wave w = {arguments, mine, sharer / HALVES * 16 + krm_own_row(), sharer % HALVES * COLUMNS,
-              .max = NO_SCORE};
+    uint32_t first_age = mine.index + walker * mine.count;
+    wave w = {arguments, mine, .max = NO_SCORE};
     stretch s = locate(arguments, mine, first_age);
 
     /* Only a wave that may read a new token has to wait for the helpers before it loads. */
@@ -307,20 +296,19 @@ KRM_DEVICE void walk(const decode_arguments *arguments, piece mine, uint32_t wal
     load_values(&w, &s, 0);
     krm_schedule_fence();
     const decode_arguments *later = FRESH_ARGUMENTS;
-    uint32_t rows = row_count(later), row = krm_min(w.row, rows - 1);
+    uint32_t rows = row_count(later), row = krm_min(krm_own_row(), rows - 1);
     uint64_t masked = find_masked(later, mine, &s);
-    KRM_LDS partial_row *result = shared_partial(later, slice, row);
+    KRM_LDS partial_row *result = shared_partial(later, walker, row);
     w.query = &queries[row];
     w.seen = tokens_seen(later, mine.length, place_row(later, row).token);
-    w.scale = later->scale * cache_scale(later->cache.k_scales);
+    w.scale = later->scale * cache_scale(later, later->cache.k_scales);
     if (!waits_first)
         krm_barrier_shared();
     if (FP8)
         w.scale = __builtin_ldexpf(w.scale, w.query->exponent);
 
-    if (s.exists)
-        walk_tiles(&w, s, masked, first_age);
-    if (w.row < rows)
+    walk_tiles(&w, s, masked, first_age);
+    if (krm_own_row() < rows)
         share_result(&w, result);
     krm_barrier_shared();
 }
