@@ -13,7 +13,7 @@ llvm = declare_dependency(
 # What LLVM offers only in C++. Clang builds it whatever the host compiler is, so that the project
 # needs no second language set up; its headers take most of the time, and optimising gains nothing.
 worker_bridges = []
-foreach name : ['frontend', 'prelude', 'backend', 'codegen', 'assembler', 'linker']
+foreach name : ['frontend', 'prelude', 'backend', 'codegen', 'waits', 'assembler', 'linker']
   worker_bridges += custom_target(
     input: name + '.cpp',
     output: name + '.o',

@@ -19,7 +19,9 @@ def output_of(*command, **options):
 def instructions(file):
     found = re.findall(r"^\t(.*?) *//", output_of("llvm-objdump-22", "-d", file), re.MULTILINE)
     assert "s_endpgm" in found
-    return found
+    # We keep waits in loops that clang may drop, which moves what follows them.
+    moved = ("s_wait", "s_nop", "s_delay", "s_cbranch", "s_branch", "s_code_end")
+    return [line for line in found if not line.startswith(moved)]
 
 
 @pytest.fixture

@@ -42,6 +42,20 @@ CHECKS(memory)
     assert(bits.y == __float_as_int(-1));
 }
 
+// LLVM 22 alone drops this barrier's wait, since nothing is pending on the first pass.
+CHECKS(barrier_atop_loop)
+{
+    __shared__ unsigned passed[2][THREADS];
+    unsigned value = t, pass = 0, passes = opaque(5u);
+#pragma nounroll
+    do {
+        __syncthreads();
+        value = pass ? passed[pass % 2][THREADS - 1 - t] + 1 : value;
+        passed[++pass % 2][t] = value;
+    } while (pass < __builtin_amdgcn_readfirstlane(passes));
+    CHECK(value == t + 4);
+}
+
 // Sources bring their own, for older chips.
 __device__ double atomicMax(double *at, double value)
 {

@@ -102,7 +102,7 @@ static void cuda_language(void **state)
 {
     (void)state;
     run_checks(module_from_file("language.cu", NULL),
-               LIST("memory", "atomics", "integers", "reals", "small_floats",
+               LIST("memory", "barrier_atop_loop", "atomics", "integers", "reals", "small_floats",
                     "_Z6scaledILi1E13check_resultsEvPT0_"));
 }
 
