@@ -23,10 +23,6 @@
 /* The pieces that a helper loads at once, to merge them. */
 #define DECODE_GATHERED 10u
 
-/* The grid's width. Blocks go to the dies in turn, so those of a column share an L2. A column's
- * blocks take the same tiles, for other rows or columns of the result. */
-#define DECODE_DIES 8u
-
 /* Past this many, finding its sequence would cost each block too much. */
 #define DECODE_MOST_SPLIT_SEQUENCES 1024u
 
@@ -105,6 +101,9 @@ typedef struct decode_arguments {
     decode_split split;
     uint32_t window; /* INT32_MAX for none */
     uint32_t helpers;
+    /* The grid's width. Blocks go to the dies in turn, so those of one column share an L2. They
+     * take the same tiles, for other rows or columns of the result. */
+    uint32_t dies;
     divisor key_heads, page_tiles;
     uint32_t group;        /* the query heads for each of the cache's */
     uint32_t block_rows;   /* the most that a block takes */

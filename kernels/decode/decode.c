@@ -22,9 +22,11 @@ typedef struct decode_plan {
     decode_arguments arguments;
     krm_span spans[STEP_VIEWS + 1]; /* with the workspace */
     uint32_t span_count;
-    uint32_t size_class, kernel_size; /* 0, 1 or 2, for a largest head size of 64, 128 or 256 */
-    uint32_t sharers;                 /* the blocks that take the same tiles */
-    uint64_t units;                   /* and the same piece, in any head */
+    krm_kernel *kernel;
+    uint32_t kernel_size; /* the largest head size that it takes */
+    uint32_t sharers;     /* the blocks that take the same tiles */
+    uint64_t units;       /* those that take the same piece of a sequence, in any head */
+    uint32_t threads, shared_bytes;
 } decode_plan;
 
 static krm_status describe(krm_device *device, const krm_tensor *q, const krm_kv_cache *cache,
@@ -89,24 +91,20 @@ static uint32_t partial_bytes(const decode_plan *plan)
     return plan->arguments.block_rows * DECODE_PARTIAL_BYTES(plan->kernel_size);
 }
 
-static void choose_blocks(const krm_device_info *info, decode_plan *plan)
+static krm_status choose_blocks(krm_device *device, decode_plan *plan)
 {
     decode_arguments *arguments = &plan->arguments;
-    uint32_t size = arguments->tokens.head_size;
-    plan->size_class = (size > 64) + (size > 128);
-    plan->kernel_size = 64u << plan->size_class;
+    uint32_t size = arguments->tokens.head_size, size_class = (size > 64) + (size > 128);
+    plan->kernel_size = 64u << size_class;
     uint32_t rows = arguments->group * arguments->tokens.count.value;
     uint32_t row_blocks = (uint32_t)krm_div_up(rows, DECODE_ROWS);
     arguments->block_rows = (uint32_t)krm_div_up(rows, row_blocks);
     plan->sharers = row_blocks * (plan->kernel_size / DECODE_COLUMNS(plan->kernel_size));
     plan->units = (uint64_t)arguments->key_heads.value * plan->sharers;
-
-    /* With blocks to spare, idle helpers would only keep other blocks' walkers out. */
-    bool plenty = plan->units * arguments->tokens.sequences >= 2ull * info->compute_units;
-    uint64_t busy =
-        krm_align_up((arguments->block_rows + 2) * DECODE_ROW_THREADS(plan->kernel_size),
-                     krm_gemm_chip(info)->wave_size);
-    arguments->helpers = plenty ? (uint32_t)KRM_MIN(busy, DECODE_MAX_HELPERS) : DECODE_MAX_HELPERS;
+    plan->shared_bytes = arguments->block_rows * DECODE_QUERY_BYTES(plan->kernel_size) +
+                         DECODE_WALKERS * partial_bytes(plan);
+    return krm_kernel_get(device, variants[SIZE_CLASSES * arguments->cache.type + size_class],
+                          &plan->kernel);
 }
 
 /* A slot's counter is padded, to keep the partial results aligned. */
@@ -137,35 +135,68 @@ static uint32_t choose_fan_in(uint32_t pieces, uint32_t quick, uint32_t passes)
     return best;
 }
 
-/* Aims at a block for each CU, so that all run at once and finish together. Where many share their
- * loads, arithmetic sets the pace, and two keep a CU busier. */
+/* With a block for each CU, all run at once and finish together. */
+static uint32_t blocks_wanted(const krm_device_info *info, const decode_plan *plan)
+{
+    /* A few CUs hold only some of the heads at once, and so may use only some channels of memory.
+     * Short blocks even that out. */
+    if (info->compute_units < 32)
+        return 4 * info->compute_units;
+    /* Where many blocks share their loads, arithmetic sets the pace, and two keep a CU busier. */
+    return plan->sharers > 2 ? 2 * info->compute_units : info->compute_units;
+}
+
 static void choose_split(const krm_device_info *info, size_t most_bytes, decode_plan *plan)
 {
     decode_arguments *arguments = &plan->arguments;
     uint32_t sequences = arguments->tokens.sequences, longest = longest_context(arguments);
     uint64_t slots = most_bytes / plan->units / slot_bytes(plan);
-    uint32_t blocks = info->compute_units * (plan->sharers > 2 ? 2 : 1);
-    uint64_t target = KRM_MIN(blocks / plan->units,
+    uint64_t target = KRM_MIN(blocks_wanted(info, plan) / plan->units,
                               (uint64_t)sequences * (longest / DECODE_LEAST_TOKENS));
-    target = KRM_MIN(target, sequences > 1 ? slots / 2 + 1 : slots);
+    target = KRM_MIN(target, slots / 2 + 1);
     /* Equal lengths then get whole shares. */
     if (sequences && target > sequences)
         target -= target % sequences;
-    if (target < 2 || longest <= DECODE_WHOLE_TOKENS || sequences > DECODE_MOST_SPLIT_SEQUENCES) {
-        arguments->split = (decode_split){.target = 1};
-        return;
-    }
+    bool splits =
+        target > 1 && longest > DECODE_WHOLE_TOKENS && sequences <= DECODE_MOST_SPLIT_SEQUENCES;
+    arguments->split.target = splits ? (uint32_t)target : 1;
+    arguments->split.slots = 2 * (arguments->split.target - 1);
+}
+
+/* The most pieces that all the sequences can have. */
+static uint32_t most_pieces(const decode_arguments *arguments)
+{
+    return arguments->tokens.sequences + arguments->split.target - 1;
+}
+
+/* Idle helpers hold registers, so there are fewer unless every block fits on the device at once. */
+static krm_status choose_helpers(const gemm_chip *chip, decode_plan *plan)
+{
+    decode_arguments *arguments = &plan->arguments;
+    uint32_t walking = DECODE_WALKERS * chip->wave_size;
+    krm_occupancy resident;
+    KRM_TRY(krm_kernel_occupancy(plan->kernel, DECODE_MAX_HELPERS + walking, plan->shared_bytes,
+                                 &resident));
+    uint32_t staging = (arguments->block_rows + 2) * DECODE_ROW_THREADS(plan->kernel_size);
+    arguments->helpers = plan->units * most_pieces(arguments) <= resident.blocks
+                             ? DECODE_MAX_HELPERS
+                             : KRM_MIN((uint32_t)krm_align_up(staging, chip->wave_size), walking);
+    plan->threads = arguments->helpers + walking;
+    return KRM_OK;
+}
+
+static void choose_merging(decode_plan *plan)
+{
+    decode_arguments *arguments = &plan->arguments;
+    decode_split *split = &arguments->split;
     uint32_t items = arguments->block_rows * DECODE_COLUMNS(plan->kernel_size) / 4;
-    uint32_t lanes_log2 = (arguments->helpers >= 2 * items) + (arguments->helpers >= 4 * items);
-    uint32_t quick = DECODE_GATHERED << lanes_log2;
-    uint32_t most = (uint32_t)KRM_MIN(target, KRM_MAX(longest / DECODE_LONG_TOKENS, quick));
-    arguments->split =
-        (decode_split){.target = (uint32_t)target,
-                       .quick_pieces = quick,
-                       .fan_in = krm_divisor(choose_fan_in(
-                           most, quick, (uint32_t)krm_div_up(items, arguments->helpers))),
-                       .lanes_log2 = lanes_log2,
-                       .slots = (uint32_t)(sequences > 1 ? 2 * (target - 1) : target)};
+    split->lanes_log2 = (arguments->helpers >= 2 * items) + (arguments->helpers >= 4 * items);
+    split->quick_pieces = DECODE_GATHERED << split->lanes_log2;
+    uint32_t worthwhile =
+        KRM_MAX(longest_context(arguments) / DECODE_LONG_TOKENS, split->quick_pieces);
+    split->fan_in =
+        krm_divisor(choose_fan_in(KRM_MIN(split->target, worthwhile), split->quick_pieces,
+                                  (uint32_t)krm_div_up(items, arguments->helpers)));
 }
 
 static krm_status make_plan(krm_device *device, const krm_tensor *q, const krm_kv_cache *cache,
@@ -173,16 +204,20 @@ static krm_status make_plan(krm_device *device, const krm_tensor *q, const krm_k
                             bool any_workspace, decode_plan *plan)
 {
     const krm_device_info *info = krm_device_get_info(device);
+    const gemm_chip *chip = krm_gemm_chip(info);
     KRM_TRY(describe(device, q, cache, o, options, plan));
-    choose_blocks(info, plan);
+    KRM_TRY(choose_blocks(device, plan));
     bool limited = plan->options.workspace && !any_workspace;
     choose_split(info, limited ? plan->options.workspace_bytes : SIZE_MAX, plan);
+    KRM_TRY(choose_helpers(chip, plan));
+    choose_merging(plan);
+    plan->arguments.dies =
+        chip->die_cus ? (uint32_t)krm_div_up(info->compute_units, chip->die_cus) : 1;
     return KRM_OK;
 }
 
 static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
 {
-    krm_device *device = krm_stream_device(stream);
     decode_arguments *arguments = &plan->arguments;
     if (arguments->split.slots) {
         arguments->split.partials = workspace;
@@ -192,27 +227,22 @@ static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
         plan->spans[plan->span_count++] =
             (krm_span){workspace, workspace_bytes(plan), KRM_READ | KRM_WRITE};
     }
-    krm_kernel *kernel;
-    KRM_TRY(krm_kernel_get(
-        device, variants[SIZE_CLASSES * arguments->cache.type + plan->size_class], &kernel));
     if (arguments->tokens.k.data && arguments->tokens.count.value > MOST_FUSED_TOKENS) {
         KRM_TRY(krm_launch_rope(stream, &plan->step, false));
         arguments->tokens.k.data = NULL;
     }
-    uint64_t tasks = (uint64_t)arguments->key_heads.value *
-                     (arguments->tokens.sequences + arguments->split.target - 1);
-    uint32_t walking = DECODE_WALKERS * krm_gemm_chip(krm_device_get_info(device))->wave_size;
-    krm_launch_desc desc = {sizeof desc,
-                            kernel,
-                            {DECODE_DIES, plan->sharers, (uint32_t)krm_div_up(tasks, DECODE_DIES)},
-                            {arguments->helpers + walking, 1, 1},
-                            arguments->block_rows * DECODE_QUERY_BYTES(plan->kernel_size) +
-                                DECODE_WALKERS * partial_bytes(plan),
-                            .packed_args = arguments,
-                            .packed_size = sizeof *arguments,
-                            .spans = plan->spans,
-                            .span_count = plan->span_count,
-                            .unwatched = 1};
+    uint64_t tasks = (uint64_t)arguments->key_heads.value * most_pieces(arguments);
+    krm_launch_desc desc = {
+        sizeof desc,
+        plan->kernel,
+        {arguments->dies, plan->sharers, (uint32_t)krm_div_up(tasks, arguments->dies)},
+        {plan->threads, 1, 1},
+        plan->shared_bytes,
+        .packed_args = arguments,
+        .packed_size = sizeof *arguments,
+        .spans = plan->spans,
+        .span_count = plan->span_count,
+        .unwatched = 1};
     return krm_launch_ex(stream, &desc, NULL);
 }
 

@@ -123,21 +123,20 @@ KRM_DEVICE void store_piece(slots in, uint32_t index, uint32_t row, uint32_t qua
                            (krm_chunk)(four_floats){flip_score(value.max), value.sum, 0, 0});
 }
 
-/* Pieces `first`, `first` + `step` and so on, before `end`. */
+/* Consecutive slots, the first of which has the counter. Pieces fill the first slots, and the
+ * results of their groups the next. */
 typedef struct group {
-    uint32_t first, step, end, count;
-    uint32_t counter;
+    uint32_t first, count;
+    uint32_t result; /* its slot, unless it is the whole */
 } group;
 
-/* A group's result replaces its first piece's. The second slot's counter is free for level 1. */
 KRM_DEVICE group group_at(const decode_arguments *arguments, piece mine, uint32_t level)
 {
     divisor fan_in = arguments->split.fan_in;
-    uint32_t first = quotient(mine.index, fan_in) * fan_in.value;
+    uint32_t index = quotient(mine.index, fan_in), first = index * fan_in.value;
     uint32_t count = krm_min(mine.count - first, fan_in.value);
     uint32_t groups = quotient(mine.count - 1, fan_in) + 1;
-    return (group){level ? 0 : first, level ? fan_in.value : 1, level ? mine.count : first + count,
-                   level ? groups : count, level ? 1 : first};
+    return (group){level ? mine.count : first, level ? groups : count, mine.count + index};
 }
 
 /* Marking them early saves a trip to memory at the end. */
@@ -146,7 +145,7 @@ KRM_DEVICE void mark_counters(const decode_arguments *arguments, piece mine, slo
     uint32_t level = krm_thread_index(0);
     group own = group_at(arguments, mine, level);
     if (level < 2 && own.count > 1)
-        krm_atomic_cas(in.counters + own.counter, 0, KRM_JOIN_MARK);
+        krm_atomic_cas(in.counters + own.first, 0, KRM_JOIN_MARK);
 }
 
 /* Both lanes get the same bits. */
@@ -161,9 +160,9 @@ KRM_DEVICE merged merge_lanes(merged own, uint32_t distance)
 KRM_DEVICE merged gather(slots in, group from, uint32_t lanes_log2, uint32_t row, uint32_t quad)
 {
     uint32_t lane = krm_thread_index(0) & ((1u << lanes_log2) - 1);
-    uint32_t bound = from.end * in.bytes, step = from.step * in.bytes << lanes_log2;
+    uint32_t bound = (from.first + from.count) * in.bytes, step = in.bytes << lanes_log2;
     uint32_t offset =
-        (from.first + lane * from.step) * in.bytes + row * (uint32_t)sizeof(partial_row);
+        (from.first + lane) * in.bytes + row * (uint32_t)sizeof(partial_row);
     merged total = {.max = NO_SCORE};
 #pragma clang loop unroll(disable)
     for (uint32_t done = 0; done < from.count; done += DECODE_GATHERED << lanes_log2) {
@@ -206,7 +205,7 @@ KRM_DEVICE void merge_pieces(piece mine, slots in)
         uint32_t item = krm_opaque(krm_thread_index(0)) >> lanes_log2;
         bool whole = level || own.count == mine.count;
         destination to = destination_of(arguments, mine, item / QUADS, item % QUADS);
-        if (!krm_arrives_last(in.counters + own.counter, own.count, &queries[0].merges))
+        if (!krm_arrives_last(in.counters + own.first, own.count, &queries[0].merges))
             return;
 #pragma clang loop unroll(disable)
         while (item < rows * QUADS) {
@@ -214,7 +213,7 @@ KRM_DEVICE void merge_pieces(piece mine, slots in)
             merged total = gather(in, own, lanes_log2, row, quad);
             bool leads = !(krm_thread_index(0) & ((1u << lanes_log2) - 1));
             if (leads && !whole)
-                store_piece(in, own.first, row, quad, total);
+                store_piece(in, own.result, row, quad, total);
             else if (leads && to.exists)
                 store_result(arguments, to, total);
             item += arguments->helpers >> lanes_log2;
@@ -231,6 +230,8 @@ KRM_DEVICE void merge(const decode_arguments *arguments, piece mine)
     slots in = slots_of(arguments, mine);
     if (mine.count > 1)
         mark_counters(arguments, mine, in);
+    group own = group_at(arguments, mine, 0);
+    uint32_t slot = own.count == 1 ? own.result : mine.index;
     uint32_t item = krm_thread_index(0), end = row_count(arguments) * QUADS;
     destination to = destination_of(arguments, mine, item / QUADS, item % QUADS);
     krm_barrier_shared();
@@ -239,7 +240,7 @@ KRM_DEVICE void merge(const decode_arguments *arguments, piece mine)
         uint32_t row = item / QUADS, quad = item % QUADS;
         merged total = merge_walkers(arguments, row, quad);
         if (mine.count > 1)
-            store_piece(in, mine.index, row, quad, total);
+            store_piece(in, slot, row, quad, total);
         else if (to.exists)
             store_result(arguments, to, total);
         item += arguments->helpers;

@@ -85,7 +85,8 @@ KRM_DEVICE piece search_batch(const decode_arguments *arguments, uint32_t block)
     for (uint32_t first = KRM_WAVE; first < sequences; first += KRM_WAVE)
         total += work_of(arguments, length_in_lane(arguments, first));
     total = from_lane(running_total(total), KRM_WAVE - 1);
-    float per_token = (float)arguments->split.target * __builtin_amdgcn_rcpf((float)(total | !total));
+    float per_token =
+        (float)arguments->split.target * __builtin_amdgcn_rcpf((float)(total | !total));
 #pragma clang loop unroll(disable)
     for (uint32_t first = 0, before = 0;;) {
         /* A share is rounded up unless it is only a little over. So the pieces beyond each
@@ -97,7 +98,7 @@ KRM_DEVICE piece search_batch(const decode_arguments *arguments, uint32_t block)
         if (reached) {
             uint32_t found = (uint32_t)__builtin_ctzll(reached), sequence = first + found;
             uint32_t start = from_lane(end - count, found);
-            /* A sequence of n pieces moves the next 2 (n - 1) slots on, and one piece needs none.
+            /* 2 (n - 1) slots are enough for n pieces and their groups.
              */
             return (piece){sequence, from_lane(length, found), block - start,
                            sequence < sequences ? from_lane(count, found) : 0,
@@ -113,19 +114,20 @@ KRM_DEVICE piece search_batch(const decode_arguments *arguments, uint32_t block)
 }
 
 /* It counts the cache's heads, and then the pieces of all sequences. */
-KRM_DEVICE uint32_t task_index(void)
+KRM_DEVICE uint32_t task_index(const decode_arguments *arguments)
 {
-    return krm_block_index(2) * DECODE_DIES + krm_block_index(0);
+    return krm_block_index(2) * arguments->dies + krm_block_index(0);
 }
 
 KRM_DEVICE uint32_t key_head(const decode_arguments *arguments)
 {
-    return task_index() - quotient(task_index(), arguments->key_heads) * arguments->key_heads.value;
+    return task_index(arguments) -
+           quotient(task_index(arguments), arguments->key_heads) * arguments->key_heads.value;
 }
 
 KRM_DEVICE piece find_piece(const decode_arguments *arguments)
 {
-    uint32_t block = quotient(task_index(), arguments->key_heads),
+    uint32_t block = quotient(task_index(arguments), arguments->key_heads),
              last = arguments->tokens.sequences - 1;
     if (__builtin_expect(last && arguments->split.target > 1, false))
         return search_batch(arguments, block);
