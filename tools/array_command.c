@@ -1,7 +1,6 @@
 #include "tools/array_command.h"
 
 #include <err.h>
-#include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -9,9 +8,8 @@
 #include "tools/fallback.h"
 
 typedef struct request {
-    const char *output;
+    const char *output, *optional;
     int device;
-    bool causal;
 } request;
 
 krm_status open_device(int index, krm_device **out)
@@ -26,22 +24,23 @@ krm_status open_device(int index, krm_device **out)
     return status;
 }
 
-/* `arrays` holds the inputs and then the output. Closing the device frees what this makes. */
+/* `arrays` holds the inputs, the output, and then any optional input. Closing the device frees what
+ * this makes. */
 static krm_status run_on_gpu(const array_command *command, krm_device *device, npy_array *arrays,
-                             bool causal)
+                             bool optional)
 {
     krm_stream *stream;
-    krm_tensor tensors[MAX_INPUTS + 1];
+    krm_tensor tensors[MAX_INPUTS + 2];
     int output = command->input_count;
     krm_status status = krm_stream_create(device, NULL, &stream);
-    for (int i = 0; !status && i <= output; i++) {
+    for (int i = 0; !status && i <= output + optional; i++) {
         tensors[i] = (krm_tensor){NULL, arrays[i].dtype, arrays[i].rank, arrays[i].shape, NULL};
         status = krm_malloc(device, npy_bytes(&arrays[i]), &tensors[i].data);
-        if (!status && i < output)
+        if (!status && i != output)
             status = krm_copy(stream, tensors[i].data, arrays[i].data, npy_bytes(&arrays[i]));
     }
     if (!status)
-        status = command->run(stream, tensors, causal);
+        status = command->run(stream, tensors, optional ? &tensors[output + 1] : NULL);
     if (!status)
         status =
             krm_copy(stream, arrays[output].data, tensors[output].data, npy_bytes(&arrays[output]));
@@ -55,6 +54,8 @@ static bool compute(const array_command *command, const request *wanted, char **
         if (!npy_read(paths[i], &arrays[i]))
             return false;
     npy_array *output = &arrays[command->input_count];
+    if (wanted->optional && !npy_read(wanted->optional, output + 1))
+        return false;
     *output = arrays[0];
     if (command->shape_output)
         command->shape_output(arrays, output);
@@ -64,7 +65,7 @@ static bool compute(const array_command *command, const request *wanted, char **
     krm_device *device = NULL;
     krm_status status = open_device(wanted->device, &device);
     if (!status)
-        status = run_on_gpu(command, device, arrays, wanted->causal);
+        status = run_on_gpu(command, device, arrays, wanted->optional != NULL);
     if (status)
         warnx("%s", krm_last_error());
     krm_device_close(device);
@@ -85,22 +86,17 @@ bool parse_device(const char *text, int *out)
 
 int run_array_command(const array_command *command, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"causal", no_argument, NULL, 'c'},
-        {"output", required_argument, NULL, 'o'},
-        {"device", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    const struct option *taken = options + !command->takes_causal;
     request wanted = {.device = ANY_DEVICE};
-    for (int option; (option = getopt_long(argc, argv, "o:d:h", taken, NULL)) != -1;) {
-        if (option == 'c')
-            wanted.causal = true;
+    for (int option; (option = getopt_long(argc, argv, "o:d:h", command->options, NULL)) != -1;) {
+        if (option == OPTIONAL_INPUT)
+            wanted.optional = optarg;
         else if (option == 'o')
             wanted.output = optarg;
-        else if (option != 'd' || !parse_device(optarg, &wanted.device))
+        else if (option == 'h' || option == '?')
             return print_usage(command->usage, option == 'h');
+        else if (!(option == 'd' ? parse_device(optarg, &wanted.device)
+                                 : command->take_option(option, optarg)))
+            return print_usage(command->usage, false);
     }
     if (!wanted.output || argc - optind != command->input_count) {
         warnx("give %d input files, and -o with the output's name", command->input_count);
@@ -109,9 +105,9 @@ int run_array_command(const array_command *command, int argc, char **argv)
     if (!machine_has_amd_gpu())
         return restart_on_virtual_gpu(argc, argv, false);
 
-    npy_array arrays[MAX_INPUTS + 1] = {0};
+    npy_array arrays[MAX_INPUTS + 2] = {0};
     bool done = compute(command, &wanted, argv + optind, arrays);
-    for (int i = 0; i <= MAX_INPUTS; i++)
+    for (int i = 0; i < MAX_INPUTS + 2; i++)
         free(arrays[i].data);
     return !done;
 }

@@ -1,19 +1,33 @@
 /* What `krm gemm` and `krm attention` share: arrays in, one op on the GPU, an array out. */
 #pragma once
 
+#include <getopt.h>
+
 #include "tools/npy.h"
 
 #define MAX_INPUTS 3
 
+/* The value of an option that names one more input file. */
+#define OPTIONAL_INPUT 'i'
+
+/* Ends each command's table. */
+// clang-format off
+#define ARRAY_COMMAND_OPTIONS \
+    {"output", required_argument, NULL, 'o'}, {"device", required_argument, NULL, 'd'}, \
+    {"help", no_argument, NULL, 'h'}, {0}
+// clang-format on
+
 typedef struct array_command {
     const char *usage;
     int input_count;
-    bool takes_causal;
+    const struct option *options;
+    /* For the command's own. If it returns false, it has said why. */
+    bool (*take_option)(int option, const char *text);
     /* `output` starts as a copy of the first input. The op itself refuses shapes that do not fit.
      */
     void (*shape_output)(const npy_array *inputs, npy_array *output);
-    /* The output follows the inputs. */
-    krm_status (*run)(krm_stream *stream, const krm_tensor *tensors, bool causal);
+    /* The output follows the inputs. `optional` is NULL unless it was given. */
+    krm_status (*run)(krm_stream *stream, const krm_tensor *tensors, const krm_tensor *optional);
 } array_command;
 
 #define ARRAY_COMMAND_USAGE                                                               \

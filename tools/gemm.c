@@ -27,14 +27,15 @@ static void shape_product(const npy_array *inputs, npy_array *c)
         c->shape[0] = 0;
 }
 
-static krm_status run(krm_stream *stream, const krm_tensor *tensors, bool causal)
+static krm_status run(krm_stream *stream, const krm_tensor *tensors, const krm_tensor *optional)
 {
-    (void)causal;
+    (void)optional;
     return krm_gemm(stream, &tensors[0], &tensors[1], &tensors[2], NULL);
 }
 
 int command_gemm(int argc, char **argv)
 {
+    static const struct option options[] = {ARRAY_COMMAND_OPTIONS};
     static const array_command gemm = {
         .usage =
             "usage: krm gemm A.npy B.npy -o C.npy\n\n"
@@ -42,6 +43,7 @@ int command_gemm(int argc, char **argv)
             "may also be float32, or int8, which gives exact sums in "
             "int32.\n\n" ARRAY_COMMAND_USAGE,
         .input_count = 2,
+        .options = options,
         .shape_output = shape_product,
         .run = run,
     };

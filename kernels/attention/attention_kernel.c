@@ -1,202 +1,280 @@
-/* Attention in one pass, with an online softmax. The build sets ELEMENT and HEAD_SIZE.
+/* Attention in one pass, with an online softmax. docs/attention.md has the design.
  *
  * A lane's own row is a query in both products. So its scores, their maximum and sum, and its
- * outputs all stay in its registers, and the weights go into the second product without LDS. */
-#include "kernels/attention/attention_kernel.h"
-#include <kermes/tile.h>
+ * outputs all stay in its registers, and the weights go into the second product without LDS.
+ *
+ * A wave alternates between a tile's softmax and its multiplications: that tile's values, and the
+ * next one's keys. There is one barrier for each tile. The first four waves meet it before they
+ * multiply and the `late` four after, so a SIMD always has one wave of each kind of work. */
+#include "kernels/arguments.h"
+#include "kernels/attention/softmax.h"
+#include "kernels/attention/stages.h"
 
-constexpr uint32_t QUERIES = ATTENTION_QUERIES(KRM_WAVE);
-constexpr uint32_t TILE_KEYS = ATTENTION_TILE_ELEMENTS / HEAD_SIZE;
-constexpr uint32_t KEY_FRAGMENTS = TILE_KEYS / 16;
-constexpr uint32_t HEAD_FRAGMENTS = HEAD_SIZE / 16;
-constexpr float HIDDEN = -__builtin_inff();
-/* Where small weights would be flushed, all are raised by this power of two. It cancels in the
- * division by their sum. Adding minus zero compiles to nothing. */
-constexpr float LIFT = KRM_FLUSHES_SUBNORMALS && ELEMENT == KRM_ELEMENT_F16 ? 15.0f : -0.0f;
+/* What a block does. */
+typedef struct block_work {
+    attention_sequence sequence;
+    uint32_t key_head, first_head, first_query, queries, first_column;
+} block_work;
 
-KRM_SHARED krm_chunk key_chunks[KRM_TILE_CHUNKS(ELEMENT, TILE_KEYS, HEAD_SIZE)];
-KRM_SHARED krm_chunk value_chunks[KRM_TILE_CHUNKS(ELEMENT, HEAD_SIZE, TILE_KEYS)];
+/* A lane whose row does not exist repeats the block's last, and stores nothing. */
+typedef struct row_place {
+    uint32_t head, query;
+    bool exists;
+} row_place;
 
-/* What a lane knows of one query. */
 typedef struct query {
-    krm_fragment q[HEAD_FRAGMENTS];
-    krm_product scores[KEY_FRAGMENTS];
-    krm_product output[HEAD_FRAGMENTS];
-    float max; /* of the scores so far */
-    float sum; /* of this lane's weights so far */
+    krm_chunk halves[HEAD_STEPS];
+    krm_strip strips[HEAD_STEPS];
 } query;
 
-KRM_DEVICE krm_tile key_tile(void)
+/* It has no queries if there is nothing to do. */
+KRM_DEVICE block_work find_work(const attention_arguments *a)
 {
-    return (krm_tile){key_chunks, ELEMENT, TILE_KEYS, HEAD_SIZE, ATTENTION_THREADS};
+    uint32_t pair = krm_block_index(2) * a->pairs_together + krm_block_index(0);
+    uint32_t entry = pair / a->key_heads, across = krm_block_index(1) / PARTS;
+    /* Under a causal mask the last queries have the most work, so they start first. */
+    attention_packed_tile at = {entry, a->tiles - 1 - across / a->blocks_across};
+    if (RARELY(a->batch.query_starts != nullptr))
+        at = attention_find_tile(a->batch.query_starts, a->batch.sequences, a->batch.queries,
+                                 a->tile_queries, at.tile);
+    block_work work = {attention_sequence_at(a->batch, at.sequence), pair % a->key_heads,
+                       .first_query = at.tile * a->tile_queries,
+                       .first_column = krm_block_index(1) % PARTS * PART_SIZE};
+    work.first_head =
+        (work.key_head * a->blocks_across + across % a->blocks_across) * a->block_heads;
+    if (entry < a->entries && work.first_query < work.sequence.queries)
+        work.queries = krm_min(work.sequence.queries - work.first_query, a->tile_queries);
+    return work;
 }
 
-KRM_DEVICE krm_tile value_tile(void)
+/* Heads vary fastest, so a wave's rows have few queries, and see nearly the same keys. */
+KRM_DEVICE row_place find_row(const attention_arguments *a, block_work work)
 {
-    return (krm_tile){value_chunks, ELEMENT, HEAD_SIZE, TILE_KEYS, ATTENTION_THREADS};
+    uint32_t rows = work.queries * a->block_heads;
+    uint32_t wanted = krm_wave_index() * KRM_SIDE + krm_square_row();
+    uint32_t row = krm_min(wanted, rows - 1);
+    /* Both are at most 256, so this divides exactly. */
+    uint32_t query = (uint32_t)(((float)row + 0.5f) * __builtin_amdgcn_rcpf((float)a->block_heads));
+    return (row_place){work.first_head + row - query * a->block_heads, work.first_query + query,
+                       wanted < rows};
 }
 
-KRM_DEVICE uint16_t *row_of(attention_tensor tensor, uint32_t head, uint32_t row)
+KRM_DEVICE int64_t row_offset(attention_tensor tensor, block_work work, row_place at)
 {
-    return (uint16_t *)tensor.data + krm_block_index(2) * tensor.batch_stride +
-           head * tensor.head_stride + row * tensor.row_stride;
+    return attention_offset(tensor, work.sequence.batch, at.head,
+                            work.sequence.first_query + at.query);
 }
 
-KRM_DEVICE krm_in_flight load_keys(attention_tensor k, uint32_t head, uint32_t first, uint32_t end)
+KRM_DEVICE row_source key_rows(attention_tensor tensor, block_work work, uint32_t first_key,
+                               uint32_t first_column, uint32_t columns)
 {
-    return krm_tile_load(key_tile(),
-                         (krm_source){row_of(k, head, first), (uint32_t)k.row_stride,
-                                      KRM_ALONG_DEPTH, krm_min(end - first, TILE_KEYS), HEAD_SIZE},
-                         0);
+    int64_t offset = attention_offset(tensor, work.sequence.batch, work.key_head,
+                                      work.sequence.first_key + first_key);
+    return source_of((const uint16_t *)tensor.data + offset + first_column, tensor.row_stride,
+                     columns);
 }
 
-KRM_DEVICE krm_in_flight load_values(attention_tensor v, uint32_t head, uint32_t first,
-                                     uint32_t end)
+KRM_DEVICE void load_query(query *q, const KRM_GLOBAL uint16_t *row, uint32_t size)
 {
-    return krm_tile_load(value_tile(),
-                         (krm_source){row_of(v, head, first), (uint32_t)v.row_stride,
-                                      KRM_ALONG_ROWS, HEAD_SIZE, krm_min(end - first, TILE_KEYS)},
-                         0);
-}
-
-KRM_DEVICE void start_query(query *state, const uint16_t *row)
-{
-    *state = (query){.max = HIDDEN};
-    KRM_UNROLL
-    for (uint32_t d = 0; d < HEAD_FRAGMENTS; d++)
-        state->q[d] = krm_load_fragment(row + 16 * d);
-}
-
-KRM_DEVICE void score(query *state)
-{
-    krm_reader keys = krm_reader_start(key_tile());
-    KRM_UNROLL
-    for (uint32_t d = 0; d < HEAD_FRAGMENTS; d++) {
-        KRM_UNROLL
-        for (uint32_t j = 0; j < KEY_FRAGMENTS; j++)
-            state->scores[j] = krm_multiply(ELEMENT, state->q[d], krm_reader_next(&keys),
-                                            d ? state->scores[j] : (krm_product)0);
+    EACH(step, HEAD_STEPS)
+    {
+        uint32_t column = krm_min(16 * step + krm_square_start(), size - 8);
+        q->halves[step] = *(const KRM_GLOBAL unaligned_chunk *)(row + column);
     }
 }
 
-/* The query sees the first `visible` keys of this tile. */
-KRM_DEVICE void mask(query *state, int32_t visible)
+KRM_DEVICE void prepare_query(query *q, uint32_t size)
 {
-    visible -= (int32_t)krm_product_start();
-    KRM_UNROLL
-    for (int32_t j = 0; j < (int32_t)KEY_FRAGMENTS; j++) {
-        KRM_UNROLL
-        for (int32_t e = 0; e < KRM_SHARE; e++)
-            state->scores[j][e] = 16 * j + e < visible ? state->scores[j][e] : HIDDEN;
+    if (RARELY(size < HEAD_SIZE))
+        EACH(step, HEAD_STEPS)
+    q->halves[step] &= 16 * step + krm_square_start() < size ? UINT32_MAX : 0;
+    EACH(step, HEAD_STEPS) q->strips[step] = krm_strip_of(q->halves[step]);
+}
+
+KRM_DEVICE krm_strip query_strip(query *q, uint32_t step)
+{
+    if (!HALVES_QUERY)
+        return q->strips[step];
+    __asm__ volatile("" : "+v"(q->halves[step])); /* so that this stays in the loop */
+    return krm_strip_of(q->halves[step]);
+}
+
+/* A stage's strips are numbered in the order of their use: the values', and then the keys'. */
+constexpr uint32_t VALUE_STRIPS = KEY_STEPS * OUTPUT_SQUARES;
+constexpr uint32_t STRIPS = VALUE_STRIPS + HEAD_STEPS * SCORE_SQUARES;
+
+typedef struct strip_reader {
+    uint32_t stage;
+    krm_strip ahead[STRIPS_AHEAD];
+} strip_reader;
+
+KRM_DEVICE void read_strip(strip_reader *reader, uint32_t index)
+{
+    uint32_t key = index - VALUE_STRIPS;
+    krm_schedule_fence();
+    if (index < VALUE_STRIPS)
+        reader->ahead[index % STRIPS_AHEAD] = krm_tile_strip(
+            value_tile(reader->stage), index % OUTPUT_SQUARES * KRM_SIDE, index / OUTPUT_SQUARES);
+    else if (index < STRIPS)
+        reader->ahead[index % STRIPS_AHEAD] = krm_tile_strip(
+            key_tile(reader->stage), key % SCORE_SQUARES * KRM_SIDE, key / SCORE_SQUARES);
+    krm_schedule_fence();
+}
+
+KRM_DEVICE strip_reader start_reading(uint32_t stage, uint32_t first)
+{
+    strip_reader reader = {.stage = stage};
+    EACH(i, STRIPS_AHEAD) read_strip(&reader, first + i);
+    return reader;
+}
+
+KRM_DEVICE void multiply_values(row_state *row, strip_reader *reader)
+{
+    EACH(i, VALUE_STRIPS)
+    {
+        krm_square *sum = &row->output[i % OUTPUT_SQUARES];
+        *sum = krm_multiply_strips(ELEMENT, row->weights[i / OUTPUT_SQUARES],
+                                   reader->ahead[i % STRIPS_AHEAD], *sum);
+        read_strip(reader, i + STRIPS_AHEAD);
     }
 }
 
-/* Turns the scores into weights, relative to the largest score so far. */
-KRM_DEVICE void weigh(query *state, float log2_scale)
+KRM_DEVICE void multiply_keys(row_state *row, query *q, strip_reader *reader, bool late)
 {
-    float max = state->max;
-    KRM_UNROLL
-    for (uint32_t j = 0; j < KEY_FRAGMENTS; j++) {
-        KRM_UNROLL
-        for (uint32_t e = 0; e < KRM_SHARE; e++)
-            max = __builtin_fmaxf(max, state->scores[j][e]);
-    }
-    max = krm_row_max(max);
-    /* With no key seen yet, this gives weights of zero and not NaN. */
-    float origin = max == HIDDEN ? 0 : max;
-    /* After the first few tiles, a new maximum is rare. */
-    if (__builtin_amdgcn_ballot_w64(max != state->max)) {
-        float shrink = __builtin_amdgcn_exp2f((state->max - origin) * log2_scale);
-        state->sum *= shrink;
-        KRM_UNROLL
-        for (uint32_t d = 0; d < HEAD_FRAGMENTS; d++)
-            state->output[d] *= shrink;
-    }
-    state->max = max;
-    KRM_UNROLL
-    for (uint32_t j = 0; j < KEY_FRAGMENTS; j++) {
-        KRM_UNROLL
-        for (uint32_t e = 0; e < KRM_SHARE; e++) {
-            /* Subtract first: one fused multiply-add would leave a residue that overflows for
-             * very large scores. */
-            float weight =
-                __builtin_amdgcn_exp2f((state->scores[j][e] - origin) * log2_scale + LIFT);
-            state->scores[j][e] = weight;
-            state->sum += weight;
+    EACH(step, HEAD_STEPS)
+    {
+        krm_strip own = query_strip(q, step);
+        EACH(j, SCORE_SQUARES)
+        {
+            uint32_t index = VALUE_STRIPS + step * SCORE_SQUARES + j;
+            if (index == STRIPS - AFTER_BARRIER && late)
+                krm_barrier_shared();
+            row->products[j] =
+                krm_multiply_strips(ELEMENT, own, reader->ahead[index % STRIPS_AHEAD],
+                                    step ? row->products[j] : (krm_square)0);
+            read_strip(reader, index + STRIPS_AHEAD);
         }
     }
-}
-
-KRM_DEVICE void accumulate(query *state)
-{
-    krm_reader values = krm_reader_start(value_tile());
-    KRM_UNROLL
-    for (uint32_t j = 0; j < KEY_FRAGMENTS; j++) {
-        krm_fragment weights = krm_product_as_fragment(krm_narrow(ELEMENT, state->scores[j]));
-        KRM_UNROLL
-        for (uint32_t d = 0; d < HEAD_FRAGMENTS; d++)
-            state->output[d] =
-                krm_multiply(ELEMENT, weights, krm_reader_next(&values), state->output[d]);
+    if (!AFTER_BARRIER) {
+        /* Or the compiler moves the multiplications past the branch, and holds all their strips. */
+        EACH(j, SCORE_SQUARES) __asm__ volatile("" : "+v"(row->products[j]));
+        if (late)
+            krm_barrier_shared();
     }
 }
 
-KRM_DEVICE void finish_query(const query *state, uint16_t *row, bool exists)
+KRM_DEVICE void store_row(const attention_arguments *a, block_work work, const row_state *row)
 {
-    float sum = krm_row_sum(state->sum);
-    if (!exists)
+    float sum = row->sum + krm_square_partner(row->sum);
+    row_place at = find_row(a, work);
+    if (!at.exists)
         return;
     float inverse = sum == 0 ? 0 : 1 / sum;
-    KRM_UNROLL
-    for (uint32_t d = 0; d < HEAD_FRAGMENTS; d++)
-        *(KRM_GLOBAL krm_unaligned_narrowed *)(row + 16 * d + krm_product_start()) =
-            krm_narrow(ELEMENT, state->output[d] * inverse);
+    uint32_t first = work.first_column + krm_square_start();
+    KRM_GLOBAL uint16_t *to = (KRM_GLOBAL uint16_t *)a->o.data + row_offset(a->o, work, at) + first;
+    EACH(run, PART_SIZE / 16)
+    {
+        krm_eight sums = krm_square_run(row->output[run / KRM_SQUARE_RUNS], run % KRM_SQUARE_RUNS);
+        if (first + 16 * run < a->head_size)
+            *(KRM_GLOBAL unaligned_chunk *)(to + 16 * run) = narrow(sums * inverse);
+    }
+    if (a->log_sum_exp.data && first == 0)
+        ((KRM_GLOBAL float *)a->log_sum_exp.data)[row_offset(a->log_sum_exp, work, at)] =
+            __builtin_fmaf(row->max, score_unit(a->rule),
+                           (krm_fast_log2(sum) - LIFT) * (float)M_LN2);
 }
 
-KRM_DEVICE uint32_t keys_seen(attention_arguments arguments, uint32_t row)
+KRM_DEVICE uint32_t of_row(uint32_t value, uint32_t row)
 {
-    int64_t seen = (int64_t)row + arguments.reach + 1;
-    return seen < 0 ? 0 : seen < arguments.keys ? (uint32_t)seen : arguments.keys;
+    return (uint32_t)__builtin_amdgcn_readlane((int)value, (int)row);
 }
 
-/* Register halves save packing the weights. LLVM's fault with them needs a 16-bit load, and every
- * load here is of whole words. */
-#ifdef __GFX11__
-[[gnu::target("real-true16")]]
-#endif
-KRM_KERNEL(ATTENTION_THREADS) attention(attention_arguments arguments)
+KRM_KERNEL(THREADS) attention(attention_arguments arguments)
 {
-    /* Under a causal mask the last queries have the most work, so they start first. */
-    uint32_t last_query = arguments.queries - 1;
-    uint32_t block_start = (last_query / QUERIES - krm_block_index(0)) * QUERIES;
-    uint32_t wave_start = block_start + krm_wave_index() * 16;
-    uint32_t row = wave_start + krm_own_row();
-    uint32_t head = krm_block_index(1), key_head = head / arguments.heads_per_key_head;
-    uint32_t end = keys_seen(arguments, block_start + QUERIES - 1);
-    uint32_t unmasked_end = keys_seen(arguments, wave_start);
+    const attention_arguments *a = &arguments;
+    fetch_arguments(sizeof arguments);
+    block_work work = find_work(a);
+    if (!work.queries)
+        return;
+    attention_rule rule = a->rule;
+    uint32_t first = attention_keys_seen(rule, work.sequence, work.first_query).first;
+    uint32_t end =
+        attention_keys_seen(rule, work.sequence, work.first_query + work.queries - 1).end;
 
-    query state;
-    start_query(&state, row_of(arguments.q, head, krm_min(row, last_query)));
+    stager stages;
+    start_stages(&stages, key_rows(a->k, work, first, 0, a->head_size),
+                 key_rows(a->v, work, first, work.first_column,
+                          krm_min(a->head_size - work.first_column, PART_SIZE)),
+                 end - first);
+    row_place at = find_row(a, work);
+    query q;
+    load_query(&q, (const KRM_GLOBAL uint16_t *)a->q.data + row_offset(a->q, work, at),
+               a->head_size);
+    attention_range seen = attention_keys_seen(rule, work.sequence, at.query);
+    attention_range all_see = {of_row(seen.first, KRM_SIDE - 1), of_row(seen.end, 0)};
+    uint32_t wave_end = krm_wave_any(at.exists) ? of_row(seen.end, KRM_SIDE - 1) : 0;
+    int64_t mask_row = attention_mask_row(rule, work.sequence, at.head, at.query);
+    float log2_unit = score_unit(rule) * KRM_LOG2_E;
+    bool late = krm_wave_index() >= 4;
+    /* Tiles from `plain.first` to before `plain.end` have no edge, cap or mask. */
+    attention_range plain = {all_see.first, all_see.end - (TILE_KEYS - 1)};
+    if (rule.soft_cap || rule.mask_type || all_see.end < plain.first + TILE_KEYS)
+        plain.end = plain.first;
 
-    /* Values load behind the first product and the next keys behind the second, so each tile
-     * needs one buffer and one barrier. */
-    krm_in_flight loaded;
-    if (end)
-        loaded = load_keys(arguments.k, key_head, 0, end);
-    for (uint32_t key = 0; key < end; key += TILE_KEYS) {
-        krm_tile_store(key_tile(), KRM_ALONG_DEPTH, 0, loaded);
-        loaded = load_values(arguments.v, key_head, key, end);
-        krm_barrier_shared();
-        score(&state);
-        if (key + TILE_KEYS > unmasked_end)
-            mask(&state, (int32_t)(keys_seen(arguments, row) - key));
-        weigh(&state, arguments.log2_scale);
-        krm_tile_store(value_tile(), KRM_ALONG_ROWS, 0, loaded);
-        krm_schedule_fence();
-        /* The last pass loads one row again, which costs less than a branch around the loads. */
-        loaded = load_keys(arguments.k, key_head, krm_min(key + TILE_KEYS, end - 1), end);
-        krm_barrier_shared();
-        accumulate(&state);
+    store_stage(&stages);
+    load_stage(&stages);
+    prepare_query(&q, a->head_size);
+    krm_barrier_shared();
+    if (late) {
+        store_stage(&stages);
+        load_stage(&stages);
     }
 
-    finish_query(&state, row_of(arguments.o, head, row), row <= last_query);
+    row_state row = {.max = ATTENTION_HIDDEN, .limit = ATTENTION_HIDDEN};
+    uint32_t key = first;
+    if (key < wave_end) {
+        strip_reader reader = start_reading(0, VALUE_STRIPS);
+        multiply_keys(&row, &q, &reader, late);
+        for (;;) {
+            store_stage(&stages);
+            take_scores(&row);
+            if (RARELY(!attention_includes(plain, key))) {
+                if (rule.soft_cap)
+                    cap(&row, rule);
+                if (rule.mask_type)
+                    add_mask(&row, rule, mask_row, key, work.sequence.keys);
+                if (key < all_see.first)
+                    hide(&row, seen.first, key, false);
+                if (key + TILE_KEYS > all_see.end)
+                    hide(&row, seen.end, key, true);
+            }
+            load_stage(&stages);
+            krm_schedule_fence();
+            weigh(&row, log2_unit);
+            if (!late)
+                krm_barrier_shared();
+            /* Of two waves that multiply, the one that is further on goes first. */
+            __builtin_amdgcn_s_setprio(1);
+            reader = start_reading(reader.stage + 1, 0);
+            multiply_values(&row, &reader);
+            key += TILE_KEYS;
+            if (key >= wave_end)
+                break;
+            __builtin_amdgcn_s_setprio(2);
+            multiply_keys(&row, &q, &reader, late);
+            __builtin_amdgcn_s_setprio(0);
+        }
+        __builtin_amdgcn_s_setprio(0);
+    }
+
+    /* A wave that has seen all of its keys still loads its share of the others'. */
+    for (; key < end; key += TILE_KEYS) {
+        if (late)
+            krm_barrier_shared();
+        store_stage(&stages);
+        load_stage(&stages);
+        if (!late)
+            krm_barrier_shared();
+    }
+    store_row(a, work, &row);
 }

@@ -73,12 +73,7 @@ static krm_status take_mask(krm_device *device, const krm_tensor *mask, attentio
                         "where it hides a key",
                         krm_dtype_name(view->dtype));
     scores.shape[3] = problem->batch.keys;
-    for (int axis = 0; axis < KRM_MAX_RANK; axis++)
-        if (view->shape[axis] != 1 && view->shape[axis] != scores.shape[axis])
-            return krm_fail(KRM_ERR_INVALID,
-                            "the mask has shape %s; make it broadcast to [batch, heads, queries, "
-                            "keys], which is %s",
-                            krm_shape_of(view).text, krm_shape_of(&scores).text);
+    KRM_TRY(krm_check_broadcast(view, &scores));
     problem->rule.mask = attention_tensor_of(view);
     problem->rule.mask_type = view->dtype == KRM_F16    ? ATTENTION_MASK_F16
                               : view->dtype == KRM_BF16 ? ATTENTION_MASK_BF16

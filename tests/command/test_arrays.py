@@ -97,6 +97,18 @@ def test_attention_matches_numpy(compute, causal):
     np.testing.assert_allclose(got, exact, atol=2.0**-10)
 
 
+def test_attention_takes_a_scale_window_cap_and_mask(compute, tmp_path):
+    q, k, v = random(1, 2, 50, 20) * 4, random(1, 2, 60, 20), random(1, 2, 60, 20)[..., ::-1]
+    mask = random(50, 60, dtype=np.float32)
+    mask[:, ::3] = -np.inf
+    np.save(tmp_path / "mask.npy", mask)
+    options = ["--scale", "0.5", "--window", "7", "--soft-cap", "2", "--mask", "mask.npy"]
+    got = compute("attention", q, k, v, options=options)
+    scores = 2 * np.tanh(0.5 * q.astype(np.float64) @ k.swapaxes(-1, -2) / 2) + mask
+    weights = np.exp(scores) * (abs(np.arange(10, 60)[:, None] - np.arange(60)) < 7)
+    np.testing.assert_allclose(got, weights / weights.sum(-1, keepdims=True) @ v, atol=2.0**-10)
+
+
 @pytest.mark.filterwarnings("ignore:Reading `.npy`")
 @pytest.mark.parametrize("shape", [(37, 45), (3, 37, 45), (2, 3, 37, 45)])
 def test_every_way_of_saving_gives_the_same_bits(compute, shape):
@@ -168,9 +180,16 @@ def test_the_output_follows_a_dangling_link(compute, tmp_path):
 
 
 def test_a_wrong_head_size_is_refused(run):
-    result, made = run("attention", *[random(1, 1, 4, 32)] * 3)
+    result, made = run("attention", *[random(1, 1, 4, 300)] * 3)
     assert (result.returncode, made) == (1, set())
-    assert "head size is 32" in result.stderr
+    assert "head size is 300" in result.stderr
+
+
+@pytest.mark.parametrize("option", ["--window=0", "--window=2.5", "--scale=x", "--soft-cap=-1"])
+def test_a_wrong_attention_option_is_refused(run, option):
+    result, made = run("attention", *[random(1, 1, 4, 32)] * 3, options=[option])
+    assert (result.returncode, made) == (2, set())
+    assert option.split("=")[0] + " needs a positive" in result.stderr
 
 
 @pytest.mark.parametrize("path", ["userq", "kfd", "cs"])

@@ -116,15 +116,19 @@ def test_gemm_loops_multiply_and_copy_no_registers(kernels, target):
         assert copies <= 4, name
 
 
-def test_attention_loads_whole_fragments(kernels, target):
+def test_attention_reads_whole_strips_between_its_multiplications(kernels, target):
+    """The compiler may gather the reads ahead of them all, and then it runs out of registers."""
     for name, file in kernels.items():
         if not name.startswith("attention"):
             continue
         mnemonics = [mnemonic for _, mnemonic, _ in disassemble(file)]
-        assert any(m.startswith(MULTIPLIES[target]["bf16" in name]) for m in mnemonics), name
-        loads = {m for m in mnemonics if re.match("(buffer|global|ds)_load", m)}
-        bits = 64 if target.startswith("gfx9") else 128
-        assert loads == {"buffer_load_b128", f"global_load_b{bits}", f"ds_load_b{bits}"}, name
+        multiply = MULTIPLIES[target]["bf16" in name]
+        if target.startswith("gfx9"):
+            multiply = multiply.replace("16x16x16", "32x32x8").replace("16x16x32", "32x32x16")
+        steps = [m for m in mnemonics if m.startswith((multiply, "ds_load"))]
+        assert {m for m in steps if m.startswith("ds_")} == {"ds_load_b128"}, name
+        reads = "".join("r" if m.startswith("ds_") else " " for m in steps).split()
+        assert max(map(len, reads)) <= 8, name
 
 
 @functools.cache
