@@ -79,6 +79,8 @@ def run(gpu: Gpu, case: Case, chip: str, seed: int) -> None:
     has_logits = case.rows == 1 and case.dtype == "fp32"
     x = new(gpu, case.dtype, *shape, values=zipf_logits(case.columns) if has_logits else b"")
     if not case.result:
+        if not has_logits:  # fresh memory holds NaNs, which take another path
+            gpu.call("krm_fill", gpu.stream, c_void_p(x.data), 0, c_size_t(case.bytes))
         choose(gpu, case, x, seed)
         return
     y, other = new(gpu, case.result, *shape), new(gpu, case.dtype, *shape)

@@ -4,14 +4,20 @@
  * threads holds a tile: a few runs of consecutive elements, between those of its neighbours. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "kernels/gemm/operands.h"
 
 #define LAYER_RUN 8
 #define LAYER_RUNS 4
+#define LAYER_TILE (LAYER_RUNS * LAYER_RUN)
 #define LAYER_MAX_THREADS 1024
 
 /* The threads that the sampler puts on a piece, with one run each. */
 #define SAMPLE_GROUP 32
+
+/* The threads along each side of a block that transposes. */
+#define TRANSPOSE_GROUP 16
 
 /* A kernel's inputs lie together, as do its outputs. */
 typedef enum layer_role {
@@ -74,3 +80,8 @@ typedef struct layer_arguments {
     };
     layer_tensor tensors[LAYER_ROLES];
 } layer_arguments;
+
+static inline bool is_filtered(const layer_arguments *arguments)
+{
+    return arguments->logits.top_k < arguments->cut.columns || arguments->logits.top_p < 1;
+}

@@ -9,7 +9,6 @@
 
 enum {
     USUAL_THREADS = 256,
-    TILE = LAYER_RUNS * LAYER_RUN,
     FEW_ROWS = 8, /* which would leave most of a block idle */
 };
 
@@ -195,7 +194,7 @@ void krm_layer_cut(layer_call *call, uint32_t piece_columns, uint32_t group)
     cut->columns = (uint32_t)call->shape[LAYER_COLUMNS];
     cut->piece_columns = piece_columns;
     cut->pieces = (uint32_t)krm_div_up(cut->columns, piece_columns);
-    uint32_t tiles = (uint32_t)krm_div_up(KRM_MIN(piece_columns, cut->columns), TILE);
+    uint32_t tiles = (uint32_t)krm_div_up(KRM_MIN(piece_columns, cut->columns), LAYER_TILE);
     cut->passes = (uint32_t)krm_div_up(tiles, group);
     group = (uint32_t)krm_div_up(tiles, cut->passes);
     cut->group =

@@ -40,22 +40,26 @@ krm_status krm_layer_begin(layer_call *call, const char *function, krm_stream *s
  * stays as it is. */
 void krm_layer_arrange(layer_call *call, bool keeps_rows);
 
+static inline uint64_t krm_layer_rows(const layer_call *call)
+{
+    return (uint64_t)call->shape[0] * (uint64_t)call->shape[1] * (uint64_t)call->shape[LAYER_ROWS];
+}
+
 /* Gives each piece of `piece_columns` to `group` threads, or to fewer if the row is short. */
 void krm_layer_cut(layer_call *call, uint32_t piece_columns, uint32_t group);
 
 static inline void krm_layer_cut_whole_rows(layer_call *call)
 {
-    krm_layer_cut(call, (uint32_t)call->shape[LAYER_COLUMNS], LAYER_MAX_THREADS);
+    /* If a row takes several passes anyway, two blocks on a CU hide each other's waits. */
+    uint32_t columns = (uint32_t)call->shape[LAYER_COLUMNS];
+    bool halved =
+        columns > LAYER_MAX_THREADS * LAYER_TILE && krm_layer_rows(call) > call->compute_units;
+    krm_layer_cut(call, columns, LAYER_MAX_THREADS >> halved);
 }
 
 static inline void krm_layer_cut_tiles(layer_call *call, uint32_t group)
 {
-    krm_layer_cut(call, group * LAYER_RUNS * LAYER_RUN, group);
-}
-
-static inline uint64_t krm_layer_rows(const layer_call *call)
-{
-    return (uint64_t)call->shape[0] * (uint64_t)call->shape[1] * (uint64_t)call->shape[LAYER_ROWS];
+    krm_layer_cut(call, group * LAYER_TILE, group);
 }
 
 /* Of the roles before `end`. Gives their count. */

@@ -1,13 +1,14 @@
 /* The ops in which each element of the result follows from one of each input. */
+#include "base/util.h"
 #include "kernels/embedded.h"
 #include "kernels/layers/call.h"
 
-/* Threads in a row of a transposition. Between them they store whole sectors of a cache line. */
-enum { TRANSPOSING_GROUP = 4 };
+/* Threads in a row that gathers from a transposed input. Together they store 64 bytes at once. */
+enum { GATHERING_GROUP = 4 };
 
 static krm_status launch_tiles(layer_call *call, const krm_kernel_source *source)
 {
-    krm_layer_cut_tiles(call, call->arguments.cut.rows_first ? TRANSPOSING_GROUP : call->wave);
+    krm_layer_cut_tiles(call, call->arguments.cut.rows_first ? GATHERING_GROUP : call->wave);
     return krm_layer_launch(call, source, NULL);
 }
 
@@ -67,12 +68,31 @@ krm_status krm_elementwise(krm_stream *stream, krm_operator operation, const krm
     return calculate(&call, KRM_ACTIVATION_NONE, operation);
 }
 
+static bool turns_whole_runs(const layer_call *call)
+{
+    return call->arguments.cut.rows_first && call->views[LAYER_Y].stride[LAYER_COLUMNS] == 1 &&
+           call->shape[LAYER_ROWS] % LAYER_RUN == 0 && call->shape[LAYER_COLUMNS] % LAYER_RUN == 0;
+}
+
+static krm_status launch_transposition(layer_call *call)
+{
+    layer_cut *cut = &call->arguments.cut;
+    cut->rows = (uint32_t)call->shape[LAYER_ROWS] / LAYER_RUN;
+    cut->columns = (uint32_t)call->shape[LAYER_COLUMNS];
+    cut->group = cut->groups = TRANSPOSE_GROUP;
+    cut->piece_columns = TRANSPOSE_GROUP * LAYER_RUN;
+    cut->pieces = (uint32_t)krm_div_up(cut->columns, cut->piece_columns);
+    return krm_layer_launch(call, &krm_code_transpose, NULL);
+}
+
 static krm_status launch_conversion(layer_call *call)
 {
     layer_tensor *tensors = call->arguments.tensors;
-    if (tensors[LAYER_X].type == tensors[LAYER_Y].type && !tensors[LAYER_OTHER].bytes)
+    bool copies = tensors[LAYER_X].type == tensors[LAYER_Y].type && !tensors[LAYER_OTHER].bytes;
+    if (copies)
         tensors[LAYER_X].type = tensors[LAYER_Y].type = 0;
-    return launch_tiles(call, &krm_code_convert);
+    return copies && turns_whole_runs(call) ? launch_transposition(call)
+                                            : launch_tiles(call, &krm_code_convert);
 }
 
 krm_status krm_convert(krm_stream *stream, const krm_tensor *x, const krm_tensor *scale,

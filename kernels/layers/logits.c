@@ -10,7 +10,6 @@
 
 enum {
     MOST_PIECES = LAYER_MAX_THREADS,
-    TILE = LAYER_RUNS * LAYER_RUN,
     SOFTMAX_GROUP = 256,
 };
 _Static_assert(MOST_PIECES * sizeof(layer_summary) == KRM_ROW_WORKSPACE_BYTES, "");
@@ -26,7 +25,7 @@ static krm_status check_workspace(const layer_call *call, void *workspace, size_
 
 static bool should_split(const layer_call *call)
 {
-    return call->shape[LAYER_COLUMNS] > LAYER_MAX_THREADS * TILE &&
+    return call->shape[LAYER_COLUMNS] > LAYER_MAX_THREADS * LAYER_TILE &&
            krm_layer_rows(call) < call->compute_units;
 }
 
@@ -68,9 +67,11 @@ static krm_status finish_softmax(layer_call *call, const krm_span *summaries)
 static krm_status finish_choice(layer_call *call, const krm_span *summaries)
 {
     layer_cut *cut = &call->arguments.cut;
-    uint32_t wanted = call->arguments.logits.log2_scale != 0
-                          ? KRM_MIN(cut->pieces * SAMPLE_GROUP, LAYER_MAX_THREADS)
-                          : cut->pieces;
+    uint32_t wanted = cut->pieces;
+    if (call->arguments.logits.log2_scale != 0)
+        wanted = is_filtered(&call->arguments)
+                     ? KRM_MIN(wanted * SAMPLE_GROUP, LAYER_MAX_THREADS)
+                     : KRM_MAX(wanted, KRM_MIN(cut->columns, SAMPLE_GROUP * LAYER_RUN));
     cut->group = (uint32_t)krm_align_up(wanted, call->wave);
     cut->groups = 1;
     return krm_layer_launch_groups(call, &krm_code_sample, cut->rows, LAYER_ROLES, summaries);
@@ -102,7 +103,7 @@ krm_status krm_softmax(krm_stream *stream, const krm_tensor *x, const krm_tensor
     call.arguments.logits.scale = options.log ? scale : 0;
     krm_layer_arrange(&call, true);
     if (should_split(&call))
-        return summarise(&call, call.wave * TILE, options.workspace, options.workspace_bytes,
+        return summarise(&call, call.wave * LAYER_TILE, options.workspace, options.workspace_bytes,
                          finish_softmax);
     krm_layer_cut_whole_rows(&call);
     return krm_layer_launch(&call, &krm_code_softmax, NULL);
@@ -134,7 +135,7 @@ krm_status krm_argmax(krm_stream *stream, const krm_tensor *x, const krm_tensor 
         return KRM_OK;
     krm_layer_arrange(&call, true);
     if (should_split(&call))
-        return summarise(&call, call.wave * TILE, options.workspace, options.workspace_bytes,
+        return summarise(&call, call.wave * LAYER_TILE, options.workspace, options.workspace_bytes,
                          finish_choice);
     krm_layer_cut_whole_rows(&call);
     return krm_layer_launch(&call, &krm_code_summary, NULL);
@@ -169,6 +170,6 @@ krm_status krm_sample(krm_stream *stream, const krm_tensor *logits, float temper
     call.arguments.logits.top_k = options.top_k ? options.top_k : UINT32_MAX;
     call.arguments.logits.top_p = options.top_p > 0 ? options.top_p : 1;
     krm_layer_arrange(&call, true);
-    return summarise(&call, temperature > 0 ? SAMPLE_GROUP * LAYER_RUN : call.wave * TILE,
+    return summarise(&call, temperature > 0 ? SAMPLE_GROUP * LAYER_RUN : call.wave * LAYER_TILE,
                      options.workspace, options.workspace_bytes, finish_choice);
 }

@@ -4,6 +4,6 @@ ops_sources += files('call.c', 'elementwise.c', 'logits.c', 'norm.c')
 foreach name : ['arithmetic', 'convert', 'norm', 'softmax']
   variants += [['layers/' + name, name, [], dense_targets]]
 endforeach
-foreach name : ['sample', 'summary']
+foreach name : ['sample', 'summary', 'transpose']
   variants += [['layers/' + name, name, []]]
 endforeach

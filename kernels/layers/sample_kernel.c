@@ -28,9 +28,10 @@ typedef struct head {
 #define block_sum(value, s) krm_first_lane(group_sum(value, (s)->threads))
 
 /* Source: Steele, Lea and Flood's SplitMix64, with Stafford's constants. */
+constexpr uint64_t GOLDEN_STEP = 0x9E3779B97F4A7C15;
 KRM_DEVICE uint64_t mix(uint64_t key, uint64_t index)
 {
-    uint64_t z = key + (index + 1) * 0x9E3779B97F4A7C15;
+    uint64_t z = key + (index + 1) * GOLDEN_STEP;
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
     z = (z ^ z >> 27) * 0x94D049BB133111EB;
     return z ^ z >> 31;
@@ -48,7 +49,7 @@ KRM_DEVICE uint64_t enter_race(const sampler *s, float weight, uint32_t index)
 
 KRM_DEVICE uint32_t end_race(sampler *s, uint64_t entry)
 {
-    s->random = mix(s->random, UINT32_MAX);
+    s->random += GOLDEN_STEP << 32; /* past every index */
     return krm_first_lane(index_in(group_max(entry, 0, s->threads)));
 }
 
@@ -71,7 +72,7 @@ KRM_DEVICE uint32_t draw(sampler *s, head from)
         entry = __builtin_elementwise_max(entry, enter_race(s, weight, token));
     }
     krm_barrier_shared();
-    return end_race(s, entry);
+    return krm_min(end_race(s, entry), s->arguments->cut.columns - 1);
 }
 
 KRM_DEVICE head weigh(const sampler *s, float floor)
@@ -133,21 +134,23 @@ KRM_DEVICE uint32_t choose(sampler *s, float peak, float mass)
 {
     const layer_arguments *arguments = s->arguments;
     uint64_t seed = *word_of_row(arguments, LAYER_SEEDS, s->row);
-    s->random = mix(mix(seed << 32 | *word_of_row(arguments, LAYER_COUNTERS, s->row), 0),
+    uint32_t counter = *word_of_row(arguments, LAYER_COUNTERS, s->row);
+    s->random = mix(mix(krm_first_lane(seed << 32 | counter), 0),
                     arguments->logits.shared_seeds ? flat_row(arguments, s->row) : 0);
     __asm__("" : "+v"(s->random)); /* scalar registers are short */
     peaks[krm_thread_index(0)] = peak;
     krm_barrier_shared();
     s->peak = krm_first_lane(group_max(peak, LEAST_PEAK, s->threads));
     head left = {-INFINITY, arguments->cut.columns, 0, mass * weight_of(arguments, peak, s->peak)};
-    bool filtered = arguments->logits.top_k < left.count || arguments->logits.top_p < 1;
+    bool filtered = is_filtered(arguments);
     head enough = {-INFINITY, left.count, filtered ? block_sum(left.own_mass, s) : 0, 0};
     for (;;) {
         uint32_t token = draw(s, left);
         if (!filtered)
             return token;
         float logit = krm_first_lane(logit_of(s, token));
-        if (logit >= s->peak)
+        /* The floor always rises, so this ends even if something else changes the logits. */
+        if (!(logit > left.floor && logit < s->peak))
             return token;
         left = weigh(s, logit);
         if (is_kept(s, left, &enough))

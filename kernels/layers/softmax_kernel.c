@@ -29,9 +29,10 @@ KRM_KERNEL(LAYER_MAX_THREADS) softmax(layer_arguments arguments)
     for (uint32_t step = 0; step < 2 * cut->passes - 1; step++) {
         place at = in_step(first, step, cut->passes);
         tile x = fill_absent(load_tile(&arguments, LAYER_X, at), at, -INFINITY);
-        float peak = largest_of(x, own.peak);
+        float peak = step < cut->passes ? largest_of(x, own.peak) : own.peak;
         tile y = weights_of(&arguments, x, peak);
-        own = (totals){peak, own.mass * weight_of(&arguments, own.peak, peak) + sum_of(y)};
+        if (step < cut->passes)
+            own = (totals){peak, own.mass * weight_of(&arguments, own.peak, peak) + sum_of(y)};
         if (step + 1 < cut->passes)
             continue;
         if (step + 1 == cut->passes) {

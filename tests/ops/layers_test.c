@@ -361,6 +361,27 @@ static void conversions_are_exact(void **state)
     }
 }
 
+static void transposed_copies_are_exact(void **state)
+{
+    (void)state;
+    srand48(36);
+    for (int round = 0; round < layer_rounds(9); round++) {
+        int64_t shape[] = {1 + random_below(2), 8 + 8 * random_below(24), 1 + random_below(2),
+                           8 + 8 * random_below(40)};
+        krm_dtype type = (krm_dtype[]){KRM_I8, KRM_BF16, KRM_F32}[round % 3];
+        operand t[2];
+        operand_create(&t[0], type, shape, (layout){{1, 3, 2, 0}, 1, random_below(3)});
+        operand_create(&t[1], type, shape, (layout){{3, 2, 1, 0}, 1, random_below(3)});
+        array_randomize(&t[0].host, 1);
+        for (int i = 0; i < 2; i++)
+            operand_upload(&t[i]);
+        assert_ok(krm_convert(stream, &t[0].gpu, NULL, &t[1].gpu));
+        fetch(&t[1]);
+        EACH_INDEX(at, shape) assert_converted(&t[0].host, at, &(operand){0}, &t[1].host, at);
+        release(t, 2);
+    }
+}
+
 static void embeddings_stay_inside_the_table(void **state)
 {
     (void)state;
@@ -464,10 +485,15 @@ static void bad_arguments_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        device_test(norms_match_the_reference),        device_test(a_large_mean_costs_no_precision),
-        device_test(softmax_matches_the_reference),    device_test(activations_match_the_reference),
-        device_test(arithmetic_matches_the_reference), device_test(conversions_are_exact),
-        device_test(embeddings_stay_inside_the_table), device_test(strides_past_4_gib_work),
+        device_test(norms_match_the_reference),
+        device_test(a_large_mean_costs_no_precision),
+        device_test(softmax_matches_the_reference),
+        device_test(activations_match_the_reference),
+        device_test(arithmetic_matches_the_reference),
+        device_test(conversions_are_exact),
+        device_test(transposed_copies_are_exact),
+        device_test(embeddings_stay_inside_the_table),
+        device_test(strides_past_4_gib_work),
         device_test(bad_arguments_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
