@@ -42,7 +42,7 @@ KRM_DEVICE frequencies load_frequencies(const decode_tokens *tokens, uint32_t wi
     return loaded;
 }
 
-/* Far into a context, an fp32 angle is off by a hundredth of a radian. So whole turns are taken out
+/* Far into a context, an fp32 angle is off by thousandths of a radian. So whole turns are taken out
  * of a product that is kept in two floats. The instructions for sine and cosine count in turns. */
 KRM_DEVICE rotation rotation_at(const decode_tokens *tokens, uint32_t width, frequencies table,
                                 int32_t position)
@@ -125,7 +125,8 @@ KRM_DEVICE runs rotate(const decode_tokens *tokens, bool bf16, uint32_t width, c
     for (uint32_t i = 0; i < words; i++) {
         uint32_t pair = in.run[2 * i / words][2 * i % words];
         uint32_t next = in.run[(2 * i + 1) / words][(2 * i + 1) % words];
-        two_floats x = widen_word(bf16, tokens->interleaved ? low_halves(pair, next) : in.run[0][i]);
+        two_floats x =
+            widen_word(bf16, tokens->interleaved ? low_halves(pair, next) : in.run[0][i]);
         two_floats y =
             widen_word(bf16, tokens->interleaved ? high_halves(pair, next) : in.run[1][i]);
         two_floats cos = {by->cos[2 * i], by->cos[2 * i + 1]};

@@ -1,3 +1,4 @@
+/* $DECODE_ROUNDS sets the number of random cases. */
 #include <kermes/graph.h>
 #include <math.h>
 #include <string.h>
@@ -30,7 +31,7 @@ static decode_case random_case(int32_t *lengths)
 {
     decode_case c = {.lengths = lengths, .amplitude = 2};
     c.batch = 1 + random_below(3);
-    c.key_heads = 1 + random_below(2);
+    c.key_heads = random_below(6) ? 1 + random_below(2) : 3;
     c.group = random_below(8) ? 1 + random_below(5) : PICK(8, 17, 40);
     c.tokens = random_below(2) ? 1 : 2 + random_below(c.group < 3 ? 20 : 3);
     c.type = random_below(2) ? KRM_F16 : KRM_BF16;
@@ -69,7 +70,8 @@ static void random_steps_match_the_reference(void **state)
 {
     (void)state;
     srand48(2);
-    for (int round = 0; round < rounds(45); round++) {
+    int count = *setting("DECODE_ROUNDS") ? atoi(setting("DECODE_ROUNDS")) : rounds(90);
+    for (int round = 0; round < count; round++) {
         decode_case c = random_case((int32_t[3]){0});
         check_decode(&c);
     }
@@ -79,12 +81,17 @@ static void long_contexts_match_the_reference(void **state)
 {
     (void)state;
     srand48(3);
-    /* Pieces that merge in two levels, with one alone in its group on the larger chips. */
-    check_decode(&(decode_case){1, 1, 40, 1, 16, KRM_F16, KRM_F16, 1380, LENGTHS(1380), .pairs = 8,
-                                .amplitude = 2, .log_sum_exp = true, .workspace_use = 1});
+    /* On a large chip these merge in two levels, and the last piece is alone in its group. */
+    for (int32_t group = 8; group <= 16; group *= 2) {
+        int32_t length = (640 / group + 1) * 256 + 100;
+        check_decode(&(decode_case){1, 1, group, 1, 8, KRM_F16, KRM_F16, length, LENGTHS(length),
+                                    .pairs = 4, .amplitude = 4, .log_sum_exp = true,
+                                    .workspace_use = 1});
+    }
     /* One block, whose waves go back to the page table for more. */
-    check_decode(&(decode_case){1, 1, 2, 3, 16, KRM_BF16, KRM_BF16, 1, 520, LENGTHS(515),
-                                .pairs = 8, .amplitude = 2, .workspace_use = 1e-9});
+    for (int64_t size = 16; size <= 80; size += 64)
+        check_decode(&(decode_case){1, 1, 2, 3, size, KRM_BF16, KRM_BF16, 1, 300, LENGTHS(290),
+                                    .pairs = 8, .amplitude = 2, .workspace_use = 1e-9});
 }
 
 static void a_long_sequence_among_many_is_split(void **state)

@@ -55,7 +55,8 @@ typedef struct krm_decode_options {
     float soft_cap;
     const krm_tensor *log_sum_exp;
     /* With these, the same launch first does krm_rope_append's work on `q`, `new_k` and `new_v`,
-     * but leaves those three as they were. `rope` alone rotates only the queries. */
+     * but leaves those three as they were. Over 16 new tokens take a second launch. `rope` alone
+     * rotates only the queries. */
     const krm_tensor *new_k, *new_v;
     const krm_rope_options *rope;
     /* Memory for partial results, aligned to 16 bytes and with any contents. Contexts are split
