@@ -13,6 +13,10 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wvla', '-Wstrict-prototypes
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.', 'base/shim')]
 
+wheel = get_option('wheel')
+# A wheel holds no symbolic links, so there a library's file has the name that programs ask for.
+library_version = wheel ? meson.project_version().split('.')[0] : meson.project_version()
+
 libm = cc.find_library('m')
 threads = dependency('threads')
 libdrm = dependency('libdrm', include_type: 'system')
@@ -43,5 +47,8 @@ subdir('kernels')
 subdir('vgpu')
 subdir('trace')
 subdir('tools')
-subdir('examples')
-subdir('tests')
+subdir('bindings/python')
+if not wheel
+  subdir('examples')
+  subdir('tests')
+endif

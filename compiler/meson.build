@@ -3,7 +3,7 @@ libkermes_compiler = library('kermes-compiler', compiler_sources,
   dependencies: [kermes, xxhash, threads],
   link_depends: compiler_worker,
   gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(),
+  version: library_version,
   install: true,
 )
 kermes_compiler = declare_dependency(link_with: libkermes_compiler, dependencies: kermes)

@@ -39,7 +39,7 @@ libkermes_ops = library('kermes-ops',
   include_directories: includes,
   dependencies: [kermes, libm, threads],
   gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(),
+  version: library_version,
   install: true,
 )
 kermes_ops = declare_dependency(link_with: libkermes_ops, dependencies: kermes)

@@ -22,7 +22,7 @@ libkermes = library('kermes', core_sources,
   include_directories: includes,
   dependencies: core_dependencies,
   gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(),
+  version: library_version,
   install: true,
 )
 kermes = declare_dependency(link_with: libkermes, include_directories: public_includes)

@@ -41,7 +41,8 @@ def main() -> None:
     build = Path(sys.argv[1])
     counts: Counter[str] = Counter()
     count_programs(build / "meson-logs/testlog.json", counts)
-    count_pytest(build / "pytest.xml", counts)
+    for report in build.glob("pytest*.xml"):
+        count_pytest(report, counts)
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
 
 

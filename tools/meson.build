@@ -3,6 +3,9 @@ installed_at = get_option('libdir')
 foreach _ : get_option('bindir').split('/')
   installed_at = '..' / installed_at
 endforeach
+if wheel
+  installed_at = '.'
+endif
 
 # `krm inspect` has its own copy of the loader and the disassembler, which no library exports.
 inspect_sources = loader_sources + files(
@@ -30,4 +33,5 @@ krm = executable('krm',
   dependencies: [kermes_ops, jansson, libm, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')],
   link_depends: libkermes_compiler,
   install: true,
+  install_dir: get_option(wheel ? 'libdir' : 'bindir'),
 )
