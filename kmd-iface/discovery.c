@@ -119,17 +119,45 @@ static bool flushes_user_queue_tlbs(const krm_gpu *gpu)
     return error != EINVAL;
 }
 
+static krm_status describe(const krm_gpu *gpu, int error, union uapi_device_info *device,
+                           struct drm_amdgpu_memory_info *memory)
+{
+    if (!error)
+        error = krm_query_info(gpu->render_fd, AMDGPU_INFO_DEV_INFO, device, sizeof *device);
+    if (!error)
+        error = krm_query_info(gpu->render_fd, AMDGPU_INFO_MEMORY, memory, sizeof *memory);
+    return krm_kernel_status(gpu, error, "describe itself");
+}
+
+krm_status krm_gpu_hardware(const krm_gpu *gpu, krm_hardware *out)
+{
+    union uapi_device_info device;
+    struct drm_amdgpu_memory_info memory;
+    KRM_TRY(describe(gpu, 0, &device, &memory));
+    uint64_t total = gpu->info.memory_bytes;
+    uint64_t used = total == gpu->info.vram_bytes ? memory.vram.heap_usage : memory.gtt.heap_usage;
+    *out = (krm_hardware){
+        .free_bytes = total - KRM_MIN(used, total),
+        .engine_khz = (uint32_t)device.base.max_engine_clock,
+        .memory_khz = (uint32_t)device.base.max_memory_clock,
+        .timestamp_khz = gpu->clock_khz,
+        .memory_bus_bits = device.base.vram_bit_width,
+        .l2_bytes = device.gl2c_cache_size << 10,
+        .wave_size = gpu->chip->has_wave32 ? 32 : 64,
+        .waves_per_cu = gpu->chip->simds_per_cu * gpu->chip->waves_per_simd,
+        .vgpr_bytes_per_cu = gpu->chip->vgpr_bytes_per_cu,
+        .integrated = gpu->integrated,
+    };
+    return KRM_OK;
+}
+
 static krm_status identify(krm_gpu *gpu)
 {
     struct uapi_hw_ip_info compute;
     union uapi_device_info device;
     struct drm_amdgpu_memory_info memory;
     int error = krm_query_engine(gpu->render_fd, AMDGPU_HW_IP_COMPUTE, &compute);
-    if (!error)
-        error = krm_query_info(gpu->render_fd, AMDGPU_INFO_DEV_INFO, &device, sizeof device);
-    if (!error)
-        error = krm_query_info(gpu->render_fd, AMDGPU_INFO_MEMORY, &memory, sizeof memory);
-    KRM_TRY(krm_kernel_status(gpu, error, "describe itself"));
+    KRM_TRY(describe(gpu, error, &device, &memory));
 
     gpu->chip = krm_chip_find(compute.ip_discovery_version);
     if (!gpu->chip)

@@ -1,6 +1,7 @@
 /* The kernel driver as the layers above see it: one interface over every path. */
 #pragma once
 
+#include <kermes/interop.h>
 #include <stdatomic.h>
 
 #include "base/amdhsa.h"
@@ -56,6 +57,8 @@ krm_status krm_gpu_count(int *out);
 /* On failure the GPU is left closed. */
 krm_status krm_gpu_open(int index, krm_path path, krm_gpu *gpu);
 void krm_gpu_close(krm_gpu *gpu);
+
+krm_status krm_gpu_hardware(const krm_gpu *gpu, krm_hardware *out);
 
 /* A child shares the parent's descriptors, so it must not so much as free a buffer. */
 static inline krm_status krm_gpu_owned(const krm_gpu *gpu)

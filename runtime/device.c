@@ -36,8 +36,7 @@ krm_status krm_device_open(int index, const krm_device_options *options, krm_dev
     }
     device->gpu.describe_fault = krm_describe_fault;
     device->wait_mode = chosen.wait;
-    device->stack_bytes = chosen.stack_bytes ? (uint32_t)KRM_MIN(chosen.stack_bytes, UINT32_MAX)
-                                             : DEFAULT_STACK_BYTES;
+    krm_device_set_stack(device, (uint32_t)KRM_MIN(chosen.stack_bytes, UINT32_MAX));
 
     pthread_mutex_init(&device->lock, NULL);
     pthread_mutex_init(&device->cache_lock, NULL);
@@ -133,4 +132,15 @@ void krm_device_close(krm_device *device)
 const krm_device_info *krm_device_get_info(const krm_device *device)
 {
     return device ? &device->gpu.info : NULL;
+}
+
+krm_status krm_device_hardware(const krm_device *device, krm_hardware *out)
+{
+    return device && out ? krm_gpu_hardware(&device->gpu, out) : krm_null_argument(__func__);
+}
+
+void krm_device_set_stack(krm_device *device, uint32_t bytes)
+{
+    if (device)
+        device->stack_bytes = bytes ? bytes : DEFAULT_STACK_BYTES;
 }

@@ -238,6 +238,14 @@ krm_status krm_stream_wait_event(krm_stream *stream, krm_event *event)
     return krm_stream_follow(stream, event->device, recorded.queue, recorded.value);
 }
 
+static krm_status duplicate(int fd, int *out)
+{
+    *out = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (*out < 0 && errno == EBADF)
+        return krm_fail(KRM_ERR_INVALID, "descriptor %d is not open; pass one that is", fd);
+    return *out < 0 ? krm_out_of_descriptors() : KRM_OK;
+}
+
 /* Polling a dma-buf itself would also wait for fences that are added later. */
 static krm_status snapshot_fences(int fd, int *out)
 {
@@ -250,19 +258,28 @@ static krm_status snapshot_fences(int fd, int *out)
         return krm_fail(KRM_ERR_INVALID,
                         "descriptor %d gives no fence: %s; pass a dma-buf or a sync_file", fd,
                         strerror(errno));
-    *out = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return *out < 0 ? krm_out_of_descriptors() : KRM_OK;
+    return duplicate(fd, out);
 }
 
-krm_status krm_stream_wait_fence(krm_stream *stream, int fd)
+static krm_status wait_for_descriptor(const char *call, krm_stream *stream, int fd,
+                                      krm_status (*take)(int fd, int *out))
 {
-    KRM_TRACE_CALL();
     if (!stream)
-        return krm_null_argument(__func__);
+        return krm_null_argument(call);
     if (stream->capture)
         return krm_refuse_in_capture("a stream cannot wait for a fence");
     KRM_TRY(krm_stream_ready(stream));
     krm_watch watch = {0};
-    KRM_TRY(snapshot_fences(fd, &watch.source_fd));
+    KRM_TRY(take(fd, &watch.source_fd));
     return relay(stream, watch);
+}
+
+krm_status krm_stream_wait_fence(krm_stream *stream, int fd)
+{
+    return KRM_TRACED(wait_for_descriptor(__func__, stream, fd, snapshot_fences));
+}
+
+krm_status krm_stream_wait_readable(krm_stream *stream, int fd)
+{
+    return KRM_TRACED(wait_for_descriptor(__func__, stream, fd, duplicate));
 }

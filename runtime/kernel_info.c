@@ -23,6 +23,20 @@ krm_status krm_kernel_query(const krm_kernel *kernel, krm_kernel_info *out)
     return KRM_OK;
 }
 
+krm_status krm_kernel_argument(const krm_kernel *kernel, uint32_t index, uint32_t *out_offset,
+                               uint32_t *out_size)
+{
+    if (!kernel || !out_offset || !out_size)
+        return krm_null_argument(__func__);
+    const krm_program *program = kernel->program;
+    if (index >= program->explicit_count)
+        return krm_refuse_kernel(program, "has no argument %u; it takes %u", index,
+                                 program->explicit_count);
+    *out_offset = program->explicit_arguments[index].offset;
+    *out_size = program->explicit_arguments[index].size;
+    return KRM_OK;
+}
+
 krm_status krm_kernel_occupancy(const krm_kernel *kernel, uint32_t threads, uint32_t shared_bytes,
                                 krm_occupancy *out)
 {

@@ -28,7 +28,7 @@ libkermes = library('kermes', core_sources,
 kermes = declare_dependency(link_with: libkermes, include_directories: public_includes)
 install_headers(
   '../include/kermes/kermes.h', '../include/kermes/device.h', '../include/kermes/launch.h',
-  '../include/kermes/graph.h',
+  '../include/kermes/graph.h', '../include/kermes/interop.h',
   subdir: 'kermes',
 )
 install_subdir('../include/kermes/device', install_dir: get_option('includedir') / 'kermes')

@@ -1,4 +1,5 @@
 /* Attributes, occupancy, and launches that are checked against a kernel's metadata. */
+#include <kermes/interop.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,8 +33,15 @@ static void attributes_are_those_of_the_source(void **state)
     assert_int_equal(reverse.scratch_bytes, 0);
     assert_int_equal(reverse.arg_count, 2);
     assert_int_equal(reverse.packed_size, 12);
+    uint32_t offset, size;
+    assert_ok(krm_kernel_argument(kernel_from("v6", "reverse"), 1, &offset, &size));
+    assert_true(offset == 8 && size == 4);
+    assert_refused(krm_kernel_argument(kernel_from("v6", "reverse"), 2, &offset, &size),
+                   KRM_ERR_INVALID, "no argument 2");
     assert_in_range(info_of(kernel_from("v6", "private_300")).scratch_bytes, 1200, 1232);
     assert_in_range(info_of(kernel_from("unoptimised", "recursive")).scratch_bytes, 4096, 4400);
+    krm_device_set_stack(device, 8192);
+    assert_in_range(info_of(kernel_from("unoptimised", "recursive")).scratch_bytes, 8192, 8500);
     assert_refused(krm_kernel_query(NULL, &reverse), KRM_ERR_INVALID, "NULL");
 }
 

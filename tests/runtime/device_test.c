@@ -1,3 +1,4 @@
+#include <kermes/interop.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -21,6 +22,13 @@ static void describes_the_card(void **state)
     if (on_chip("gfx1100")) {
         assert_int_equal(info->compute_units, 96);
         assert_in_range(info->memory_bytes >> 30, 23, 24);
+        krm_hardware before, after;
+        assert_ok(krm_device_hardware(device, &before));
+        assert_int_equal(before.memory_bus_bits, 384);
+        assert_int_equal(before.timestamp_khz, 100000);
+        device_memory(64 << 20);
+        assert_ok(krm_device_hardware(device, &after));
+        assert_in_range((before.free_bytes - after.free_bytes) >> 20, 64, 68);
     }
 }
 

@@ -1,6 +1,8 @@
 /* Events, waits, and many streams on few queues. */
+#include <kermes/interop.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/host.h"
@@ -217,6 +219,23 @@ static void waiters_sleep_and_block_nothing(void **state)
     assert_int_equal(*counter, 1);
 }
 
+static void a_stream_waits_for_a_descriptor(void **state)
+{
+    (void)state;
+    uint32_t *counter = host_memory(sizeof *counter);
+    int fd = eventfd(0, 0);
+    assert_ok(krm_stream_wait_readable(stream, fd));
+    assert_ok(krm_launch(stream, kernel_from("v6", "increment"), dim(1), dim(1), 0,
+                         (void *[]){&counter}));
+    assert_refused(krm_stream_wait(stream, KRM_MILLISECONDS(10)), KRM_ERR_TIMEOUT, "not finished");
+    *counter = 41;
+    assert_int_equal(eventfd_write(fd, 1), 0);
+    close(fd);
+    assert_ok(krm_stream_sync(stream));
+    assert_int_equal(*counter, 42);
+    assert_refused(krm_stream_wait_readable(stream, -1), KRM_ERR_INVALID, "not open");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +243,7 @@ int main(void)
         device_test(a_wait_can_be_a_query_or_timed),
         device_test(timestamps_measure_the_work_between),
         device_test(a_descriptor_becomes_readable),
+        device_test(a_stream_waits_for_a_descriptor),
         device_test(many_streams_wait_for_each_other),
         device_test(a_stream_does_not_wait_for_later_work_on_its_queue),
         device_test(threads_use_their_own_streams_at_once),
