@@ -46,6 +46,7 @@ subdir('compiler')
 subdir('kernels')
 subdir('vgpu')
 subdir('trace')
+subdir('bindings/hip')
 subdir('tools')
 subdir('bindings/python')
 if not wheel

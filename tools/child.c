@@ -22,8 +22,9 @@ bool find_library(const char *built_in, const char *name, char path[PATH_MAX])
     char self[PATH_MAX], candidate[2 * PATH_MAX];
     if (!realpath("/proc/self/exe", self))
         return fail("cannot read /proc/self/exe: %s; mount /proc", strerror(errno));
-    const char *directory = dirname(self);
-    snprintf(candidate, sizeof candidate, "%s/../%s/%s", directory, built_in, name);
+    const char *directory = dirname(self), *slash = strrchr(name, '/');
+    snprintf(candidate, sizeof candidate, "%s/../%s/%s", directory, built_in,
+             slash ? slash + 1 : name);
     if (realpath(candidate, path))
         return true;
     snprintf(candidate, sizeof candidate, "%s/" KRM_INSTALLED_LIBRARIES "/%s",
@@ -55,7 +56,7 @@ bool child_set(const char *variable, const char *value)
     return setenv(variable, value, 1) == 0 || fail("out of memory");
 }
 
-static bool prepend(const char *variable, const char *value)
+bool child_prepend(const char *variable, const char *value)
 {
     const char *old = getenv(variable);
     char *joined;
@@ -74,7 +75,8 @@ bool child_preload(const char *built_in, const char *name, char path[PATH_MAX])
     if (strpbrk(path, " :$"))
         snprintf(path, PATH_MAX, "/proc/%d/fd/%d", getpid(), open(path, O_RDONLY | O_CLOEXEC));
     /* The address sanitizer objects to any library that is loaded before it. */
-    return prepend("LD_PRELOAD", path) && prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+    return child_prepend("LD_PRELOAD", path) &&
+           child_prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
 static _Noreturn void become_program(char **program, const sigset_t *mask)

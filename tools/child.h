@@ -17,12 +17,14 @@ typedef struct child {
 /* Makes a temporary directory, and holds signals from here on so that it is always removed. */
 bool child_prepare(child *run);
 
-/* Looks in the build's directory `built_in`, and then where libraries are installed. */
+/* Looks in the build's directory `built_in`, and then where libraries are installed. A directory
+ * in `name` is for the second alone. */
 bool find_library(const char *built_in, const char *name, char path[PATH_MAX]);
 
 /* These change the environment that the program will get. */
 bool child_preload(const char *built_in, const char *name, char path[PATH_MAX]);
 bool child_set(const char *variable, const char *value);
+bool child_prepend(const char *variable, const char *value);
 
 /* Passes signals on meanwhile. Returns the wait status. */
 int child_run(const child *run, char **program);

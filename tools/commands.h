@@ -18,6 +18,7 @@ int command_attention(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_cc(int argc, char **argv);
 int command_gemm(int argc, char **argv);
+int command_hip(int argc, char **argv);
 int command_info(int argc, char **argv);
 int command_inspect(int argc, char **argv);
 int command_sim(int argc, char **argv);

@@ -18,6 +18,7 @@ static const struct command {
     {"cc", command_cc, "compile C, CUDA, HIP, LLVM IR or assembly to a code object"},
     {"inspect", command_inspect, "describe a code object: effects, registers, occupancy, code"},
     {"sim", command_sim, "run a program on the virtual GPU"},
+    {"hip", command_hip, "run a HIP program on Kermes, or list the calls that it would miss"},
     {"trace", command_trace, "record a Kermes or HIP program, and say where it waits"},
     {"bench", command_bench, "time Kermes and AMD's HIP on the same GPU"},
 };

@@ -19,6 +19,7 @@ subdir('bench')
 krm = executable('krm',
   'array_command.c', 'attention.c', 'fallback.c', 'gemm.c', 'info.c', 'main.c', 'npy.c', 'output.c',
   'cc.c', 'cc_open.c',
+  'hip.c', 'hip_check.c',
   'child.c', 'trace.c', 'trace_output.c',
   'tune.c', 'tune_store.c', 'tune_time.c', '../kernels/gemm/tuning_file.c',
   inspect_sources,

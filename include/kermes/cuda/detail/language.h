@@ -1,6 +1,8 @@
 /* CUDA's keywords and predefined macros, and the little of <type_traits> that these headers use. */
 #pragma once
 
+#define KRM_HAS_KERNELS /* the runtime's headers serve plain C and C++ too */
+
 #define __host__ __attribute__((host))
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
