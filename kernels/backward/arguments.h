@@ -1,30 +1,36 @@
 /* What the backward kernels and the host code that launches them agree on.
  *
- * Except in a copy, each 16-bit tensor's rows are contiguous, hold a multiple of eight elements,
- * and are from that many to BACKWARD_MAX_STRIDE apart. */
+ * Each 16-bit tensor's rows are contiguous, hold a multiple of eight elements, and are from that
+ * many to KRM_MAX_TILE_STRIDE apart. */
 #pragma once
 
 #include "kernels/attention/operands.h"
 
-/* 256 such rows span 2 GiB, the most that a load's offset reaches. */
-#define BACKWARD_MAX_STRIDE (((int64_t)1 << 22) - 1)
-
 /* The shape of the main kernel's block, by the chip's family and the compiled head size. */
 enum { BACKWARD_RDNA2, BACKWARD_RDNA3, BACKWARD_RDNA4, BACKWARD_CDNA, BACKWARD_CDNA4 };
 
+/* clang-format off */
+#define BACKWARD_BY_SIZE(size, s32, s64, s96, s128, s256) \
+    ((size) <= 32 ? (s32) : (size) <= 64 ? (s64) : (size) <= 96 ? (s96) : (size) <= 128 ? (s128) : (s256))
+
 /* Its waves work in this many pairs, each of which holds this many slabs of 16 rows. */
 #define BACKWARD_PAIRS 4
-#define BACKWARD_SLABS(family, size)                      \
-    ((family) >= BACKWARD_CDNA   ? ((size) <= 64    ? 4   \
-                                    : (size) <= 128 ? 3   \
-                                                    : 2)  \
-     : (family) > BACKWARD_RDNA2 ? ((size) <= 64 ? 2 : 1) \
-                                 : 1)
+#define BACKWARD_SLABS(family, size) (                                     \
+    (family) == BACKWARD_RDNA2 ? BACKWARD_BY_SIZE(size, 1, 1, 1, 1, 1) :   \
+    (family) == BACKWARD_RDNA3 ? BACKWARD_BY_SIZE(size, 2, 2, 1, 1, 1) :   \
+    (family) == BACKWARD_RDNA4 ? BACKWARD_BY_SIZE(size, 2, 2, 1, 2, 1) :   \
+    (family) == BACKWARD_CDNA  ? BACKWARD_BY_SIZE(size, 4, 2, 3, 3, 2) :   \
+                                 BACKWARD_BY_SIZE(size, 4, 2, 3, 3, 2))
 #define BACKWARD_BLOCK_ROWS(family, size) (16 * BACKWARD_PAIRS * BACKWARD_SLABS(family, size))
 
 /* It walks over the other side's rows in tiles of this many. */
-#define BACKWARD_TILE_ROWS(family, size) \
-    ((family) == BACKWARD_RDNA2 || ((family) < BACKWARD_CDNA && (size) > 128) ? 16 : 32)
+#define BACKWARD_TILE_ROWS(family, size) (                                      \
+    (family) == BACKWARD_RDNA2 ? BACKWARD_BY_SIZE(size, 16, 16, 16, 16, 16) :   \
+    (family) == BACKWARD_RDNA3 ? BACKWARD_BY_SIZE(size, 32, 16, 16, 16, 16) :   \
+    (family) == BACKWARD_RDNA4 ? BACKWARD_BY_SIZE(size, 32, 32, 16, 16, 16) :   \
+    (family) == BACKWARD_CDNA  ? BACKWARD_BY_SIZE(size, 32, 32, 32, 32, 32) :   \
+                                 BACKWARD_BY_SIZE(size, 32, 32, 32, 32, 32))
+/* clang-format on */
 
 /* It sums this many columns at most. A wider head takes two blocks. */
 #define BACKWARD_MAX_COLUMNS 128
@@ -62,6 +68,7 @@ typedef struct backward_arguments {
     attention_batch batch;
     backward_order order;
     backward_shelves shelves;
+    float log2_scale; /* or 0, if the scores need more than scaling */
     uint32_t by_keys;
     uint32_t heads, heads_per_key_head, heads_per_unit, head_size;
     uint32_t wide_sums; /* they are parts in fp32 */
@@ -89,11 +96,11 @@ typedef struct backward_rows {
     uint32_t is_bf16;
 } backward_rows;
 
-/* Writes minus the log-sum-exp in `unit`s, and minus delta, which is dO . O. */
+/* Writes minus the log-sum-exp times `factor`, and minus delta, which is dO . O. */
 typedef struct backward_delta_arguments {
     backward_rows rows;
     attention_tensor o, d_o, log_sum_exp, statistics[2];
-    float unit;
+    float factor;
 } backward_delta_arguments;
 
 /* Adds each key head's parts of dV and of dK in order. The grid's second axis says which. */
@@ -103,10 +110,3 @@ typedef struct backward_sum_arguments {
     attention_batch batch;
     uint32_t count;
 } backward_sum_arguments;
-
-/* Copies between any strides. Elements past `from_size` become zero. */
-typedef struct backward_copy_arguments {
-    backward_rows rows;
-    attention_tensor from, to;
-    uint32_t from_size;
-} backward_copy_arguments;

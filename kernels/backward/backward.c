@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/util.h"
+#include "kernels/attention/repack.h"
 #include "kernels/backward/plan.h"
 #include "kernels/embedded.h"
 
@@ -23,14 +24,10 @@ typedef struct job {
     krm_stream *stream;
     const backward_problem *p;
     const backward_plan *plan;
+    krm_view views[BACKWARD_VIEWS]; /* the problem's, or their copies */
     operand operands[OPERANDS];
     bool is_bf16;
 } job;
-
-static operand operand_of(const krm_view *view)
-{
-    return (operand){attention_tensor_of(view), view->first, view->end - view->first};
-}
 
 static operand dense_operand(void *workspace, backward_region region, int64_t heads, int64_t rows,
                              int64_t size)
@@ -52,12 +49,13 @@ static void find_operands(job *j, void *workspace)
     const backward_problem *p = j->p;
     const backward_plan *plan = j->plan;
     for (int i = 0; i < BACKWARD_VIEWS; i++) {
-        const int64_t *shape = p->views[i].shape;
-        j->operands[i] = plan->copies[i].bytes ? dense_operand(workspace, plan->copies[i], shape[1],
-                                                               shape[2], p->head_size)
-                                               : operand_of(&p->views[i]);
+        void *copy = (void *)((uintptr_t)workspace + plan->copies[i].start);
+        const krm_view *view = &j->views[i];
+        j->views[i] = plan->copies[i].bytes ? krm_repacked_view(&p->views[i], copy) : p->views[i];
+        j->operands[i] = (operand){attention_tensor_of(view), view->first, view->end - view->first};
         /* Rows past the last must lie past it too, though a lone row has no stride. */
-        if (shape[ATTENTION_SEQUENCE] == 1)
+        if (i != ATTENTION_MASK && i != ATTENTION_LOG_SUM_EXP &&
+            view->shape[ATTENTION_SEQUENCE] == 1)
             j->operands[i].tensor.row_stride = p->head_size;
     }
     j->operands[STATISTICS] =
@@ -67,13 +65,14 @@ static void find_operands(job *j, void *workspace)
     j->operands[STORED] = dense_operand(workspace, plan->stored, 0, 0, 0);
 }
 
-/* `reads` and `writes` have a bit for each of `operands` that the kernel may touch. */
+/* `reads` and `writes` have a bit for each operand that the kernel may touch. */
 static krm_status launch(const job *j, const krm_kernel_source *source, krm_dim3 grid,
-                         uint32_t threads, const void *arguments, size_t size,
-                         const operand *operands, uint32_t reads, uint32_t writes)
+                         uint32_t threads, const void *arguments, size_t size, uint32_t reads,
+                         uint32_t writes)
 {
     if (!grid.x)
         return KRM_OK;
+    const operand *operands = j->operands;
     krm_span spans[OPERANDS];
     size_t count = 0;
     for (uint32_t i = 0; i < OPERANDS; i++)
@@ -110,18 +109,10 @@ static krm_dim3 grid_of(const job *j, backward_rows rows, uint32_t tensors)
     return (krm_dim3){j->p->entries * rows.heads * rows.blocks_per_head, tensors, 1};
 }
 
-static krm_status copy(const job *j, int view, bool inwards)
+/* Then q . k is summed onto the log-sum-exp over the scale, which must not overflow. */
+static bool only_scales(const attention_rule *rule)
 {
-    if (!j->plan->copies[view].bytes)
-        return KRM_OK;
-    operand given = operand_of(&j->p->views[view]), own = j->operands[view];
-    const operand ends[OPERANDS] = {inwards ? given : own, inwards ? own : given};
-    uint32_t size = (uint32_t)j->p->views[view].shape[ATTENTION_HEAD_SIZE];
-    backward_copy_arguments arguments = {rows_of(j, view), ends[0].tensor, ends[1].tensor, size};
-    if (!inwards)
-        arguments.rows.head_size = size;
-    return launch(j, &krm_code_backward_copy, grid_of(j, arguments.rows, 1), BACKWARD_ROW_THREADS,
-                  &arguments, sizeof arguments, ends, ONE(0), ONE(1));
+    return !rule->soft_cap && !rule->mask_type && rule->scale > 1e-20f;
 }
 
 static krm_status find_statistics(const job *j)
@@ -133,10 +124,10 @@ static krm_status find_statistics(const job *j)
         all[BACKWARD_D_O].tensor,
         all[ATTENTION_LOG_SUM_EXP].tensor,
         {half_of(&all[STATISTICS], 0), half_of(&all[STATISTICS], 1)},
-        .unit = j->p->rule.soft_cap || j->p->rule.mask_type ? 1 : (float)M_LOG2E,
+        .factor = only_scales(&j->p->rule) ? 1 / j->p->rule.scale : 1,
     };
     return launch(j, &krm_code_backward_delta, grid_of(j, arguments.rows, 1), BACKWARD_ROW_THREADS,
-                  &arguments, sizeof arguments, all,
+                  &arguments, sizeof arguments,
                   ONE(ATTENTION_O) | ONE(BACKWARD_D_O) | ONE(ATTENTION_LOG_SUM_EXP),
                   ONE(STATISTICS));
 }
@@ -175,8 +166,9 @@ static krm_status run_pass(const job *j, bool by_keys, uint32_t first_unit, uint
     backward_arguments arguments = {
         .rule = by_keys ? transposed_rule(p->rule) : p->rule,
         .batch = by_keys ? transposed_batch(p->batch) : p->batch,
-        .order = krm_backward_order(p, j->plan, first_unit, units, tiles),
+        .order = krm_backward_order(p, j->plan, by_keys, first_unit, units, tiles),
         .shelves = shelves_from(j, first_unit),
+        .log2_scale = only_scales(&p->rule) ? (float)(p->rule.scale * M_LOG2E) : 0,
         .by_keys = by_keys,
         .heads = p->heads,
         .heads_per_key_head = p->heads_per_key_head,
@@ -198,7 +190,7 @@ static krm_status run_pass(const job *j, bool by_keys, uint32_t first_unit, uint
     uint32_t sums = arguments.wide_sums ? ONE(PARTS) : ONE(BACKWARD_DK) | ONE(BACKWARD_DV);
     return launch(j, main_variants[j->is_bf16 * KRM_COUNT(main_variants) / 2 + j->plan->size_index],
                   (krm_dim3){units * tiles, 1, 1}, j->plan->threads, &arguments, sizeof arguments,
-                  all, reads, by_keys ? sums | ONE(STORED) : ONE(BACKWARD_DQ));
+                  reads, by_keys ? sums | ONE(STORED) : ONE(BACKWARD_DQ));
 }
 
 static krm_status multiply_stored(const job *j, uint32_t first_unit, uint32_t units)
@@ -212,7 +204,7 @@ static krm_status multiply_stored(const job *j, uint32_t first_unit, uint32_t un
         j->operands[BACKWARD_DQ].tensor,
         transposed_rule(p->rule),
         transposed_batch(p->batch),
-        krm_backward_order(p, plan, first_unit * plan->heads_per_unit, heads, tiles),
+        krm_backward_order(p, plan, false, first_unit * plan->heads_per_unit, heads, tiles),
         shelves_from(j, first_unit),
         .strip_keys = plan->block_rows,
         .tile_rows = plan->tile_rows,
@@ -222,7 +214,7 @@ static krm_status multiply_stored(const job *j, uint32_t first_unit, uint32_t un
     };
     return launch(j, dq_variants[2 * j->is_bf16 + (p->head_size > 64)],
                   (krm_dim3){heads * tiles, 1, 1}, BACKWARD_DQ_THREADS, &arguments,
-                  sizeof arguments, j->operands, ONE(ATTENTION_K) | ONE(STORED), ONE(BACKWARD_DQ));
+                  sizeof arguments, ONE(ATTENTION_K) | ONE(STORED), ONE(BACKWARD_DQ));
 }
 
 static krm_status add_parts(const job *j)
@@ -236,7 +228,7 @@ static krm_status add_parts(const job *j)
         .count = j->p->heads_per_key_head / j->plan->heads_per_unit,
     };
     return launch(j, &krm_code_backward_sum, grid_of(j, arguments.rows, 2), BACKWARD_ROW_THREADS,
-                  &arguments, sizeof arguments, all,
+                  &arguments, sizeof arguments,
                   ONE(PARTS) | ONE(ATTENTION_QUERY_STARTS) | ONE(ATTENTION_KEY_STARTS),
                   ONE(BACKWARD_DK) | ONE(BACKWARD_DV));
 }
@@ -248,7 +240,8 @@ static krm_status run(krm_stream *stream, const backward_problem *p, const backw
     find_operands(&j, workspace);
     /* Packed rows that are in no sequence must come back as they were. */
     for (int i = 0; i < (p->batch.query_starts ? BACKWARD_VIEWS : BACKWARD_DQ); i++)
-        KRM_TRY(copy(&j, i, true));
+        if (plan->copies[i].bytes)
+            KRM_TRY(krm_repack(stream, &p->views[i], &j.views[i]));
     KRM_TRY(find_statistics(&j));
     uint32_t heads = p->entries * p->heads, units = heads / plan->heads_per_unit;
     uint32_t at_once = plan->units_at_once ? plan->units_at_once : units;
@@ -263,7 +256,8 @@ static krm_status run(krm_stream *stream, const backward_problem *p, const backw
     if (plan->parts.bytes)
         KRM_TRY(add_parts(&j));
     for (int i = BACKWARD_DQ; i < BACKWARD_VIEWS; i++)
-        KRM_TRY(copy(&j, i, false));
+        if (plan->copies[i].bytes)
+            KRM_TRY(krm_unpack(stream, &j.views[i], &p->views[i]));
     return KRM_OK;
 }
 

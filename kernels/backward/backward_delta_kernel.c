@@ -43,7 +43,7 @@ KRM_KERNEL(BACKWARD_ROW_THREADS) backward_delta(backward_delta_arguments a)
             continue;
         /* A query that sees no key gives every key a weight of zero. */
         *float_at(a.statistics[0], share, row) =
-            log_sum_exp[i] == ATTENTION_HIDDEN ? ATTENTION_HIDDEN : -log_sum_exp[i] * a.unit;
+            log_sum_exp[i] == ATTENTION_HIDDEN ? ATTENTION_HIDDEN : -log_sum_exp[i] * a.factor;
         *float_at(a.statistics[1], share, row) = -delta[i];
     }
 }

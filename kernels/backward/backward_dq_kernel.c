@@ -3,6 +3,7 @@
  * here is the columns of one block. */
 #include <kermes/tile.h>
 
+#include "kernels/arguments.h"
 #include "kernels/backward/block.h"
 
 constexpr uint32_t ROWS = BACKWARD_DQ_ROWS, COLUMNS = HEAD_SIZE, KEYS = 64;
@@ -35,7 +36,9 @@ typedef struct block_place {
     uint32_t head; /* counted through the batch */
     uint32_t first_query, first_column;
     const uint16_t *keys;
-    uint32_t strip, strip_start; /* that holds the keys being loaded */
+    /* The strip that holds the keys being loaded, and this thread's place in its first ones. */
+    uint32_t strip, strip_start, score_offset;
+    const char *scores;
 } block_place;
 
 KRM_DEVICE uint32_t first_key_of(uint32_t quad)
@@ -63,28 +66,32 @@ KRM_DEVICE uint32_t key_column(void)
     return (krm_thread_index(0) / 64 * 4 + krm_thread_index(0) % 4) * 2 * KEY_WORDS;
 }
 
+KRM_DEVICE void enter_strip(const backward_dq_arguments *a, block_place *place, uint32_t strip)
+{
+    place->strip = strip;
+    place->strip_start = strip * a->strip_keys;
+    attention_range held =
+        tiles_seen(a->rule, place->sequence, place->strip_start, a->strip_keys, a->tile_rows);
+    uint32_t length = held.end - held.first, row = place->first_query + score_row() - held.first;
+    place->scores = strip_at(a->shelves, place->head, strip, a->strip_keys, length);
+    place->score_offset =
+        row < length ? 2 * row * a->strip_keys + 16 * first_key_of(score_quad()) : NOWHERE;
+}
+
 /* Queries that the strip lacks, and keys that do not exist, read as zero. */
 KRM_DEVICE operands load(const backward_dq_arguments *a, block_place *place, uint32_t key,
                          bool exists)
 {
-    if (key - place->strip_start >= a->strip_keys) {
-        place->strip++;
-        place->strip_start = key;
-    }
-    attention_range held =
-        tiles_seen(a->rule, place->sequence, place->strip_start, a->strip_keys, a->tile_rows);
-    uint32_t length = held.end - held.first, row = place->first_query + score_row() - held.first;
-    const char *strip = strip_at(a->shelves, place->head, place->strip, a->strip_keys, length);
-    uint32_t within = key - place->strip_start + first_key_of(score_quad());
-    uint32_t score = row < length ? 2 * row * a->strip_keys + 16 * within : NOWHERE;
-
+    if (key - place->strip_start >= a->strip_keys)
+        enter_strip(a, place, place->strip + 1);
+    uint32_t score = place->score_offset + 16 * (key - place->strip_start);
     uint32_t pitch = 2 * (uint32_t)a->k.row_stride, column = place->first_column + key_column();
     uint32_t count = krm_min(place->sequence.queries - key, KEYS);
     uint32_t own = column < a->head_size ? first_key_of(key_quad()) * pitch + 2 * column : NOWHERE;
     operands loaded;
     KRM_UNROLL
     for (uint32_t i = 0; i < 4; i++)
-        loaded.scores[i] = krm_load_bounded(strip, exists ? NOWHERE : 0, score + 64 * i);
+        loaded.scores[i] = krm_load_bounded(place->scores, exists ? NOWHERE : 0, first_key_of(score_quad()) + 4 * i < count ? score + 64 * i : NOWHERE);
     KRM_UNROLL
     for (uint32_t i = 0; i < 4; i++)
         loaded.keys[i] = krm_load_words(place->keys + key * a->k.row_stride,
@@ -153,7 +160,10 @@ KRM_DEVICE void store_sums(const backward_dq_arguments *a, const block_place *pl
 __attribute__((amdgpu_waves_per_eu(2))) KRM_KERNEL(BACKWARD_DQ_THREADS)
     backward_dq(backward_dq_arguments a)
 {
+    fetch_arguments(sizeof a);
     block_number number = number_of(a.order);
+    /* What was written last may still be in the cache. */
+    number.unit = 2 * a.order.first_unit + a.order.units - 1 - number.unit;
     uint32_t halves = a.head_size > COLUMNS ? 2 : 1, batch = number.unit / a.heads;
     uint32_t tile = a.order.tiles - 1 - number.tile;
     block_place place = {
@@ -167,8 +177,7 @@ __attribute__((amdgpu_waves_per_eu(2))) KRM_KERNEL(BACKWARD_DQ_THREADS)
     uint32_t key =
         attention_queries_seeing(a.rule, place.sequence, place.first_query).first & -KEYS;
     uint32_t end = attention_queries_seeing(a.rule, place.sequence, last_query).end;
-    place.strip = key / a.strip_keys;
-    place.strip_start = place.strip * a.strip_keys;
+    enter_strip(&a, &place, key / a.strip_keys);
 
     krm_product sums[OWN][ACROSS] = {};
     operands loaded = load(&a, &place, key, key < end);

@@ -9,13 +9,15 @@
  *
  * The weigher's arithmetic comes before a barrier and the deriver's after it, so on CDNA each runs
  * behind the other's multiplications. */
+#include "kernels/arguments.h"
 #include "kernels/backward/staging.h"
 #include "kernels/backward/weights.h"
 
-/* With few registers to spare, the next tile starts to load only when the weights are made. */
-constexpr bool CRAMPED = KRM_LANE_DEPTH == 16 && HEAD_SIZE > 128;
+/* The registers that a wave's own rows and their sums take. */
+constexpr uint32_t HELD = SLABS * (HEAD_SIZE * KRM_LANE_DEPTH / 32 + COLUMNS * KRM_SHARE / 16);
+constexpr bool CRAMPED = HELD >= 192 || (KRM_LANE_DEPTH == 16 && SLABS > 1);
 /* How many slabs are read ahead of the multiplications. */
-constexpr uint32_t AHEAD = KRM_LANE_DEPTH < 16 ? 3 : !CRAMPED ? 2 : FAMILY == BACKWARD_RDNA3;
+constexpr uint32_t AHEAD = 3 - CRAMPED - (KRM_LANE_DEPTH == 16) - (CRAMPED && FAMILY == BACKWARD_RDNA2);
 
 typedef struct wave_state {
     krm_slab own[SLABS][HEAD_STEPS];
@@ -48,14 +50,14 @@ KRM_DEVICE bool find_place(wave_place *place, uint32_t *unit)
                           .first_row = first + wave % PAIRS * WAVE_ROWS,
                           .head = head % a->heads,
                           .tiles = tiles_seen(a->rule, sequence, first, BLOCK_ROWS, TILE_ROWS)};
-    uint32_t last = place->first_row + WAVE_ROWS - 1;
-    if (last < sequence.queries)
-        place->clear =
-            (attention_range){attention_keys_seen(a->rule, sequence, last).first,
-                              attention_keys_seen(a->rule, sequence, place->first_row).end};
+    place->clear =
+        (attention_range){attention_keys_seen(a->rule, sequence, place->first_row + WAVE_ROWS - 1).first,
+                          attention_keys_seen(a->rule, sequence, place->first_row).end};
     place->handover = krm_settle(&handed_over[place->pair][0][lane()]);
-    place->statistics =
-        krm_settle(wave_statistics(place) + (place->by_keys ? krm_run_start() : krm_own_row()));
+    /* A cap or a mask must apply before the statistic is added. */
+    bool starts_from_zero = a->by_keys && place->role == WEIGHER && !a->log2_scale;
+    auto lists = statistics_of(place);
+    place->origins = krm_settle((starts_from_zero ? lists->own : lists->across) + krm_run_start());
     return first < sequence.queries;
 }
 
@@ -85,21 +87,24 @@ KRM_DEVICE void load_own(wave_state *state, const wave_place *place)
                 krm_load_bounded(rows, bytes, column < a->head_size ? offset : NOWHERE);
         }
     }
-    if (place->by_keys)
-        return;
     const float *first =
         (const float *)role->statistic.data + attention_offset(role->statistic, batch, head, row);
-    uint32_t index = lane() % WAVE_ROWS, bits = krm_load_words(first, 4 * count, 4 * index, 1).x;
-    wave_statistics(place)[index] = KRM_BITS_AS(float, bits);
+    uint32_t index = lane() % OWN_STATISTICS;
+    statistics_of(place)->own[index] =
+        KRM_BITS_AS(float, krm_load_words(first, place->by_keys ? 0 : 4 * count, 4 * index, 1).x);
 }
 
 /* Meanwhile it stores this tile by columns, and starts to load the next. */
-KRM_DEVICE void multiply_first(const wave_state *state, krm_panel tile, stager *stager,
-                               bool has_next, krm_run scores[RUNS])
+KRM_DEVICE void multiply_first(const wave_state *state, const wave_place *place, krm_panel tile,
+                               stager *stager, bool has_next, krm_run scores[RUNS])
 {
     constexpr uint32_t ACROSS = TILE_ROWS / 16, SLOTS = ACROSS * HEAD_STEPS;
     constexpr uint32_t STORING = (SLOTS + 1) / 2;
     krm_slab slabs[SLOTS];
+    krm_run origins[TILE_RUNS];
+    KRM_UNROLL
+    for (uint32_t r = 0; r < TILE_RUNS; r++)
+        origins[r] = run_at(place->origins + r * STEP);
     KRM_UNROLL
     for (uint32_t read = 0; read < SLOTS + AHEAD; read++) {
         if (read < SLOTS)
@@ -112,45 +117,17 @@ KRM_DEVICE void multiply_first(const wave_state *state, krm_panel tile, stager *
         for (uint32_t i = 0; i < SLABS; i++) {
             krm_product *sum = &scores[i * TILE_RUNS + across / KRM_RUN_PRODUCTS]
                                     .products[across % KRM_RUN_PRODUCTS];
-            *sum = krm_multiply_slabs(ELEMENT, state->own[i][step], slabs[slot],
-                                      step ? *sum : (krm_product)0);
+            *sum = krm_multiply_slabs(
+                ELEMENT, state->own[i][step], slabs[slot],
+                step ? *sum
+                     : origins[across / KRM_RUN_PRODUCTS].products[across % KRM_RUN_PRODUCTS]);
         }
         KRM_UNROLL
         for (uint32_t i = 0; i < COLUMN_STORES; i++)
             if (i * STORING / COLUMN_STORES == slot)
                 stager_store_column(stager, i);
-        if (slot == STORING && !CRAMPED)
+        if (slot == STORING)
             stager_load_next(stager, has_next);
-        krm_schedule_fence();
-    }
-}
-
-/* Meanwhile it stores the next tile by rows. */
-KRM_DEVICE void multiply_second(wave_state *state, krm_panel tile, const stager *stager,
-                                const krm_chunk narrowed[RUNS])
-{
-    constexpr uint32_t ACROSS = COLUMNS / 16, SLOTS = ACROSS * TILE_RUNS;
-    krm_slab slabs[SLOTS], own[SLABS];
-    KRM_UNROLL
-    for (uint32_t read = 0; read < SLOTS + AHEAD; read++) {
-        if (read < SLOTS)
-            slabs[read] = krm_panel_slab(tile, read % ACROSS, read / ACROSS);
-        if (read < AHEAD)
-            continue;
-        uint32_t slot = read - AHEAD, across = slot % ACROSS, step = slot / ACROSS;
-        krm_schedule_fence();
-        KRM_UNROLL
-        for (uint32_t i = 0; i < SLABS; i++) {
-            if (!across)
-                own[i] = krm_run_as_slab(narrowed[i * TILE_RUNS + step]);
-            krm_product *sum =
-                &state->sums[i][across / KRM_RUN_PRODUCTS].products[across % KRM_RUN_PRODUCTS];
-            *sum = krm_multiply_slabs(ELEMENT, own[i], slabs[slot], *sum);
-        }
-        KRM_UNROLL
-        for (uint32_t i = 0; i < ROW_STORES; i++)
-            if (SLOTS * (2 * ROW_STORES + i) / (4 * ROW_STORES) == slot)
-                stager_store_row(stager, i);
         krm_schedule_fence();
     }
 }
@@ -176,54 +153,90 @@ KRM_DEVICE void shelve(const wave_place *place, char *tile, const krm_chunk narr
                           narrowed[r]);
 }
 
-/* Each form of a tile is stored while the other is read, so one buffer of each is enough. */
+constexpr uint32_t COLUMN_SLABS = COLUMNS / 16, SECOND_SLOTS = COLUMN_SLABS * TILE_RUNS;
+
+KRM_DEVICE void read_columns(krm_panel tile, uint32_t first, uint32_t end, krm_slab *slabs)
+{
+    KRM_UNROLL
+    for (uint32_t slot = first; slot < end && slot < SECOND_SLOTS; slot++)
+        slabs[slot] = krm_panel_slab(tile, slot % COLUMN_SLABS, slot / COLUMN_SLABS);
+    krm_schedule_fence();
+}
+
+/* The first slabs have been read. Meanwhile it stores the next tile by rows. */
+KRM_DEVICE void multiply_second(wave_state *state, krm_panel tile, krm_slab *slabs, const stager *stager,
+                                const krm_chunk narrowed[RUNS])
+{
+    krm_slab own[SLABS];
+    KRM_UNROLL
+    for (uint32_t slot = 0; slot < SECOND_SLOTS; slot++) {
+        uint32_t across = slot % COLUMN_SLABS, step = slot / COLUMN_SLABS;
+        read_columns(tile, slot + AHEAD, slot + AHEAD + 1, slabs);
+        KRM_UNROLL
+        for (uint32_t i = 0; i < SLABS; i++) {
+            if (!across)
+                own[i] = krm_run_as_slab(narrowed[i * TILE_RUNS + step]);
+            krm_product *sum =
+                &state->sums[i][across / KRM_RUN_PRODUCTS].products[across % KRM_RUN_PRODUCTS];
+            *sum = krm_multiply_slabs(ELEMENT, own[i], slabs[slot], *sum);
+        }
+        KRM_UNROLL
+        for (uint32_t i = 0; i < ROW_STORES; i++)
+            if (SECOND_SLOTS * (2 * ROW_STORES + i) / (4 * ROW_STORES) == slot)
+                stager_store_row(stager, i);
+        krm_schedule_fence();
+    }
+}
+
+/* Each form of a tile is stored while the other is read, so one buffer of each is enough. A wave
+ * multiplies at a higher priority than it does arithmetic, and the weigher goes first. */
 KRM_DEVICE void walk_head(wave_state *state, const wave_place *place, stager *stager)
 {
-    auto a = arguments();
-    bool is_plain = !a->rule.soft_cap && !a->rule.mask_type;
-    float log2_scale = krm_first_lane(is_plain ? a->rule.scale * KRM_LOG2_E : 0);
+    float log2_scale = arguments()->log2_scale;
     krm_panel rows = krm_panel_reader(rows_of(place->role), KRM_ACROSS);
     krm_panel columns = krm_panel_reader(columns_of(!place->role), KRM_ACROSS);
     char *strip = strip_of(place);
     stager_load_last(stager, place);
     stager_store_rows(stager);
+    krm_barrier_shared();
     uint32_t row = place->tiles.end;
     do {
         row -= TILE_ROWS;
         krm_run scores[RUNS];
         krm_chunk narrowed[RUNS];
-        stager_store_statistic(stager, place);
-        if (place->role == WEIGHER)
-            __builtin_amdgcn_s_setprio(3);
-        krm_barrier_shared();
-        multiply_first(state, rows, stager, row != place->tiles.first, scores);
+        krm_slab slabs[SECOND_SLOTS];
+        multiply_first(state, place, rows, stager, row != place->tiles.first, scores);
         __builtin_amdgcn_s_setprio(0);
-        if (place->role == WEIGHER) {
-            weigh(place, row, log2_scale, scores, narrowed);
+        if (place->role == DERIVER) {
+            add_statistics(place, scores);
             krm_barrier_shared();
-        } else {
-            if (place->by_keys)
-                subtract_delta(place, true, scores);
-            else
-                subtract_delta(place, false, scores);
-            krm_barrier_shared();
-            derive(place, scores);
             KRM_UNROLL
-            for (uint32_t r = 0; r < RUNS; r++) {
-                if (LIFTS && r % TILE_RUNS == 0)
-                    lift_slab(scores + r, state->sums[r / TILE_RUNS], state->lifts + r / TILE_RUNS);
-                narrowed[r] = krm_narrow_run(ELEMENT, scores[r]);
+            for (uint32_t r = 0; r < RUNS; r++)
+                narrowed[r] = *handover(place, r);
+            read_columns(columns, 0, AHEAD, slabs);
+            derive(scores, narrowed, state->sums, state->lifts);
+            __builtin_amdgcn_s_setprio(2);
+        } else {
+            if (__builtin_expect(KRM_BITS_AS(uint32_t, log2_scale) != 0, true)) {
+                weigh_plainly(place, row, log2_scale, scores, narrowed);
+            } else {
+                weigh_by_rule(place, row, scores, narrowed);
+                if (CRAMPED) /* loading it again lets that use the tile's registers */
+                    stager_load(stager);
             }
+            __builtin_amdgcn_s_setprio(3);
+            krm_barrier_shared();
+            read_columns(columns, 0, AHEAD, slabs);
         }
-        if (CRAMPED)
-            stager_load_next(stager, row != place->tiles.first);
-        __builtin_amdgcn_s_setprio(2);
-        if (place->by_keys || place->role == DERIVER)
-            multiply_second(state, columns, stager, narrowed);
-        else
+        if (place->by_keys || place->role == DERIVER) {
+            multiply_second(state, columns, slabs, stager, narrowed);
+        } else {
             stager_store_rows(stager);
-        if (strip)
+        }
+        /* Any earlier, and CDNA's wait for the next tile would wait for this too. */
+        if (__builtin_expect(strip != nullptr, true))
             shelve(place, strip + (row - place->tiles.first) * (2 * BLOCK_ROWS), narrowed);
+        krm_barrier_shared();
     } while (row != place->tiles.first);
 }
 
@@ -257,8 +270,11 @@ KRM_DEVICE void store_sums(const wave_state *state, const wave_place *place, uin
     }
 }
 
+/* Two blocks in a CU fill each other's waits. On CDNA that leaves a wave 128 registers. */
+__attribute__((amdgpu_waves_per_eu(KRM_WAVE == 64 && HEAD_SIZE <= 64 ? 4 : 2)))
 KRM_KERNEL(THREADS) backward([[maybe_unused]] backward_arguments read_through_a_pointer)
 {
+    fetch_arguments(sizeof(backward_arguments));
     wave_place place;
     uint32_t unit;
     if (!find_place(&place, &unit))

@@ -1,6 +1,6 @@
 ops_sources += files('backward.c', 'plan.c', 'problem.c')
 
-foreach job : ['delta', 'sum', 'copy']
+foreach job : ['delta', 'sum']
   variants += [[f'backward/backward_@job@', f'backward_@job@', []]]
 endforeach
 

@@ -5,33 +5,35 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernels/attention/repack.h"
 #include "kernels/backward/variants.h"
 #include "kernels/gemm/chips.h"
 
 typedef struct backward_chip {
     const char *prefix; /* of its name */
     int family;
-    bool lifts_f16;      /* its dS is then scaled row by row, and so cannot be stored */
-    float extra_columns; /* what the work between the products costs, as part of the head size */
+    uint32_t paired_size; /* up to this head size, a CU holds two blocks */
+    float extra_columns;  /* what the work between the products costs, as part of the head size */
     float cache_mib, cache_bytes_per_ns; /* of the Infinity Cache */
+    bool lifts_f16; /* its dS is then scaled row by row, and so cannot be stored */
 } backward_chip;
 
 /* The first that matches is taken. */
 static const backward_chip chips[] = {
-    {"gfx10", BACKWARD_RDNA2, false, 24, 128, 1800},
-    {"gfx1103", BACKWARD_RDNA3, false, 36, 0, 0},
-    {"gfx110", BACKWARD_RDNA3, false, 36, 64, 1779},
-    {"gfx1151", BACKWARD_RDNA3, false, 36, 32, 953},
-    {"gfx11", BACKWARD_RDNA3, false, 36, 0, 0},
-    {"gfx12", BACKWARD_RDNA4, false, 60, 64, 1800},
-    {"gfx90a", BACKWARD_CDNA, true, 20, 0, 0},
-    {"gfx942", BACKWARD_CDNA, false, 36, 256, 11000},
-    {"", BACKWARD_CDNA4, false, 60, 256, 12000},
+    {"gfx10", BACKWARD_RDNA2, 64, 24, 128, 1800, false},
+    {"gfx1103", BACKWARD_RDNA3, 0, 40, 0, 0, false},
+    {"gfx110", BACKWARD_RDNA3, 128, 26, 64, 1779, false},
+    {"gfx1151", BACKWARD_RDNA3, 128, 26, 32, 953, false},
+    {"gfx11", BACKWARD_RDNA3, 0, 40, 0, 0, false},
+    {"gfx12", BACKWARD_RDNA4, 96, 36, 64, 1800, false},
+    {"gfx90a", BACKWARD_CDNA, 64, 20, 0, 0, true},
+    {"gfx942", BACKWARD_CDNA, 64, 30, 256, 11000, false},
+    {"", BACKWARD_CDNA4, 64, 45, 256, 12000, false},
 };
 
 /* Stored dS takes at most this many times Q's bytes, which keeps the workspace linear; or the
  * floor, for small tensors. Past the last limit, more would not fill the chip any better. */
-#define STORED_OVER_Q 16
+#define STORED_OVER_Q 24
 #define STORED_FLOOR KRM_MIB(16)
 #define STORED_PER_CU KRM_MIB(6)
 
@@ -47,6 +49,7 @@ typedef struct pass {
 typedef struct estimates {
     pass by_keys, by_queries, from_shelves;
     float edge_ns, barrier_ns, bytes_per_ns, cache_bytes_per_ns, cache_bytes;
+    float sharing;      /* how much longer a block takes in a CU that has others waiting */
     float stored_bytes; /* that one head writes */
 } estimates;
 
@@ -61,13 +64,18 @@ uint32_t krm_backward_tiles(const backward_problem *p, const backward_plan *plan
                                                  : (uint32_t)krm_div_up(rows, plan->block_rows));
 }
 
-/* A unit's blocks read the same rows, so few units should run at once, and each on one die. But
- * where blocks differ in length, the chip drains evenly only if the last long ones start early. */
+/* Blocks that read the same rows should run at once, and on one die. But one head's rows are often
+ * in few memory channels, so no more than about this many CUs should share them. */
+#define CUS_PER_HEAD 16
+
+/* Where blocks differ in length, the chip drains evenly only if the last long ones start early. */
 backward_order krm_backward_order(const backward_problem *p, const backward_plan *plan,
-                                  uint32_t first_unit, uint32_t units, uint32_t tiles)
+                                  bool by_keys, uint32_t first_unit, uint32_t units, uint32_t tiles)
 {
-    uint32_t wanted =
-        is_banded(&p->rule) ? (uint32_t)krm_div_up(2 * plan->compute_units, tiles) : 1;
+    uint64_t wanted =
+        krm_div_up(plan->compute_units, CUS_PER_HEAD) * (by_keys ? 1 : p->heads_per_key_head);
+    if (is_banded(&p->rule))
+        wanted = KRM_MAX(wanted, krm_div_up(3 * (uint64_t)plan->compute_units, tiles));
     uint64_t together = krm_div_up(units, KRM_MAX(units / wanted, 1));
     together = krm_div_up(together, plan->dies) * plan->dies;
     return (backward_order){first_unit, units, (uint32_t)KRM_MIN(together, units), tiles};
@@ -106,7 +114,7 @@ static estimates estimate(const krm_device_info *info, const backward_chip *chip
         pass_of(rule, krm_backward_tiles(p, plan, p->batch.keys), plan->block_rows, keys, queries,
                 pairs, (first + 2 * columns) * ns),
         pass_of(rule, krm_backward_tiles(p, plan, p->batch.queries), plan->block_rows, queries,
-                keys, pairs, (first + columns) * ns),
+                keys, pairs, (first + columns + 2 * chip->extra_columns) * ns),
         pass_of(rule, plan->halves * (uint32_t)krm_div_up(p->batch.queries, BACKWARD_DQ_ROWS),
                 BACKWARD_DQ_ROWS, queries, keys, pairs, 1.4 * fmax(columns, 64) * ns),
         .edge_ns = EDGE_CYCLES / rates->ghz,
@@ -114,6 +122,7 @@ static estimates estimate(const krm_device_info *info, const backward_chip *chip
         .bytes_per_ns = rates->bytes_per_ns,
         .cache_bytes_per_ns = chip->cache_bytes_per_ns,
         .cache_bytes = 0.7f * chip->cache_mib * (float)KRM_MIB(1),
+        .sharing = size <= chip->paired_size ? 1.7f : 1,
         .stored_bytes = (float)(2 * pairs),
     };
     return e;
@@ -127,19 +136,21 @@ static float ns_of(const estimates *e, const backward_plan *plan, pass each, uin
     float longest = each.longest_ns * (float)heads_per_unit + e->edge_ns;
     /* Blocks of mixed lengths fill the last round between them. */
     bool even = each.mean_ns > 0.75f * each.longest_ns;
-    return even ? (ceilf(rounds) - 1) * mean + longest : fmaxf(longest, (rounds + 0.2f) * mean);
+    if (even)
+        return (ceilf(rounds) - 1) * mean + longest;
+    return fmaxf(longest * (rounds > 1 ? e->sharing : 1), (rounds + 0.2f) * mean);
 }
 
 /* Both kernels, for one filling of the shelves. */
 static float filling_ns(const estimates *e, const backward_plan *plan, uint32_t units)
 {
+    if (!units)
+        return 0;
     uint32_t heads = units * plan->heads_per_unit;
-    float bytes = e->stored_bytes * (float)heads;
-    float moving = bytes / (bytes < e->cache_bytes ? e->cache_bytes_per_ns : e->bytes_per_ns);
-    return !units ? 0
-                  : fmaxf(ns_of(e, plan, e->by_keys, units, plan->heads_per_unit), 1.5f * moving) +
-                        fmaxf(ns_of(e, plan, e->from_shelves, heads, 1), 1.2f * moving) +
-                        2 * e->barrier_ns;
+    float bytes = 1.2f * e->stored_bytes * (float)heads, writing = bytes / e->bytes_per_ns;
+    float reading = bytes < e->cache_bytes ? bytes / e->cache_bytes_per_ns : writing;
+    return fmaxf(ns_of(e, plan, e->by_keys, units, plan->heads_per_unit), writing) +
+           fmaxf(ns_of(e, plan, e->from_shelves, heads, 1), reading) + 2 * e->barrier_ns;
 }
 
 static backward_region reserve(backward_plan *plan, size_t bytes)
@@ -151,26 +162,14 @@ static backward_region reserve(backward_plan *plan, size_t bytes)
     return region;
 }
 
-static bool needs_copy(const krm_view *view)
-{
-    int64_t size = view->shape[ATTENTION_HEAD_SIZE], stride = view->stride[ATTENTION_SEQUENCE];
-    return !view->empty && (size % 8 || view->stride[ATTENTION_HEAD_SIZE] != 1 ||
-                            (view->shape[ATTENTION_SEQUENCE] > 1 &&
-                             (stride < size || stride > BACKWARD_MAX_STRIDE)));
-}
-
 /* What every plan needs. */
 static void reserve_least(const backward_problem *p, backward_plan *plan)
 {
     static const int tensors[] = {ATTENTION_Q,  ATTENTION_K, ATTENTION_V, ATTENTION_O,
                                   BACKWARD_D_O, BACKWARD_DQ, BACKWARD_DK, BACKWARD_DV};
     plan->statistics = reserve(plan, 2 * sizeof(float) * p->entries * p->heads * p->batch.queries);
-    for (size_t i = 0; i < KRM_COUNT(tensors); i++) {
-        const krm_view *view = &p->views[tensors[i]];
-        size_t rows = (size_t)(view->shape[0] * view->shape[1] * view->shape[2]);
-        if (needs_copy(view))
-            plan->copies[tensors[i]] = reserve(plan, 2 * rows * p->head_size);
-    }
+    for (size_t i = 0; i < KRM_COUNT(tensors); i++)
+        plan->copies[tensors[i]] = reserve(plan, krm_repacked_bytes(&p->views[tensors[i]], true));
 }
 
 /* Room for any two strips that share a shelf, each with its ends rounded out to tiles. */

@@ -12,10 +12,11 @@ typedef struct row_share {
 
 KRM_DEVICE row_share share_of(backward_rows rows)
 {
-    uint32_t head = krm_block_index(0) / rows.blocks_per_head;
-    uint32_t block = krm_block_index(0) % rows.blocks_per_head, thread = krm_thread_index(0);
+    /* One head's rows are often a large power of two apart, and so in few memory channels. */
+    uint32_t head = krm_block_index(0) % rows.heads, rest = krm_block_index(0) / rows.heads;
+    uint32_t block = rest % rows.blocks_per_head, thread = krm_thread_index(0);
     uint32_t step = BACKWARD_ROW_THREADS >> rows.lane_shift;
-    return (row_share){head / rows.heads, head % rows.heads,
+    return (row_share){rest / rows.blocks_per_head, head,
                        block * step * BACKWARD_ROWS_PER_LANE + (thread >> rows.lane_shift), step,
                        thread % (1u << rows.lane_shift) * 8};
 }

@@ -42,8 +42,15 @@ typedef KRM_VECTOR(float, 4) four_floats;
 
 KRM_SHARED role_memory role_memories[2];
 KRM_SHARED krm_chunk handed_over[PAIRS][SLABS * TILE_RUNS][KRM_WAVE];
-/* Each wave's own: of the tile's rows in the pass by keys, and else of the wave's. */
-KRM_SHARED four_floats statistics[2 * PAIRS][(WAVE_ROWS > TILE_ROWS ? WAVE_ROWS : TILE_ROWS) / 4];
+
+/* The pass by keys has a statistic for each row of a tile, and the pass by queries for each of the
+ * wave's own. The other list holds zeros. */
+constexpr uint32_t OWN_STATISTICS = WAVE_ROWS > TILE_ROWS ? WAVE_ROWS : TILE_ROWS;
+typedef struct wave_statistics {
+    alignas(16) float across[TILE_ROWS];
+    float own[OWN_STATISTICS];
+} wave_statistics;
+KRM_SHARED wave_statistics statistics[2 * PAIRS];
 
 /* The arguments outnumber the scalar registers. Each call makes the compiler read them afresh, and
  * not hold them from the kernel's start. */
@@ -65,7 +72,7 @@ typedef struct wave_place {
     attention_range clear;    /* those that all the wave's rows see */
     /* This lane's places in LDS. */
     KRM_LDS krm_chunk *handover;
-    const KRM_LDS float *statistics;
+    const KRM_LDS float *origins; /* from which the first product's sums start */
 } wave_place;
 
 KRM_DEVICE uint32_t lane(void)
@@ -73,7 +80,7 @@ KRM_DEVICE uint32_t lane(void)
     return krm_thread_index(0) % KRM_WAVE;
 }
 
-KRM_DEVICE KRM_LDS float *wave_statistics(const wave_place *place)
+KRM_DEVICE KRM_LDS wave_statistics *statistics_of(const wave_place *place)
 {
-    return (KRM_LDS float *)statistics[place->role * PAIRS + place->pair];
+    return &statistics[place->role * PAIRS + place->pair];
 }

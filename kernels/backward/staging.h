@@ -8,12 +8,17 @@
 constexpr uint32_t RUN = TILE_ROWS * 4 / KRM_WAVE, WORDS = WIDTH / (8 * PAIRS);
 constexpr uint32_t ROW_STORES = HALVES * RUN, COLUMN_STORES = 2 * WORDS;
 
+/* So many lanes lie side by side in a row. With more, gfx950's transposing stores would share
+ * banks. */
+constexpr uint32_t NEIGHBOURS = FAMILY == BACKWARD_CDNA4 ? 2 : 4;
+
 typedef struct stager {
     const char *rows;
     const float *statistics;
     uint32_t pitch, bytes, statistic_bytes; /* of the next tile */
     uint32_t offsets[HALVES];               /* the block's own half is the first */
     krm_panel by_rows[HALVES], by_columns;
+    KRM_LDS float *statistic_place;
     krm_chunk loaded[HALVES][RUN];
     uint32_t statistic;
 } stager;
@@ -31,8 +36,12 @@ KRM_DEVICE krm_panel columns_of(uint32_t role)
 KRM_DEVICE void stager_start(stager *s, const wave_place *place)
 {
     auto a = arguments();
-    uint32_t row = lane() / 4 * RUN, column = (4 * place->pair + lane() % 4) * 2 * WORDS;
+    uint32_t near = lane() % NEIGHBOURS, far = lane() / (NEIGHBOURS * KRM_WAVE / 4);
+    uint32_t piece = WORDS == 4 ? near * (4 / NEIGHBOURS) + far : near + far * NEIGHBOURS;
+    uint32_t row = lane() / NEIGHBOURS % (KRM_WAVE / 4) * RUN;
+    uint32_t column = (4 * place->pair + piece) * 2 * WORDS;
     s->pitch = 2 * (uint32_t)a->roles[place->role].across.row_stride;
+    s->statistic_place = krm_settle(&statistics_of(place)->across[lane() % TILE_ROWS]);
     s->by_columns = krm_panel_for_lane(columns_of(place->role), column, row);
     KRM_UNROLL
     for (uint32_t i = 0; i < HALVES; i++) {
@@ -84,6 +93,8 @@ KRM_DEVICE void stager_load_next(stager *s, bool exists)
 
 KRM_DEVICE void stager_store_row(const stager *s, uint32_t i)
 {
+    if (i == 0)
+        *s->statistic_place = KRM_BITS_AS(float, s->statistic);
     krm_panel_store(krm_panel_at(s->by_rows[i / RUN], i % RUN, 0), s->loaded[i / RUN][i % RUN],
                     WORDS);
 }
@@ -98,11 +109,4 @@ KRM_DEVICE void stager_store_rows(const stager *s)
 KRM_DEVICE void stager_store_column(const stager *s, uint32_t i)
 {
     krm_panel_store_element(krm_panel_at(s->by_columns, i, 0), s->loaded[0], RUN, i);
-}
-
-KRM_DEVICE void stager_store_statistic(const stager *s, const wave_place *place)
-{
-    if (place->by_keys)
-        wave_statistics(place)[lane() % TILE_ROWS] = KRM_BITS_AS(float, s->statistic);
-    krm_wave_barrier();
 }

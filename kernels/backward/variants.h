@@ -12,4 +12,4 @@
     X(backward_dq_f16_64) X(backward_dq_f16_128) X(backward_dq_bf16_64) X(backward_dq_bf16_128)
 #define KRM_BACKWARD_VARIANTS(X)  \
     KRM_BACKWARD_MAIN_VARIANTS(X) \
-    KRM_BACKWARD_DQ_VARIANTS(X) X(backward_delta) X(backward_sum) X(backward_copy)
+    KRM_BACKWARD_DQ_VARIANTS(X) X(backward_delta) X(backward_sum)

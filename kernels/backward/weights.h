@@ -7,15 +7,23 @@
 /* A wave's part of a tile. Run r is for slab r / TILE_RUNS of its own rows. */
 constexpr uint32_t RUNS = SLABS * TILE_RUNS;
 
-KRM_DEVICE krm_run statistics_of(const wave_place *place, bool by_keys, uint32_t run)
+KRM_DEVICE krm_run run_at(const KRM_LDS float *first)
 {
-    auto across = (const KRM_LDS four_floats *)(place->statistics + run % TILE_RUNS * STEP);
-    krm_run each;
+    auto halves = (const KRM_LDS four_floats *)first;
+    return KRM_BITS_AS(krm_run,
+                       __builtin_shufflevector(halves[0], halves[1], 0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+/* In the pass by keys, the sums have started from theirs. */
+KRM_DEVICE void add_statistics(const wave_place *place, krm_run scores[RUNS])
+{
+    if (__builtin_expect(place->by_keys, true))
+        return;
+    auto own = statistics_of(place)->own + krm_opaque(krm_thread_index(0)) % 16;
     KRM_UNROLL
-    for (uint32_t e = 0; e < 8; e++)
-        KRM_RUN_SUM(each, e) =
-            by_keys ? across[e / 4][e % 4] : place->statistics[run / TILE_RUNS * 16];
-    return each;
+    for (uint32_t n = 0; n < RUNS * KRM_RUN_PRODUCTS; n++)
+        scores[n / KRM_RUN_PRODUCTS].products[n % KRM_RUN_PRODUCTS] +=
+            own[n / (TILE_ROWS / 16) * 16];
 }
 
 KRM_DEVICE uint32_t own_row_of(const wave_place *place, uint32_t run)
@@ -28,11 +36,9 @@ KRM_DEVICE uint32_t across_row_of(uint32_t tile_row, uint32_t run)
     return tile_row + run % TILE_RUNS * STEP + krm_opaque(krm_thread_index(0)) % KRM_WAVE / 16 * 8;
 }
 
-KRM_DEVICE krm_run hide(const wave_place *place, uint32_t tile_row, uint32_t run, krm_run scores)
+KRM_DEVICE krm_run hide(attention_range seen, uint32_t tile_row, uint32_t run, krm_run scores)
 {
-    uint32_t own = own_row_of(place, run), across = across_row_of(tile_row, run);
-    attention_range seen = attention_keys_seen(arguments()->rule, place->sequence, own);
-    seen.end = own < place->sequence.queries ? seen.end : seen.first;
+    uint32_t across = across_row_of(tile_row, run);
     KRM_UNROLL
     for (uint32_t e = 0; e < 8; e++)
         if (!attention_includes(seen, across + e))
@@ -52,22 +58,34 @@ KRM_DEVICE KRM_LDS krm_chunk *handover(const wave_place *place, uint32_t run)
     return place->handover + run * KRM_WAVE;
 }
 
-/* With no cap and no mask. The statistics are then in base 2. */
-KRM_DEVICE void weigh_plainly(const wave_place *place, bool by_keys, float log2_scale,
-                              const krm_run scores[RUNS], krm_chunk weights[RUNS])
+KRM_DEVICE bool is_clear(const wave_place *place, uint32_t tile_row)
 {
-    krm_run origins[RUNS];
-    KRM_UNROLL
-    for (uint32_t r = 0; r < RUNS; r++)
-        origins[r] = statistics_of(place, by_keys, r);
+    return tile_row >= place->clear.first && tile_row + TILE_ROWS <= place->clear.end;
+}
+
+/* With no cap and no mask. */
+KRM_DEVICE void weigh_plainly(const wave_place *place, uint32_t tile_row, float log2_scale,
+                              krm_run scores[RUNS], krm_chunk weights[RUNS])
+{
+    if (__builtin_expect(!is_clear(place, tile_row), false)) {
+        attention_rule rule = arguments()->rule;
+        attention_range seen;
+        KRM_UNROLL
+        for (uint32_t r = 0; r < RUNS; r++) {
+            if (r % TILE_RUNS == 0)
+                seen = attention_keys_seen(rule, place->sequence, own_row_of(place, r));
+            scores[r] = hide(seen, tile_row, r, scores[r]);
+        }
+    }
+    add_statistics(place, scores);
     KRM_UNROLL
     for (uint32_t r = 0; r < RUNS; r++) {
         krm_run run;
         KRM_UNROLL
         for (uint32_t e = 0; e < 8; e++)
-            KRM_RUN_SUM(run, e) = weight_of(
-                __builtin_fmaf(KRM_RUN_SUM(scores[r], e), log2_scale, KRM_RUN_SUM(origins[r], e)));
+            KRM_RUN_SUM(run, e) = weight_of(KRM_RUN_SUM(scores[r], e) * log2_scale);
         *handover(place, r) = weights[r] = krm_narrow_run(ELEMENT, run);
+        krm_schedule_fence();
     }
 }
 
@@ -96,7 +114,7 @@ KRM_DEVICE krm_run add_mask(const wave_place *place, attention_mask_type type, u
 
 /* Gives the weights. What it hands over also has the cap's slope in it. */
 KRM_DEVICE krm_run weigh_run(const wave_place *place, uint32_t tile_row, uint32_t run,
-                             bool is_clear, krm_run scores)
+                             krm_run scores)
 {
     attention_rule rule = arguments()->rule;
     krm_run slopes;
@@ -120,13 +138,16 @@ KRM_DEVICE krm_run weigh_run(const wave_place *place, uint32_t tile_row, uint32_
     for (attention_mask_type type = ATTENTION_MASK_F16; type <= ATTENTION_MASK_F32; type++)
         if (arguments()->rule.mask_type == type)
             scores = add_mask(place, type, tile_row, run, scores);
-    if (!is_clear)
-        scores = hide(place, tile_row, run, scores);
-    krm_run origins =
-        place->by_keys ? statistics_of(place, true, run) : statistics_of(place, false, run);
+    if (!is_clear(place, tile_row))
+        scores = hide(attention_keys_seen(arguments()->rule, place->sequence, own_row_of(place, run)), tile_row, run, scores);
+    /* One of the two is zero. */
+    auto lists = statistics_of(place);
+    krm_run origins = run_at(lists->across + across_row_of(0, run));
+    float own = lists->own[own_row_of(place, run) - place->first_row];
     KRM_UNROLL
     for (uint32_t e = 0; e < 8; e++) {
-        float weight = weight_of((KRM_RUN_SUM(scores, e) + KRM_RUN_SUM(origins, e)) * KRM_LOG2_E);
+        float weight =
+            weight_of((KRM_RUN_SUM(scores, e) + KRM_RUN_SUM(origins, e) + own) * KRM_LOG2_E);
         KRM_RUN_SUM(scores, e) = weight;
         KRM_RUN_SUM(slopes, e) *= weight;
     }
@@ -134,27 +155,13 @@ KRM_DEVICE krm_run weigh_run(const wave_place *place, uint32_t tile_row, uint32_
     return scores;
 }
 
-/* `log2_scale` is 0 if there is a cap or a mask. */
-KRM_DEVICE void weigh(const wave_place *place, uint32_t tile_row, float log2_scale,
-                      krm_run scores[RUNS], krm_chunk weights[RUNS])
+KRM_DEVICE void weigh_by_rule(const wave_place *place, uint32_t tile_row, krm_run scores[RUNS],
+                              krm_chunk weights[RUNS])
 {
-    bool is_clear = tile_row >= place->clear.first && tile_row + TILE_ROWS <= place->clear.end;
-    if (__builtin_expect(KRM_BITS_AS(uint32_t, log2_scale) != 0, true)) {
-        if (__builtin_expect(!is_clear, false)) {
-            KRM_UNROLL
-            for (uint32_t r = 0; r < RUNS; r++)
-                scores[r] = hide(place, tile_row, r, scores[r]);
-        }
-        if (place->by_keys)
-            weigh_plainly(place, true, log2_scale, scores, weights);
-        else
-            weigh_plainly(place, false, log2_scale, scores, weights);
-        return;
-    }
     /* The runs rotate through one copy of the code. */
 #pragma clang loop unroll(disable)
     for (uint32_t run = 0; run < RUNS; run++) {
-        krm_run weighed = weigh_run(place, tile_row, run, is_clear, scores[0]);
+        krm_run weighed = weigh_run(place, tile_row, run, scores[0]);
         KRM_UNROLL
         for (uint32_t r = 0; r < RUNS; r++)
             scores[r] = r + 1 < RUNS ? scores[r + 1] : weighed;
@@ -162,36 +169,6 @@ KRM_DEVICE void weigh(const wave_place *place, uint32_t tile_row, float log2_sca
     KRM_UNROLL
     for (uint32_t r = 0; r < RUNS; r++)
         weights[r] = krm_narrow_run(ELEMENT, scores[r]);
-}
-
-/* Turns dP - delta into dS. */
-KRM_DEVICE void derive(const wave_place *place, krm_run scores[RUNS])
-{
-    krm_chunk weights[RUNS];
-    KRM_UNROLL
-    for (uint32_t r = 0; r < RUNS; r++)
-        weights[r] = *handover(place, r);
-    KRM_UNROLL
-    for (uint32_t r = 0; r < RUNS; r++) {
-        KRM_UNROLL
-        for (uint32_t e = 0; e < 8; e++)
-            KRM_RUN_SUM(scores[r], e) *= krm_widen_element(ELEMENT, weights[r], e);
-    }
-}
-
-KRM_DEVICE void subtract_delta(const wave_place *place, bool by_keys, krm_run scores[RUNS])
-{
-    KRM_UNROLL
-    for (uint32_t r = 0; r < RUNS; r++) {
-        krm_run minus_delta = statistics_of(place, by_keys, r);
-        KRM_UNROLL
-        for (uint32_t e = 0; e < 8; e++)
-            KRM_RUN_SUM(scores[r], e) += KRM_RUN_SUM(minus_delta, e);
-        /* Else the compiler shares the additions between the passes, and copies their operands. */
-        KRM_UNROLL
-        for (uint32_t i = 0; by_keys && i < KRM_RUN_PRODUCTS; i++)
-            __asm__ volatile("" : "+v"(scores[r].products[i]));
-    }
 }
 
 /* Multiplies one slab's dS by `lift`, a power of two. Where that would overflow fp16, it first
@@ -213,4 +190,19 @@ KRM_DEVICE void lift_slab(krm_run scores[TILE_RUNS], krm_run sums[COLUMN_RUNS], 
     KRM_UNROLL
     for (uint32_t r = 0; r < TILE_RUNS; r++)
         scores[r] = scaled(scores[r], *lift);
+}
+
+/* Turns the weights into dS. `gaps` are dP - delta. */
+KRM_DEVICE void derive(krm_run gaps[RUNS], krm_chunk narrowed[RUNS],
+                       krm_run sums[SLABS][COLUMN_RUNS], float lifts[SLABS])
+{
+    KRM_UNROLL
+    for (uint32_t n = 0; n < 8 * RUNS; n++)
+        KRM_RUN_SUM(gaps[n / 8], n % 8) *= krm_widen_element(ELEMENT, narrowed[n / 8], n % 8);
+    KRM_UNROLL
+    for (uint32_t i = 0; LIFTS && i < SLABS; i++)
+        lift_slab(gaps + i * TILE_RUNS, sums[i], lifts + i);
+    KRM_UNROLL
+    for (uint32_t r = 0; r < RUNS; r++)
+        narrowed[r] = krm_narrow_run(ELEMENT, gaps[r]);
 }

@@ -376,7 +376,7 @@ static size_t workspace_at(int64_t length, krm_backward_method method)
                                          .method = method};
     assert_ok(krm_attention_backward_workspace(device, q, k, k, q, &options, &gradients, &bytes));
     assert_ok(krm_free(device, x));
-    assert_in_range(bytes, 8 * HEADS * (size_t)length, 21 * each);
+    assert_in_range(bytes, 8 * HEADS * (size_t)length, 29 * each);
     return bytes;
 }
 
