@@ -219,7 +219,7 @@ static krm_status make_plan(krm_device *device, const krm_tensor *q, const krm_k
 static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
 {
     decode_arguments *arguments = &plan->arguments;
-    if (arguments->split.slots) {
+    if (workspace && arguments->split.slots) {
         arguments->split.partials = workspace;
         arguments->split.counters =
             (uint64_t *)((char *)workspace +
@@ -281,7 +281,7 @@ krm_status krm_decode_workspace(krm_device *device, const krm_tensor *q, const k
 krm_status krm_prepare_decode(krm_device *device)
 {
     krm_kernel *kernel;
-    for (uint32_t i = 0; i < SIZE_CLASSES * (CACHE_E4M3_FNUZ + krm_has_fnuz(device)); i++)
+    for (int i = 0; i < SIZE_CLASSES * (CACHE_E4M3_FNUZ + krm_has_fnuz(device)); i++)
         KRM_TRY(krm_kernel_get(device, variants[i], &kernel));
     return krm_kernel_get(device, &krm_code_rope, &kernel);
 }

@@ -1,8 +1,7 @@
 /* How helpers merge partial results: those of a block's walkers through LDS, and the pieces of a
  * context through the workspace. No block waits for another. The last of a group to arrive merges
  * the whole group, in an order that does not depend on which that is. Many pieces take two levels
- * of groups.
- */
+ * of groups. */
 #pragma once
 
 #include <kermes/tile/join.h>

@@ -37,8 +37,8 @@ KRM_DEVICE frequencies load_frequencies(const decode_tokens *tokens, uint32_t wi
     frequencies loaded = {};
     KRM_UNROLL
     for (uint32_t i = 0; i < width; i += 4)
-        loaded.bits[i / 4] = krm_load_some(tokens->frequencies, 4 * tokens->pairs,
-                                           4 * (index * width + i), 4 * krm_min(width, 4));
+        loaded.bits[i / 4] = krm_load_words(tokens->frequencies, 4 * tokens->pairs,
+                                           4 * (index * width + i), krm_min(width, 4));
     return loaded;
 }
 

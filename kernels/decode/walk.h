@@ -117,7 +117,7 @@ KRM_DEVICE void load_values(wave *w, const stretch *s, uint32_t lane)
         uint32_t bytes = from_lane(s->count, lane + t) * stride;
         KRM_UNROLL
         for (uint32_t i = 0; i < KRM_SHARE; i++)
-            w->values[t][i] = krm_load_some(tile, bytes, start + i * stride, PRODUCTS * BYTES);
+            w->values[t][i] = krm_load_words(tile, bytes, start + i * stride, PRODUCTS * BYTES / 4);
     }
 }
 
@@ -156,7 +156,7 @@ KRM_DEVICE void score(const wave *w, krm_product scores[TILES])
 {
     /* It is read again each time, which leaves its registers for loads in flight. */
     const KRM_LDS krm_narrowed *query =
-        (const KRM_LDS krm_narrowed *)w->query + krm_opaque(0) * 16 / sizeof(krm_narrowed);
+        (const KRM_LDS krm_narrowed *)((const KRM_LDS krm_chunk *)w->query + krm_opaque(0));
     KRM_UNROLL
     for (uint32_t d = 0; d < KEY_CHUNKS * CHUNK_FRAGMENTS; d++) {
         uint32_t chunk = d / CHUNK_FRAGMENTS, index = d % CHUNK_FRAGMENTS;
@@ -237,8 +237,7 @@ KRM_DEVICE void scale_scores(const wave *w, krm_product scores[TILES])
     }
 }
 
-/* The first tiles' loads have started. Registers are loaded again as soon as they have been used.
- */
+/* The first tiles' loads have started. Registers are loaded again once they have been used. */
 KRM_DEVICE void walk_tiles(wave *w, stretch s, uint64_t masked, uint32_t first_age)
 {
 #pragma clang loop unroll(disable)
@@ -246,7 +245,7 @@ KRM_DEVICE void walk_tiles(wave *w, stretch s, uint64_t masked, uint32_t first_a
         krm_product scores[TILES];
         score(w, scores);
         scale_scores(w, scores);
-        if (__builtin_expect(masked >> lane & ((1 << TILES) - 1), 0))
+        if (__builtin_expect((masked >> lane & ((1 << TILES) - 1)) != 0, false))
             mask(w, &s, lane, scores);
         lane += TILES;
         if (__builtin_expect(lane == KRM_WAVE, false)) {

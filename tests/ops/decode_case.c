@@ -276,7 +276,7 @@ static void attend(step *s, bool fused)
                                   fused ? &s->t[K].gpu : NULL,
                                   fused ? &s->t[V].gpu : NULL,
                                   .rope = fused ? &s->rope : NULL};
-    operand workspace;
+    operand workspace = {0};
     size_t most;
     assert_ok(krm_decode_workspace(device, &s->t[Q].gpu, &s->cache, &s->t[O].gpu, &options, &most));
     if (c->workspace_use) {

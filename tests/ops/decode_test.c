@@ -70,8 +70,8 @@ static void random_steps_match_the_reference(void **state)
 {
     (void)state;
     srand48(2);
-    int count = *setting("DECODE_ROUNDS") ? atoi(setting("DECODE_ROUNDS")) : rounds(90);
-    for (int round = 0; round < count; round++) {
+    long count = *setting("DECODE_ROUNDS") ? strtol(setting("DECODE_ROUNDS"), NULL, 10) : rounds(90);
+    for (long round = 0; round < count; round++) {
         decode_case c = random_case((int32_t[3]){0});
         check_decode(&c);
     }

@@ -2,7 +2,7 @@
  * from LDS. Each lane loads a different part of the fragment, KRM_SHARE elements of one row. */
 #pragma once
 
-#include <kermes/tile/shared.h>
+#include <kermes/tile/panel.h>
 
 #define KRM_PARTS (16 / KRM_SHARE)
 
@@ -34,22 +34,6 @@ KRM_DEVICE krm_fragment krm_own_from_parts(const KRM_LDS krm_narrowed *row, uint
 #else
     return row[krm_across_part() * step];
 #endif
-}
-
-/* As krm_load_bounded(), for the first 4, 8 or 16 bytes of a chunk. */
-KRM_DEVICE krm_chunk krm_load_some(const void *base, uint32_t bytes, uint32_t offset,
-                                   uint32_t count)
-{
-    if (count == 16)
-        return krm_load_bounded(base, bytes, offset);
-    __amdgpu_buffer_rsrc_t buffer =
-        __builtin_amdgcn_make_buffer_rsrc((void *)base, 0, bytes, KRM_RAW_BUFFER);
-    krm_chunk chunk = {};
-    if (count == 8)
-        chunk.lo = __builtin_amdgcn_raw_buffer_load_b64(buffer, (int)offset, 0, 0);
-    else
-        chunk.x = __builtin_amdgcn_raw_buffer_load_b32(buffer, (int)offset, 0, 0);
-    return chunk;
 }
 
 KRM_DEVICE bool krm_converts([[maybe_unused]] krm_fp8_format format)
