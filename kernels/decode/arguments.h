@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "kernels/divisor.h"
+
 /* Here `size` is the largest head size that a kernel takes.
  *
  * A block takes up to 16 rows, and up to 128 of their columns. A row is one new token's query in
@@ -37,11 +39,6 @@
 /* The pairs that a thread turns, where the sizes allow the first. */
 #define ROPE_WIDE 8u
 #define ROPE_NARROW 2u
-
-/* For numbers under 2^31, n / value is n * multiplier >> (31 + shift). */
-typedef struct divisor {
-    uint32_t value, multiplier, shift;
-} divisor;
 
 /* Strides count bytes. In a cache, the batch is the pages. */
 typedef struct decode_tensor {

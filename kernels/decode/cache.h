@@ -15,12 +15,8 @@ KRM_DEVICE const void *fresh_arguments(void)
 {
     uint32_t zero = 0;
     __asm__ volatile("" : "+s"(zero));
-    return (const void *)((const UNCHANGING uint32_t *)__builtin_amdgcn_kernarg_segment_ptr() + zero);
-}
-
-KRM_DEVICE uint32_t quotient(uint32_t number, divisor by)
-{
-    return (uint32_t)((uint64_t)(2 * number) * by.multiplier >> 32) >> by.shift;
+    return (const void *)((const UNCHANGING uint32_t *)__builtin_amdgcn_kernarg_segment_ptr() +
+                          zero);
 }
 
 KRM_DEVICE uint32_t krm_max(uint32_t a, uint32_t b)

@@ -9,14 +9,6 @@
 
 enum { PAGES, HEADS, TOKENS, HEAD_SIZE, BATCH = PAGES, LAST = HEAD_SIZE };
 
-/* Granlund and Montgomery, "Division by Invariant Integers using Multiplication", theorem 4.2. */
-divisor krm_divisor(uint32_t value)
-{
-    value = KRM_MAX(value, 1);
-    uint32_t shift = value > 1 ? 32 - (uint32_t)__builtin_clz(value - 1) : 0;
-    return (divisor){value, (uint32_t)krm_div_up(1ull << (31 + shift), value), shift};
-}
-
 decode_tensor krm_decode_tensor(const krm_view *view)
 {
     int64_t bytes = krm_dtype_bytes(view->dtype);
@@ -102,10 +94,9 @@ static krm_status take_cache_type(krm_device *device, const krm_view *tokens, de
     else if (k->dtype == KRM_F8_E4M3_FNUZ && krm_has_fnuz(device))
         step->cache.type = CACHE_E4M3_FNUZ;
     else
-        return krm_fail(KRM_ERR_UNSUPPORTED,
-                        "the cache is %s, on %s; make it %s like %s, or fp8 E4M3",
-                        krm_dtype_name(k->dtype), chip, krm_dtype_name(tokens->dtype),
-                        tokens->name);
+        return krm_fail(
+            KRM_ERR_UNSUPPORTED, "the cache is %s, on %s; make it %s like %s, or fp8 E4M3",
+            krm_dtype_name(k->dtype), chip, krm_dtype_name(tokens->dtype), tokens->name);
     return KRM_OK;
 }
 
@@ -150,7 +141,8 @@ static krm_status take_sequences(krm_device *device, const krm_kv_cache *cache, 
     uint32_t batch = step->tokens.sequences;
     KRM_TRY(view_list(device, "lengths", cache->lengths, KRM_I32, 1, "[batch]", lengths));
     if (lengths->shape[LAST] != batch)
-        return krm_fail(KRM_ERR_INVALID, "lengths has shape %s; give it one for each of %u sequences",
+        return krm_fail(KRM_ERR_INVALID,
+                        "lengths has shape %s; give it one for each of %u sequences",
                         krm_shape_of(lengths).text, batch);
     if (cache->page_table) {
         KRM_TRY(view_list(device, "the page table", cache->page_table, KRM_I32, 2,

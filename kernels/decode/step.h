@@ -52,6 +52,3 @@ bool krm_has_fnuz(krm_device *device);
 krm_status krm_prepare_decode(krm_device *device);
 
 decode_tensor krm_decode_tensor(const krm_view *view);
-
-/* `value` is under 2^31. Zero counts as one. */
-divisor krm_divisor(uint32_t value);

@@ -18,6 +18,7 @@ static void every_variant_matches_the_reference(void **state)
 {
     (void)state;
     srand48(1);
+    assert_ok(krm_ops_prepare(device));
     const krm_dtype caches[] = {KRM_F16, KRM_BF16, KRM_F8_E4M3, KRM_F8_E4M3_FNUZ};
     for (int cache = 0; cache < 3 + on_chip("gfx942"); cache++)
         for (int64_t size = 64; size <= 256; size *= 2)
@@ -70,7 +71,8 @@ static void random_steps_match_the_reference(void **state)
 {
     (void)state;
     srand48(2);
-    long count = *setting("DECODE_ROUNDS") ? strtol(setting("DECODE_ROUNDS"), NULL, 10) : rounds(90);
+    long count =
+        *setting("DECODE_ROUNDS") ? strtol(setting("DECODE_ROUNDS"), NULL, 10) : rounds(90);
     for (long round = 0; round < count; round++) {
         decode_case c = random_case((int32_t[3]){0});
         check_decode(&c);
