@@ -5,58 +5,67 @@
 #include <string.h>
 
 static const gemm_tile rdna2[GEMM_TILES] = {
-    {"64x64", 6, 6, 2, 7, 0.85f, 500, 5000},
-    {"128x128", 7, 7, 2, 2, 0.9f, 400, 6000},
+    {"64x64", 6, 6, 2, 5, 180, 600, 2000},
+    {"128x128", 7, 7, 2, 2, 450, 450, 7000},
 };
+#define RDNA_F32_TILES \
+    {"64x64", 6, 6, 1, 3, 700, 1200, 4000}, {"128x128", 7, 7, 1, 1, 1400, 1400, 8000}
+static const gemm_tile rdna2_f32[GEMM_TILES] = {RDNA_F32_TILES};
 static const gemm_tile rdna_f32[GEMM_TILES] = {
-    {"64x64", 6, 6, 1, 3, 0.55f, 1200, 5000},
-    {"128x128", 7, 7, 1, 1, 0.65f, 0, 6000},
+    RDNA_F32_TILES,
+    {"256x128", 8, 7, 1, 1, 2000, 2000, 16000},
 };
 static const gemm_tile rdna3[GEMM_TILES] = {
-    {"64x64", 6, 6, 2, 7, 0.8f, 400, 5000},
-    {"128x128", 7, 7, 2, 3, 0.91f, 400, 6000},
-    {"256x128", 8, 7, 2, 2, 0.88f, 1000, 10000},
+    {"64x64", 6, 6, 2, 7, 120, 570, 1700},
+    {"128x128", 7, 7, 2, 3, 200, 230, 7600},
+    {"256x128", 8, 7, 2, 2, 500, 500, 15000},
 };
-/* With no Infinity Cache and slow memory, the largest tile gains by reading less. */
-static const gemm_tile rdna3_slow_memory[GEMM_TILES] = {
-    {"64x64", 6, 6, 2, 7, 0.7f, 400, 5000},
-    {"128x128", 7, 7, 2, 3, 0.8f, 400, 6000},
-    {"256x128", 8, 7, 2, 2, 0.88f, 1000, 10000},
+/* These have two thirds of the registers. */
+static const gemm_tile rdna3_small[GEMM_TILES] = {
+    {"64x64", 6, 6, 2, 5, 140, 570, 1700},
+    {"128x128", 7, 7, 2, 2, 230, 230, 7600},
+    {"256x128", 8, 7, 2, 2, 500, 500, 15000},
 };
 static const gemm_tile rdna4[GEMM_TILES] = {
-    {"64x64", 6, 6, 2, 7, 0.6f, 500, 5000},
-    {"128x128", 7, 7, 2, 3, 0.83f, 400, 6000},
-    {"256x128", 8, 7, 2, 2, 0.9f, 600, 10000},
+    {"64x64", 6, 6, 2, 7, 93, 700, 2000},
+    {"128x128", 7, 7, 2, 3, 120, 200, 7300},
+    {"256x128", 8, 7, 2, 2, 220, 220, 14000},
 };
-static const gemm_tile cdna3[GEMM_TILES] = {
-    {"64x64", 6, 6, 1, 2, 0.55f, 650, 5000},
-    {"128x128", 7, 7, 1, 2, 0.8f, 350, 8000},
-    {"256x256", 8, 8, 1, 1, 0.94f, 0, 13000},
-};
+#define CDNA3_TILES                                                                 \
+    {"64x64", 6, 6, 1, 1, 410, 410, 5300}, {"128x128", 7, 7, 1, 2, 220, 420, 5100}, \
+        {"256x256", 8, 8, 1, 1, 220, 270, 12000}
+static const gemm_tile cdna2[GEMM_TILES] = {CDNA3_TILES};
+static const gemm_tile cdna3[GEMM_TILES] = {CDNA3_TILES, {"128x64", 7, 6, 1, 1, 210, 340, 6200}};
 static const gemm_tile cdna4[GEMM_TILES] = {
-    {"64x64", 6, 6, 1, 2, 0.4f, 700, 5000},
-    {"128x128", 7, 7, 1, 2, 0.7f, 450, 8000},
-    {"256x256", 8, 8, 1, 1, 0.95f, 0, 14000},
+    {"64x64", 6, 6, 1, 2, 290, 700, 6200},
+    {"128x128", 7, 7, 1, 2, 180, 430, 5400},
+    {"256x256", 8, 8, 1, 1, 250, 250, 9000},
 };
 
-#define RDNA(kind) .tiles = (kind), .f32_tiles = rdna_f32, .wave_size = 32, .launch_ns = 900
-#define CDNA(kind) .tiles = (kind), .f32_tiles = (kind), .wave_size = 64, .launch_ns = 1500
+static const gemm_adding on_rdna = {600, 300, 2500}, on_cdna = {1400, 220, 6000};
+
+#define RDNA(kind, f32_kind) \
+    .tiles = (kind), .f32_tiles = (f32_kind), .adding = &on_rdna, .wave_size = 32, .launch_ns = 900
+#define CDNA(kind) \
+    .tiles = (kind), .f32_tiles = (kind), .adding = &on_cdna, .wave_size = 64, .launch_ns = 1500
 #define RDNA3_RATES .rate = {256, 256, 128, 256}
+#define SPEEDS(clock, peak, memory, cache) \
+    .ghz = (clock), .peak_ghz = (peak), .bytes_per_ns = (memory), .cache_bytes_per_ns = (cache)
 
 /* The first that matches is taken. */
 static const gemm_chip chips[] = {
-    {"gfx10", RDNA(rdna2), .rate = {128, 50, 80, 256}, .ghz = 2.25f, .bytes_per_ns = 435},
-    {"gfx1103", RDNA(rdna3_slow_memory), RDNA3_RATES, .ghz = 2.7f, .bytes_per_ns = 76},
-    {"gfx110", RDNA(rdna3), RDNA3_RATES, .ghz = 2.5f, .bytes_per_ns = 809},
-    {"gfx1151", RDNA(rdna3), RDNA3_RATES, .ghz = 2.9f, .bytes_per_ns = 232},
-    {"gfx11", RDNA(rdna3_slow_memory), RDNA3_RATES, .ghz = 2.9f, .bytes_per_ns = 100},
-    {"gfx12", RDNA(rdna4), .rate = {512, 512, 128, 1024, 1024, 1024}, .e4m3 = KRM_F8_E4M3,
-     .ghz = 2.97f, .bytes_per_ns = 612},
-    {"gfx90a", CDNA(cdna3), .rate = {512, 512, 128, 512}, .ghz = 1.7f, .bytes_per_ns = 1390},
+    {"gfx10", RDNA(rdna2, rdna2_f32), .rate = {128, 50, 64, 256}, SPEEDS(2.25f, 2.25f, 435, 1800)},
+    {"gfx1103", RDNA(rdna3_small, rdna_f32), RDNA3_RATES, SPEEDS(2.7f, 2.7f, 76, 76)},
+    {"gfx110", RDNA(rdna3, rdna_f32), RDNA3_RATES, SPEEDS(2.5f, 2.5f, 809, 1779)},
+    {"gfx1151", RDNA(rdna3, rdna_f32), RDNA3_RATES, SPEEDS(2.9f, 2.9f, 232, 953)},
+    {"gfx11", RDNA(rdna3_small, rdna_f32), RDNA3_RATES, SPEEDS(2.9f, 2.9f, 100, 100)},
+    {"gfx12", RDNA(rdna4, rdna_f32), .rate = {512, 512, 128, 1024, 1024, 1024}, .e4m3 = KRM_F8_E4M3,
+     SPEEDS(2.97f, 2.97f, 612, 1800)},
+    {"gfx90a", CDNA(cdna2), .rate = {512, 512, 128, 512}, SPEEDS(1.7f, 1.7f, 1390, 1390)},
     {"gfx942", CDNA(cdna3), .rate = {1024, 1024, 128, 2048, 2048, 2048}, .e4m3 = KRM_F8_E4M3_FNUZ,
-     .die_cus = 38, .ghz = 1.2f, .bytes_per_ns = 4199},
+     .die_cus = 38, SPEEDS(1.2f, 2.1f, 4199, 11000)},
     {"", CDNA(cdna4), .rate = {2048, 2048, 128, 4096, 4096, 4096}, .e4m3 = KRM_F8_E4M3,
-     .die_cus = 32, .ghz = 1.55f, .bytes_per_ns = 6808},
+     .die_cus = 32, SPEEDS(1.55f, 2.4f, 6808, 12000)},
 };
 
 const gemm_chip *krm_gemm_chip(const krm_device_info *info)

@@ -14,25 +14,35 @@ typedef enum gemm_element {
     GEMM_ELEMENTS
 } gemm_element;
 
-#define GEMM_TILES 3
+#define GEMM_TILES 4
 
 typedef struct gemm_tile {
     const char *name; /* NULL if the chip has no tile of this size */
     uint32_t m_shift, n_shift;
     uint32_t unit_cus, resident; /* a block spreads over so many CUs, which hold so many at once */
-    float efficiency;  /* the share of the peak that its loop reaches when they are full */
-    float lone_cycles; /* what a pass of the loop loses when it has them to itself */
+    /* What a pass of the loop takes beyond its multiplications: when they are full, and when a
+     * block has them to itself. */
+    float full_cycles, lone_cycles;
     float edge_cycles; /* from a block's start to its loop, and from there to its end */
 } gemm_tile;
+
+/* What it takes to add a split tile's parts. */
+typedef struct gemm_adding {
+    float join_ns, join_bytes_per_ns; /* in its last block */
+    float reduce_ns;                  /* in a second kernel */
+} gemm_adding;
 
 typedef struct gemm_chip {
     const char *prefix; /* of its name */
     const gemm_tile *tiles, *f32_tiles;
+    const gemm_adding *adding;
     float rate[GEMM_ELEMENTS]; /* multiply-adds of a CU in a cycle; 0 for a type that it lacks */
     krm_dtype e4m3;            /* its format, which E5M2 follows in krm_dtype */
     uint32_t die_cus;          /* where each die has an L2 of its own */
     uint32_t wave_size;
-    float ghz, bytes_per_ns, launch_ns;
+    float launch_ns;
+    float ghz, peak_ghz;                    /* in a large GEMM, and with little to multiply */
+    float bytes_per_ns, cache_bytes_per_ns; /* of memory, and of whatever lies behind L2 */
 } gemm_chip;
 
 const gemm_chip *krm_gemm_chip(const krm_device_info *info);

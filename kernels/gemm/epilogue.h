@@ -58,6 +58,13 @@ KRM_DEVICE int64_t offset_in(gemm_matrix matrix, epilogue_place at)
         }                                                                          \
     } while (0)
 
+KRM_DEVICE epilogue_run widen_run(krm_dtype type, epilogue_halves halves)
+{
+    if (type == KRM_BF16)
+        return (epilogue_run)(__builtin_convertvector(halves, epilogue_words) << 16);
+    return __builtin_convertvector((EPILOGUE_VECTOR(_Float16))halves, epilogue_run);
+}
+
 KRM_DEVICE epilogue_run load_run(gemm_matrix matrix, krm_dtype type, epilogue_place at,
                                  epilogue_extent extent)
 {
@@ -69,9 +76,7 @@ KRM_DEVICE epilogue_run load_run(gemm_matrix matrix, krm_dtype type, epilogue_pl
         return run;
     }
     EPILOGUE_LOAD(uint16_t, halves, matrix, offset, extent);
-    if (type == KRM_BF16)
-        return (epilogue_run)(__builtin_convertvector(halves, epilogue_words) << 16);
-    return __builtin_convertvector((EPILOGUE_VECTOR(_Float16))halves, epilogue_run);
+    return widen_run(type, halves);
 }
 
 #define EPILOGUE_STORE(type, run, matrix, offset, extent)                                      \
@@ -138,21 +143,38 @@ KRM_DEVICE epilogue_run activate(krm_activation activation, epilogue_run run, ui
     return run;
 }
 
-/* The terms are read from the kernel's arguments as they are needed, so `e` must point there. */
-KRM_DEVICE epilogue_run apply_terms(const gemm_epilogue *e, gemm_term first, gemm_term end,
-                                    epilogue_place at, epilogue_extent extent, epilogue_run run)
+/* Removes the first term from `types`, which are bits of `term_types`. */
+KRM_DEVICE gemm_term take_term(uint32_t *types, krm_dtype *out_type)
 {
-    uint32_t types =
-        choice(e->term_types) & ((1u << GEMM_TERM_BITS * end) - (1u << GEMM_TERM_BITS * first));
+    uint32_t which = (uint32_t)__builtin_ctz(*types) / GEMM_TERM_BITS % GEMM_TERMS;
+    *out_type = *types >> GEMM_TERM_BITS * which & 3;
+    *types ^= *out_type << GEMM_TERM_BITS * which;
+    return which;
+}
+
+KRM_DEVICE bool term_multiplies(gemm_term which)
+{
+    return which < GEMM_BIAS || which == GEMM_MULTIPLIER;
+}
+
+/* Of a term that is added. */
+KRM_DEVICE float term_factor(const gemm_epilogue *e, gemm_term which)
+{
+    return which == GEMM_OLD_C ? e->beta : 1;
+}
+
+/* The terms are read from the kernel's arguments as they are needed, so `e` must point there. */
+KRM_DEVICE epilogue_run apply_terms(const gemm_epilogue *e, uint32_t types, epilogue_place at,
+                                    epilogue_extent extent, epilogue_run run)
+{
     while (types) {
-        uint32_t which = (uint32_t)__builtin_ctz(types) / GEMM_TERM_BITS % GEMM_TERMS;
-        uint32_t type = types >> GEMM_TERM_BITS * which & 3;
-        types ^= type << GEMM_TERM_BITS * which;
+        krm_dtype type;
+        gemm_term which = take_term(&types, &type);
         epilogue_run term = load_run(e->terms[which], type, at, extent);
-        if (which < GEMM_BIAS || which == GEMM_MULTIPLIER)
+        if (term_multiplies(which))
             run *= term;
         else
-            run += (which == GEMM_OLD_C ? e->beta : 1) * term;
+            run += term_factor(e, which) * term;
     }
     return run;
 }
@@ -168,14 +190,15 @@ KRM_DEVICE void finish_run(const gemm_epilogue *e, epilogue_place at, epilogue_r
     epilogue_extent extent = {width, e->n - at.n < width ? e->n - at.n : width};
     if (e->c_type != KRM_I32)
         run *= e->alpha;
-    run = apply_terms(e, GEMM_A_SCALE, GEMM_MULTIPLIER, at, extent, run);
+    const uint32_t before = GEMM_TERM_MASK(GEMM_MULTIPLIER) / 3 - 1;
+    run = apply_terms(e, choice(e->term_types) & before, at, extent, run);
     epilogue_run activated = activate(choice(e->activation), run, width);
     if (choice(e->gated)) {
         activated.lo = activated.even * run.odd;
         at.n /= 2;
         extent.count /= 2;
     }
-    run = apply_terms(e, GEMM_MULTIPLIER, GEMM_TERMS, at, extent, activated);
+    run = apply_terms(e, choice(e->term_types) & ~before, at, extent, activated);
     store_run(e->c, choice(e->c_type), at, extent, run);
 }
 

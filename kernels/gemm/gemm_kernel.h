@@ -3,33 +3,45 @@
 
 #include "kernels/gemm/operands.h"
 
-/* A block makes one tile of C, and walks along K this many bytes at a time. In wave64 the smallest
- * tile goes twice as deep, which gives it a wave for each SIMD. */
+/* A block makes one tile of C, and walks along K this many bytes at a time. In wave64 the narrowest
+ * tiles go twice as deep, which gives them a wave for each SIMD. */
 #define GEMM_DEPTH_BYTES(tile_n, wave_size) ((tile_n) == 64 && (wave_size) == 64 ? 256 : 128)
 #define GEMM_THREADS(tile_n, wave_size) ((tile_n) * GEMM_DEPTH_BYTES(tile_n, wave_size) / 64)
+#define GEMM_CHANNEL_BYTES 256 /* what each channel of memory takes in turn */
 #define GEMM_REDUCE_THREADS 256
 #define GEMM_REDUCE_ELEMENTS (8 * GEMM_REDUCE_THREADS)
 
-/* The first `whole` tiles have a block each. Each other has `parts` blocks, which leave their sums
- * in `partials` for a second kernel to add up in order. */
+/* For x under 2^31, x / value is x * multiplier >> (31 + shift). */
+typedef struct gemm_divisor {
+    uint32_t value, multiplier, shift;
+} gemm_divisor;
+
+/* Blocks walk down a band of tiles before they move across. The first `whole` tiles have a block
+ * each. The `split` others have `parts` blocks each, which leave their sums in `partials`. */
 typedef struct gemm_tiling {
-    uint32_t rows, columns; /* of tiles */
-    uint32_t band_shift;    /* blocks walk down 2^band_shift rows before they move across */
-    uint32_t whole, parts;
+    gemm_divisor band, height, last_height; /* a band's tiles, and its rows of them */
+    uint32_t last_band, whole, split;
+    gemm_divisor parts;
     uint32_t batch_width; /* the length of the inner batch axis */
-    float *partials;      /* [batch][tile - whole][part][row][column] */
+    float *partials;      /* [batch][split][part], each as partial_offset() says */
 } gemm_tiling;
 
 /* Which operands are contiguous along their rows, and not along K. */
 enum { GEMM_B_ALONG_ROWS = 1, GEMM_A_ALONG_ROWS = 2 };
 
-/* How sums reach C. The first two are for a C that has no epilogue, and contiguous rows of a
- * multiple of eight elements. */
+/* How sums reach C. The last two need contiguous rows, and a stride that buffer stores take. */
 typedef enum gemm_output {
-    GEMM_NARROWED, /* it also has the inputs' 16-bit type, and a stride that buffer stores take */
-    GEMM_STORED,
-    GEMM_FINISHED,
+    GEMM_STRIDED,
+    GEMM_PACKED,   /* every term is one of gemm_packed_terms */
+    GEMM_NARROWED, /* C has the inputs' 16-bit type, and no epilogue */
 } gemm_output;
+
+/* Each as its bits of `term_types`. */
+typedef struct gemm_packed_terms {
+    uint32_t columns; /* scales and a bias that are the same in every row */
+    uint32_t row;     /* an fp32 scale that is the same in every column */
+    uint32_t matrix;  /* a term that applies last, and is laid out as C must be */
+} gemm_packed_terms;
 
 typedef struct gemm_arguments {
     gemm_matrix a, b;
@@ -37,8 +49,13 @@ typedef struct gemm_arguments {
     uint32_t k, part_k;
     uint32_t die_shift; /* consecutive blocks go to 2^die_shift dies in turn */
     uint32_t orders;
+    uint32_t loaded_k;   /* what 128-bit loads take of K; the rest is read an element at a time */
+    uint32_t stagger[2]; /* masks of a tile's row and column, that say which channel it starts at */
     gemm_output output;
-    uint32_t loaded_k; /* what 128-bit loads take of K; the rest is read an element at a time */
+    gemm_packed_terms packed;
+    /* A counter for each split tile, whose last block then adds the parts. That needs a packed C
+     * of whole runs. With NULL, a second kernel adds them. */
+    uint64_t *arrivals;
     gemm_epilogue epilogue;
 } gemm_arguments;
 

@@ -1,13 +1,12 @@
-ops_sources += files('chips.c', 'gemm.c', 'norm.c', 'problem.c', 'tiled.c', 'tuning.c', 'tuning_file.c')
+ops_sources += files('access.c', 'chips.c', 'cut.c', 'gemm.c', 'norm.c', 'problem.c', 'tiled.c', 'tuning.c', 'tuning_file.c')
 
 variants += [['gemm/gemm_reduce', 'gemm_reduce', []]]
 foreach type : ['f16', 'bf16', 'f32', 'i8', 'e4m3', 'e5m2']
   foreach size : ['64', '128', '256']
     # fp32 on RDNA keeps LDS busy, and a block reaches it faster from within one CU.
     mode = type == 'f32' ? ['-mcumode'] : []
-    # The largest tile needs a matrix unit that has the type.
-    targets = ['gfx90a', 'gfx942', 'gfx950']
-    targets += size == '256' and type == 'f32' ? [] : ['gfx11-generic', 'gfx12-generic']
+    targets = ['gfx90a', 'gfx942', 'gfx950', 'gfx11-generic', 'gfx12-generic']
+    # RDNA2 multiplies too slowly to gain from the largest tile.
     targets += size == '256' ? [] : ['gfx10-3-generic']
     variants += [[
       'gemm/gemm', f'gemm_@type@_@size@',
@@ -15,4 +14,12 @@ foreach type : ['f16', 'bf16', 'f32', 'i8', 'e4m3', 'e5m2']
       type.startswith('e') ? fp8_targets : targets,
     ]]
   endforeach
+endforeach
+# Only gfx942 gains much from a tile between its two smaller ones.
+foreach type : ['f16', 'bf16']
+  variants += [[
+    'gemm/gemm', f'gemm_@type@_128x64',
+    ['-DELEMENT=KRM_ELEMENT_' + type.to_upper(), '-DTILE_M=128', '-DTILE_N=64'],
+    ['gfx942'],
+  ]]
 endforeach

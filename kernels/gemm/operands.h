@@ -23,6 +23,7 @@ typedef enum gemm_term {
 } gemm_term;
 
 #define GEMM_TERM_BITS 2
+#define GEMM_TERM_MASK(which) (3u << GEMM_TERM_BITS * (which))
 
 typedef struct gemm_epilogue {
     gemm_matrix c;

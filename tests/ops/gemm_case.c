@@ -10,6 +10,7 @@
 typedef struct call {
     operand all[12];
     size_t count;
+    bool usual_terms;
     krm_gemm_options options;
     krm_tensor norm_weight;
     epilogue expected;
@@ -47,17 +48,24 @@ static operand *add_operand(call *to, krm_dtype type, const int64_t shape[4], la
     return made;
 }
 
-/* Half of the time, a term of any type that broadcasts along any axes. */
-static void maybe_add_term(call *to, const int64_t whole[4], const krm_tensor **given,
-                           const array **expected)
+enum { ALONG_M = 1 << 2, ALONG_N = 1 << 3, ALONG_ALL = 15 };
+
+/* Half of the time, a term of any type. It broadcasts along any axes, or in a call with usual terms
+ * along all but `usual_axes`. */
+static void maybe_add_term(call *to, const int64_t whole[4], unsigned usual_axes,
+                           const krm_tensor **given, const array **expected)
 {
     if (random_below(2))
         return;
     int64_t shape[4];
     for (int axis = 0; axis < 4; axis++)
-        shape[axis] = random_below(3) ? whole[axis] : 1;
+        shape[axis] =
+            (to->usual_terms ? usual_axes >> axis & 1 : random_below(3)) ? whole[axis] : 1;
     krm_dtype type = KRM_F16 + random_below(3);
-    operand *term = add_operand(to, type, shape, random_layout(), true);
+    if (to->usual_terms && usual_axes == ALONG_M)
+        type = KRM_F32;
+    operand *term =
+        add_operand(to, type, shape, to->usual_terms ? ROW_MAJOR : random_layout(), true);
     *given = &term->gpu;
     *expected = &term->host;
 }
@@ -70,13 +78,19 @@ static void add_epilogue(call *to, const operand *c, const array *before)
     const int64_t *shape = c->host.shape,
                   product[] = {shape[0], shape[1], shape[2], shape[3] << given->gated};
     expected->activation = given->activation = random_below(KRM_SILU + 1);
-    expected->beta = given->beta = given->gated || random_below(2) ? 0 : -0.75f;
+    expected->beta = given->beta =
+        given->gated || random_below(to->usual_terms ? 4 : 2) ? 0 : -0.75f;
     expected->old_c = given->beta != 0 ? before : NULL;
-    maybe_add_term(to, product, &given->a_scale, &expected->a_scale);
-    maybe_add_term(to, product, &given->b_scale, &expected->b_scale);
-    maybe_add_term(to, product, &given->bias, &expected->bias);
-    maybe_add_term(to, shape, &given->multiplier, &expected->multiplier);
-    maybe_add_term(to, shape, &given->residual, &expected->residual);
+    maybe_add_term(to, product, ALONG_M, &given->a_scale, &expected->a_scale);
+    maybe_add_term(to, product, ALONG_N, &given->b_scale, &expected->b_scale);
+    maybe_add_term(to, product, ALONG_N, &given->bias, &expected->bias);
+    /* The usual path takes one whole matrix, and none with a gate. */
+    if (to->usual_terms && (given->gated || given->beta != 0))
+        return;
+    maybe_add_term(to, shape, ALONG_ALL, &given->multiplier, &expected->multiplier);
+    if (to->usual_terms && given->multiplier)
+        return;
+    maybe_add_term(to, shape, ALONG_ALL, &given->residual, &expected->residual);
     if (!given->residual && random_below(2)) {
         given->residual = &c->gpu;
         expected->residual = before;
@@ -120,7 +134,9 @@ static void choose_config(call *to, const char *wanted)
 
 void check_gemm(gemm_case p)
 {
-    call made = {.options = {.size = sizeof made.options}, .expected = {.alpha = 1}};
+    call made = {.options = {.size = sizeof made.options},
+                 .usual_terms = p.usual_terms,
+                 .expected = {.alpha = 1}};
     made.expected.gated = p.fused && !random_below(4);
     made.options.gated = made.expected.gated;
     if (p.fused && (p.input == KRM_I8 || random_below(2)))

@@ -14,6 +14,7 @@ typedef struct gemm_case {
     layout layouts[3];
     bool shared_b;          /* broadcast over the batches */
     bool fused;             /* with a random epilogue */
+    bool usual_terms;       /* those of that epilogue are shaped and laid out as in a model */
     bool normalised;        /* with a random RMS norm of A */
     const char *config;     /* NULL for the default, or ANY_CONFIG for a random one */
     krm_dtype quantised[2]; /* the format of A or of B, in place of `input` */

@@ -11,12 +11,15 @@ static void every_variant_matches_the_reference(void **state)
     (void)state;
     srand48(4);
     krm_dtype types[6];
-    const char *const tiles[] = {"64x64", "128x128", on_cdna() ? "256x256" : "256x128"};
+    const char *const tiles[] = {"64x64", "128x128", on_cdna() ? "256x256" : "256x128", "128x64"};
     for (size_t i = 0, count = input_types(types); i < count; i++) {
-        bool has_large = on_cdna() || (!on_chip("gfx1030") && types[i] != KRM_F32);
-        for (int variant = 0; variant < (has_large ? 12 : 8); variant++) {
-            int64_t side = 64 << variant / 4, depth = (side == 64 && on_cdna() ? 256 : 128) /
-                                                      (int64_t)element_bytes(types[i]);
+        int sizes = on_chip("gfx1030")                                  ? 2
+                    : on_chip("gfx942") && element_bytes(types[i]) == 2 ? 4
+                                                                        : 3;
+        for (int variant = 0; variant < 4 * sizes; variant++) {
+            int64_t side = variant < 12 ? 64 << variant / 4 : 128;
+            int64_t depth =
+                (variant / 4 % 3 == 0 && on_cdna() ? 256 : 128) / (int64_t)element_bytes(types[i]);
             char name[32];
             snprintf(name, sizeof name, "%s%s", tiles[variant / 4],
                      variant % 4 == (int)i % 4 ? "/2" : "");
@@ -30,6 +33,57 @@ static void every_variant_matches_the_reference(void **state)
                                     variant & 1 ? COLUMN_MAJOR : ROW_MAJOR, ROW_MAJOR},
                                    .config = name});
         }
+    }
+}
+
+/* The epilogues that models use, which have a path of their own. With an odd N, the last column of
+ * tiles leaves it. Splits of few parts are added by their last block, and others by a kernel. */
+static void usual_epilogues_match_the_reference(void **state)
+{
+    (void)state;
+    srand48(11);
+    krm_dtype types[6];
+    uint32_t type_count = (uint32_t)input_types(types);
+    for (int round = 0; round < rounds(60); round++) {
+        gemm_case p = {{1, 1 + !random_below(4)},
+                       65 + random_below(random_below(4) ? 30 : 230),
+                       8 * (9 + random_below(10)) + !random_below(4),
+                       random_below(3) ? 40 : 530,
+                       types[random_below(type_count)],
+                       KRM_F16 + random_below(3),
+                       {ROW_MAJOR, random_below(2) ? ROW_MAJOR : COLUMN_MAJOR, ROW_MAJOR},
+                       .fused = true,
+                       .usual_terms = true,
+                       .config = ANY_CONFIG};
+        p.layouts[2].padding = random_below(3);
+        check_gemm(p);
+    }
+}
+
+/* With a stride of 2 KiB, RDNA2's and RDNA3's tiles start at different places along K. */
+static void staggered_tiles_take_all_of_k(void **state)
+{
+    (void)state;
+    srand48(12);
+    for (int64_t k = 410; k < 1024; k += 600) {
+        layout spread = ROW_MAJOR;
+        spread.padding = 1024 - k;
+        check_gemm((gemm_case){{1, 1},
+                               2,
+                               260,
+                               k,
+                               KRM_F16,
+                               KRM_F32,
+                               {spread, ROW_MAJOR, ROW_MAJOR},
+                               .config = "64x64"});
+        check_gemm((gemm_case){{1, 1},
+                               260,
+                               8,
+                               k,
+                               KRM_F16,
+                               KRM_F32,
+                               {spread, COLUMN_MAJOR, ROW_MAJOR},
+                               .config = "64x64/2"});
     }
 }
 
@@ -319,6 +373,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         device_test(every_variant_matches_the_reference),
         device_test(random_gemms_match_the_reference),
+        device_test(usual_epilogues_match_the_reference),
+        device_test(staggered_tiles_take_all_of_k),
         device_test(only_the_last_round_is_split),
         device_test(split_sums_have_the_same_bits_on_streams_and_in_graphs),
         device_test(a_small_workspace_limits_the_choice),

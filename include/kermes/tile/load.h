@@ -104,15 +104,17 @@ KRM_DEVICE void krm_store_transposed(krm_element type, KRM_LDS void *to, const k
     krm_chunk w = {from[0][word], from[1][word], from[2][word], from[3][word]};
     uint32_t halves = element % 2 ? 0x07060302 : 0x05040100;
     uint32_t interleave = element % 4 < 2 ? 0x05010400 : 0x07030602;
-    if (KRM_ELEMENT_BYTES(type) == 4)
+    if (KRM_ELEMENT_BYTES(type) == 4) {
         *(KRM_LDS krm_chunk *)to = w;
-    else if (KRM_ELEMENT_BYTES(type) == 2)
+        krm_schedule_fence(); /* or all four are gathered first, in 16 more registers */
+    } else if (KRM_ELEMENT_BYTES(type) == 2) {
         *(KRM_LDS half_chunk *)to = (half_chunk){__builtin_amdgcn_perm(w.y, w.x, halves),
                                                  __builtin_amdgcn_perm(w.w, w.z, halves)};
-    else
+    } else {
         *(KRM_LDS uint32_t *)to =
             __builtin_amdgcn_perm(__builtin_amdgcn_perm(w.w, w.z, interleave),
                                   __builtin_amdgcn_perm(w.y, w.x, interleave), halves);
+    }
 }
 
 /* Stores quarters `first` to `end` - 1 of a band, for a kernel that spreads them out. */
