@@ -6,6 +6,7 @@ libkermes_recorder = shared_module('kermes-recorder', trace_log_source,
   gnu_symbol_visibility: 'hidden',
   override_options: ['b_sanitize=none'],
   install: true,
+  install_dir: get_option('libdir'),
 )
 
 # In `krm`, once the program has ended. libstdc++ is for its demangler.
@@ -20,4 +21,5 @@ libkermes_trace_writer = shared_module('kermes-trace-writer',
   ],
   gnu_symbol_visibility: 'hidden',
   install: true,
+  install_dir: get_option('libdir'),
 )

@@ -8,10 +8,10 @@ if not python_headers.found() or not cc.has_header('dlpack/dlpack.h', required: 
   subdir_done()
 endif
 
-python_sources = loader_sources + files(
+python_sources = files(
   'core/arguments.c', 'core/attention.c', 'core/code.c', 'core/device.c', 'core/dlpack.c',
   'core/graph.c', 'core/handle.c', 'core/launch.c', 'core/memory.c', 'core/module.c', 'core/ops.c',
-  'core/stream.c', '../../base/chips.c', '../../base/effects_note.c',
+  'core/stream.c',
 )
 subdir('kermes')
 if wheel

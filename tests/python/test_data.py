@@ -55,6 +55,15 @@ def test_overlapping_assignment():
     assert there.numpy().tolist() == [6, 5, 4, 3, 2, 1, 0, 0]
 
 
+def test_overlapping_arithmetic():
+    host = np.arange(200 * 200, dtype=np.int32).reshape(200, 200)
+    there = kermes.array(host)
+    for each in (host, there):
+        each += each.T
+        each[1:, ::2] -= each[:-1, ::2]
+    assert_array_equal(there.numpy(), host)
+
+
 def test_any_numpy_layout_uploads(normal):
     host = normal(5, 7)
     for each in (host.T, host[::-1, 1::2], host.astype(">f4"), host[0, 0], host[:0]):

@@ -2,8 +2,7 @@
 #include "bindings/python/core/core.h"
 
 #include <kermes/compiler.h>
-
-#include "loader/code.h"
+#include <kermes/interop.h>
 
 /* From a tuple of bytes, which keeps the strings. */
 static int to_strings(PyObject *tuple, void *out)
@@ -51,52 +50,6 @@ static PyObject *compile(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
-static PyObject *sizes_of(const krm_program *program)
-{
-    PyObject *sizes = PyTuple_New(program->explicit_count);
-    for (uint32_t i = 0; sizes && i < program->explicit_count; i++) {
-        PyObject *size = PyLong_FromUnsignedLong(program->explicit_arguments[i].size);
-        if (!size || PyTuple_SetItem(sizes, i, size))
-            Py_CLEAR(sizes);
-    }
-    return sizes;
-}
-
-static const krm_chip *chip_of(krm_device *device)
-{
-    const char *name = krm_device_get_info(device)->chip;
-    /* The table goes by the core's version, of which a name gives only the major part. */
-    uint32_t major = name[3] == '9' ? 9 : 10 + (uint32_t)(name[4] - '0');
-    for (uint32_t rest = 0;; rest++) {
-        const krm_chip *chip = krm_chip_find(KRM_GC_VERSION(major, rest / 16, rest % 16));
-        if (chip && !strcmp(chip->name, name))
-            return chip;
-    }
-}
-
-/* The library tells neither a module's kernels nor their arguments' sizes, so like `krm inspect`
- * this has its own copy of the loader. */
-static PyObject *list_kernels(krm_device *device, const char *image, size_t size)
-{
-    const krm_chip *chip = chip_of(device);
-    char *file = malloc(size + 1);
-    if (!file)
-        return PyErr_NoMemory();
-    krm_code code;
-    krm_status status = krm_code_parse(memcpy(file, image, size), size, chip, &code);
-    status = status ? status : krm_code_place(&code, chip, KRM_GRANULE);
-    PyObject *kernels = status ? raise_status(status) : PyList_New(0);
-    for (size_t i = 0; kernels && i < code.program_count; i++) {
-        PyObject *kernel =
-            Py_BuildValue("NN", text_from(code.programs[i].name), sizes_of(&code.programs[i]));
-        if (!kernel || PyList_Append(kernels, kernel))
-            Py_CLEAR(kernels);
-        Py_XDECREF(kernel);
-    }
-    krm_code_finish(&code);
-    return kernels;
-}
-
 static PyObject *module_load(PyObject *Py_UNUSED(module), PyObject *args)
 {
     handle *self, *device;
@@ -106,9 +59,29 @@ static PyObject *module_load(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     krm_module *loaded;
     krm_status status = krm_module_load(device->native, image, (size_t)size, &loaded);
-    PyObject *result = handle_set(self, HANDLE_MODULE, device, loaded, status);
-    Py_XDECREF(result);
-    return result ? list_kernels(device->native, image, (size_t)size) : NULL;
+    return handle_set(self, HANDLE_MODULE, device, loaded, status);
+}
+
+static PyObject *argument_sizes(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    handle *self;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "O&s", to_module, &self, &name))
+        return NULL;
+    krm_kernel *kernel;
+    krm_status status = krm_module_kernel(self->native, name, &kernel);
+    if (status)
+        return raise_status(status);
+    krm_kernel_info info;
+    krm_kernel_query(kernel, &info);
+    PyObject *sizes = PyTuple_New(info.arg_count);
+    for (uint32_t i = 0, offset, bytes; sizes && i < info.arg_count; i++) {
+        krm_kernel_argument(kernel, i, &offset, &bytes);
+        PyObject *size = PyLong_FromUnsignedLong(bytes);
+        if (!size || PyTuple_SetItem(sizes, i, size))
+            Py_CLEAR(sizes);
+    }
+    return sizes;
 }
 
 static PyObject *module_global(PyObject *Py_UNUSED(module), PyObject *args)
@@ -151,6 +124,7 @@ static PyObject *kernel_occupancy(PyObject *Py_UNUSED(module), PyObject *args)
 PyMethodDef code_functions[] = {
     {"compile", compile, METH_VARARGS, NULL},
     {"module_load", module_load, METH_VARARGS, NULL},
+    {"argument_sizes", argument_sizes, METH_VARARGS, NULL},
     {"module_global", module_global, METH_VARARGS, NULL},
     {"kernel_info", kernel_info, METH_O, NULL},
     {"kernel_occupancy", kernel_occupancy, METH_VARARGS, NULL},

@@ -313,19 +313,28 @@ def _root(view: Array) -> object:
     return view if view._owner is None else view._owner
 
 
+def _is_same(a: Array, b: Array) -> bool:
+    return (a.address, a.shape, a.strides, a.dtype) == (b.address, b.shape, b.strides, b.dtype)
+
+
+def apart_from(out: Array, source: Array, stream: Stream | None) -> Array:
+    """`source`, or a copy if writing `out` element by element might change it."""
+    safe = source is out or _root(source) is not _root(out) or _is_same(source, out)
+    return source if safe else source.copy(stream=stream)
+
+
 def _bytes_of(host: NDArray[Any]) -> NDArray[np.uint8]:
     return host.reshape(-1).view(np.uint8)
 
 
 def _copy(to: Array, source: Array, stream: Stream | None) -> None:
+    if _is_same(to, source):
+        return
+    source = apart_from(to, source, stream)
     if to.shape != source.shape:
         source = source.broadcast_to(to.shape)
     if not to.size:
         return
-    if _root(to) is _root(source):
-        if (to.address, to.strides, to.dtype) == (source.address, source.strides, source.dtype):
-            return
-        source = source.copy(stream=stream)  # they may overlap
     if to.dtype == source.dtype and to.contiguous and source.contiguous:
         _core.copy(stream, to, source)
         return

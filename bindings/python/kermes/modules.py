@@ -40,9 +40,9 @@ class Kernel(_core.Kernel):
     """A kernel of a module, with the types of its parameters."""
 
     def __init__(
-        self, module: Module, name: str, parameters: tuple[signatures.Parameter, ...]
+        self, module: Module, name: str, symbol: str, parameters: tuple[signatures.Parameter, ...]
     ) -> None:
-        _core.kernel_find(self, module, name, parameters)
+        _core.kernel_find(self, module, symbol, parameters)
         self.name = name
         self._parameters = parameters
 
@@ -87,37 +87,34 @@ class Module(_core.Handle):
     """A code object or an offload bundle, loaded on a device."""
 
     def __init__(self, image: bytes, *, device: Device | int | None = None) -> None:
-        self._sizes = dict(_core.module_load(self, devices.device(device), bytes(image)))
+        _core.module_load(self, devices.device(device), bytes(memoryview(image)))
         self._describe: Callable[[], dict[str, tuple[str, str]]] = dict
 
-    @property
-    def names(self) -> list[str]:
-        """Its kernels' symbols."""
-        return list(self._sizes)
-
-    def _symbol(self, name: str) -> str:
-        if name in self._sizes:
-            return name
-        found = [symbol for symbol, (plain, _) in self._describe().items() if plain == name]
+    def _find(self, name: str) -> tuple[str, tuple[int, ...]]:
+        """Its symbol, and the sizes of its arguments."""
+        try:
+            return name, _core.argument_sizes(self, name)
+        except NotFoundError:
+            plain = {symbol: each for symbol, (each, _) in self._describe().items()}
+            if not plain:
+                raise
+        found = [symbol for symbol, each in plain.items() if each == name]
         if len(found) == 1:
-            return found[0]
+            return found[0], _core.argument_sizes(self, found[0])
         problem = "several kernels" if found else "no kernel"
-        choices = found or [self._describe().get(each, [each])[0] for each in self._sizes]
-        raise NotFoundError(
-            f'the module has {problem} named "{name}"; use one of: {", ".join(choices[:20])}'
-        )
+        choices = ", ".join((found or [*plain.values()])[:20])
+        raise NotFoundError(f'the module has {problem} named "{name}"; use one of: {choices}')
 
     def kernel(self, name: str, signature: str | None = None) -> Kernel:
         """Finds a kernel. One that `compile` made from C, CUDA or HIP needs no signature."""
-        symbol = self._symbol(name)
-        sizes = self._sizes[symbol]
+        symbol, sizes = self._find(name)
         if signature is not None:
-            return Kernel(self, symbol, signatures.parse(name, signature, sizes))
+            return Kernel(self, name, symbol, signatures.parse(name, signature, sizes))
         parameters = signatures.unknown(sizes)
         # The ABI leaves out an empty structure, and the source's list then does not fit.
         with contextlib.suppress(KeyError, InvalidError):
             parameters = signatures.parse(name, self._describe()[symbol][1], sizes) if sizes else ()
-        return Kernel(self, symbol, parameters)
+        return Kernel(self, name, symbol, parameters)
 
     def variable(self, name: str, dtype: DTypeLike = "uint8") -> Array:
         """A variable of the module, as an array with one axis."""

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from kermes import _core
-from kermes.arrays import Array, Quantised, empty_like
+from kermes.arrays import Array, Quantised, apart_from, empty_like
 from kermes.devices import Stream
 from kermes.dtypes import DType, DTypeLike, row_of
 from kermes.errors import InvalidError, number_of
@@ -233,7 +233,11 @@ def _elementwise(
         a, dtype = _scalar(a, b, stream), b.dtype
     else:
         raise TypeError("neither operand is a kermes Array; use kermes.array")
-    out = new(a, broadcast(a.shape, b.shape), dtype) if out is None else out
+    if out is None:
+        out = new(a, broadcast(a.shape, b.shape), dtype)
+    else:
+        check_arrays(out)
+        a, b = apart_from(out, a, stream), apart_from(out, b, stream)
     _core.elementwise(stream, operation, a, b, out)
     return out
 
