@@ -22,7 +22,7 @@ def ones(*shape: int) -> Tensor:
 
 
 def wait() -> None:
-    Device.default.synchronize()
+    Device.default.synchronize()  # type: ignore[no-untyped-call]
 
 
 def calls() -> dict[str, list[float]]:
