@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from modelled import anchors, command
 from modelled.measure import measure_all
 
-from attention import alone, tables
+from attention import memory, tables
 from attention.shapes import Shape, model_shapes
 from attention.suite import Attention
 from attention.verify import verify
@@ -28,8 +28,7 @@ def run() -> int:
             row["public"] = best
     results = command.gather(args, rows)
     if not args.shapes:
-        results["small_ops"] = {chip: alone.time_small_ops(bench, chip) for chip in args.chips}
-        results["memory"] = {chip: alone.memory_by_length(bench, chip) for chip in args.chips}
+        results["memory"] = {chip: memory.memory_by_length(bench, chip) for chip in args.chips}
     command.publish(args.output, results, tables.summary(results), tables.details(results))
     return any(tables.faults(row) for row in rows)
 

@@ -62,6 +62,6 @@ class Attention(Suite):
     ) -> list[str]:
         """The two kernels of a backward pass each take their own best."""
         if len(next(iter(variants.values()))) == 1:
-            return contenders(results)[:2]
+            return contenders(results)[:1]
         best = [min(results, key=lambda name: results[name]["launch_ns"][at]) for at in (0, 1)]
         return [name_of(tuple(variants[name][0] for name in best))]

@@ -9,7 +9,7 @@ from modelled.program import PEERS
 from modelled.sim import Json
 from modelled.suite import HALVES
 
-from attention.alone import LENGTHS
+from attention.memory import LENGTHS
 from attention.shapes import STAGES, Shape
 
 LONG = 4096  # keys
@@ -89,12 +89,6 @@ def decode_line(chip: str, rows: list[Row]) -> list[str]:
     return [chip, gbps, *cells]
 
 
-def small_op_lines(by_chip: Json) -> Iterator[list[str]]:
-    for op in next(iter(by_chip.values()), ()):
-        rates = {chip: ops[op]["bytes"] / ops[op]["ns"] for chip, ops in by_chip.items()}
-        yield [f"`krm_{op}`", *(f"{rates[c] / CHIPS[c].achievable_gbps:.0%}" for c in by_chip)]
-
-
 def memory_lines(by_chip: Json) -> Iterator[list[str]]:
     for stage in STAGES if by_chip else ():
         cells = []
@@ -120,7 +114,7 @@ def notes(results: Json) -> str:
 
 
 def summary(results: Json) -> str:
-    chips, small_ops = group_by_chip(results, Row, Shape), results.get("small_ops", {})
+    chips = group_by_chip(results, Row, Shape)
     parts = [
         notes(results),
         table(
@@ -155,7 +149,6 @@ def summary(results: Json) -> str:
             ["Chip", "GB/s", "Kermes", "Range", "Triton", "Range"],
             (decode_line(*chip) for chip in chips.items()),
         ),
-        table("Small ops: share of that bandwidth", ["Op", *small_ops], small_op_lines(small_ops)),
         table(
             "Memory in MiB, counted: operands + the largest workspace of any chip",
             ["Tokens", *(f"{length:,}" for length in LENGTHS)],

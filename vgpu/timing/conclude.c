@@ -187,8 +187,11 @@ static double extend(replay *p, const vgpu_chip *chip, double replayed, timing_e
         }
     }
     out->cycles = p->context.end * stretch;
+    /* Waves that first wait for all of their data seem slow until they end. But the middle of a
+     * dispatch is no slower than the whole sample, which has a start and an end to pay for. */
+    double overall = p->context.end * o->units * plan->dies / replayed;
     if (p->steady_work)
-        out->cycles += more * p->steady_cycles / p->steady_work;
+        out->cycles += more * KRM_MIN(p->steady_cycles / p->steady_work, overall);
     return sampled + left_out;
 }
 

@@ -98,6 +98,17 @@ static void a_slow_start_is_not_stretched_with_the_loop(void **state)
     assert_near(cut.ns, micro_run(m).ns, 0.02);
 }
 
+static void waves_that_load_once_and_then_work_keep_memory_busy(void **state)
+{
+    (void)state;
+    microkernel m =
+        stream("gfx1100", "global_load_b128 v[4:7], v1, s[0:1]; v_add_nc_u32 v1, 4096, v1", 48);
+    m.finish = "s_waitcnt vmcnt(0); .rept 100; v_mov_b32 v2, 0; .endr";
+    m.lds_bytes = 0;
+    m.sample = 6e4;
+    assert_near(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.08);
+}
+
 #define READ "global_load_b128 v[4:7], v1, s[0:1]; v_add_nc_u32 v1, 4096, v1"
 #define WRITE "global_store_b128 v1, v[4:7], s[0:1]; v_add_nc_u32 v1, 4096, v1"
 
@@ -136,6 +147,7 @@ int main(void)
         cmocka_unit_test(shared_inputs_lend_no_hits_to_private_weights),
         cmocka_unit_test(the_order_of_unequal_workgroups_counts),
         cmocka_unit_test(a_slow_start_is_not_stretched_with_the_loop),
+        cmocka_unit_test(waves_that_load_once_and_then_work_keep_memory_busy),
         cmocka_unit_test(a_sample_evicts_what_the_whole_would),
         cmocka_unit_test(a_reader_finds_what_workgroups_outside_the_sample_wrote),
     };

@@ -1,33 +1,15 @@
-"""What is found for Kermes alone: the small ops' bandwidth, and memory against sequence length."""
+"""How the memory that Kermes needs grows with the length of a sequence."""
 
 import tempfile
 from dataclasses import asdict
-from functools import partial
-from pathlib import Path
 
 from modelled.measure import Bench
-from modelled.sim import Json, simulate, time_job
+from modelled.sim import Json, simulate
 
-from attention import small_ops
 from attention.shapes import STAGES, Shape
 from attention.suite import LAUNCHER
 
 LENGTHS = (2048, 8192, 32768, 131072)
-
-
-def time_small_op(bench: Bench, chip: str, op: str) -> Json:
-    with tempfile.NamedTemporaryFile("r") as answer:
-        job = {"op": op, "answer": answer.name}
-        result = time_job(bench.build, Path(small_ops.__file__), chip, job, bench.sample)
-        return {"ns": result["ns"], "bytes": int(answer.read())}
-
-
-def time_small_ops(bench: Bench, chip: str) -> Json:
-    key = [bench.model, bench.ops, bench.sample, chip]
-    return {
-        op: bench.cache.remember("times", [*key, op], partial(time_small_op, bench, chip, op))
-        for op in small_ops.OPS
-    }
 
 
 def memory_needed(bench: Bench, chip: str, stage: str, length: int) -> Json:
