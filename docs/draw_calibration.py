@@ -19,6 +19,7 @@ COLOURS = {
     "gfx942": "#7b4fb5",
     "gfx950": "#1f4e8c",
 }
+MARKERS = {"fit": "o", "held-out": "o", "fresh": "^"}
 TARGET = 0.15
 
 
@@ -40,22 +41,27 @@ def rank_correlation(rows: list[Row]) -> float:
     return correlation(published, modelled)
 
 
+def errors_of(rows: list[Row], half: str) -> list[float]:
+    return [abs(ratio - 1) for ratio in ratios(select(rows, half=half))]
+
+
 def print_tables(rows: list[Row]) -> None:
-    print("| Chip | Fitted | Median error | Held out | Median error | Worst |")
-    print("|---|---|---|---|---|---|")
+    print(
+        "| Chip | Fitted | Median error | Held out | Median error | Worst | Fresh | Median error | Worst |"
+    )
+    print("|---" * 9 + "|")
     for name, chosen in [*((chip, select(rows, chip=chip)) for chip in COLOURS), ("All", rows)]:
-        fit, held = (
-            [abs(ratio - 1) for ratio in ratios(select(chosen, half=half))]
-            for half in ("fit", "held-out")
-        )
-        print(f"| {name} | {len(fit)} | {median(fit):.0%} | {len(held)} ", end="")
-        print(f"| {median(held):.0%} | {max(held):.0%} |")
-    print("\n| Ladder | Steps | Rank correlation | Of its held-out steps |\n|---|---|---|---|")
+        cells = [name]
+        for half in MARKERS:
+            errors = errors_of(chosen, half)
+            cells += [str(len(errors)), f"{median(errors):.0%}"] + [f"{max(errors):.0%}"] * (
+                half != "fit"
+            )
+        print(f"| {' | '.join(cells)} |")
+    print("\n| Ladder | Steps | Rank correlation |\n|---|---|---|")
     for ladder in dict.fromkeys(row["ladder"] for row in rows if row["ladder"]):
         steps = select(rows, ladder=ladder)
-        print(f"| {ladder} on {steps[0]['chip']} | {len(steps)} ", end="")
-        held_out = select(steps, half="held-out")
-        print(f"| {rank_correlation(steps):.2f} | {rank_correlation(held_out):.2f} |")
+        print(f"| {ladder} on {steps[0]['chip']} | {len(steps)} | {rank_correlation(steps):.2f} |")
 
 
 def draw(rows: list[Row]) -> None:
@@ -66,10 +72,11 @@ def draw(rows: list[Row]) -> None:
     errors.axhspan(1 - TARGET, 1 + TARGET, color="#e9ecef", label=f"within {TARGET:.0%}")
     errors.axhline(1, color="grey", linewidth=0.8)
     for chip, colour in COLOURS.items():
-        for half, face in (("fit", "none"), ("held-out", colour)):
+        for half, marker in MARKERS.items():
+            face = "none" if half == "fit" else colour
             chosen = select(rows, chip=chip, half=half)
             published = column(chosen, "published_us")
-            style = {"s": 26, "edgecolors": colour, "facecolors": face, "zorder": 2}
+            style = {"s": 26, "edgecolors": colour, "facecolors": face, "marker": marker}
             label = chip if half == "held-out" else None
             times.scatter(published, column(chosen, "modelled_us"), label=label, **style)
             errors.scatter(published, ratios(chosen), **style)
@@ -79,7 +86,9 @@ def draw(rows: list[Row]) -> None:
     ticks = [0.5, 0.7, 1, 1.4, 2]
     errors.set_yticks(ticks, [str(tick) for tick in ticks])
     errors.set_yticks([], minor=True)
-    figure.suptitle("Public kernels: filled points were held out, and hollow ones used to fit")
+    figure.suptitle(
+        "Public kernels: hollow points were used to fit, filled ones held out, and triangles are fresh"
+    )
     figure.savefig(HERE / "calibration.svg", metadata={"Date": None})
 
 
