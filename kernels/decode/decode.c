@@ -12,6 +12,10 @@ static const krm_kernel_source *const variants[] = {KRM_DECODE_VARIANTS(KRM_LIST
 
 enum {
     SIZE_CLASSES = 3,
+    /* Fewer CUs hold only some of the heads at once, and so may use only some channels of memory.
+     * More and smaller blocks even that out. */
+    FEW_CUS = 32,
+    CHANNEL_BYTES = 256,
     /* Each block that meets a new token appends them all. More take a launch of their own. */
     MOST_FUSED_TOKENS = 16,
 };
@@ -138,9 +142,7 @@ static uint32_t choose_fan_in(uint32_t pieces, uint32_t quick, uint32_t passes)
 /* With a block for each CU, all run at once and finish together. */
 static uint32_t blocks_wanted(const krm_device_info *info, const decode_plan *plan)
 {
-    /* A few CUs hold only some of the heads at once, and so may use only some channels of memory.
-     * Short blocks even that out. */
-    if (info->compute_units < 32)
+    if (info->compute_units < FEW_CUS)
         return 4 * info->compute_units;
     /* Where many blocks share their loads, arithmetic sets the pace, and two keep a CU busier. */
     return plan->sharers > 2 ? 2 * info->compute_units : info->compute_units;
@@ -170,17 +172,22 @@ static uint32_t most_pieces(const decode_arguments *arguments)
 }
 
 /* Idle helpers hold registers, so there are fewer unless every block fits on the device at once. */
-static krm_status choose_helpers(const gemm_chip *chip, decode_plan *plan)
+static krm_status choose_helpers(const krm_device_info *info, decode_plan *plan)
 {
+    const gemm_chip *chip = krm_gemm_chip(info);
     decode_arguments *arguments = &plan->arguments;
     uint32_t walking = DECODE_WALKERS * chip->wave_size;
     krm_occupancy resident;
     KRM_TRY(krm_kernel_occupancy(plan->kernel, DECODE_MAX_HELPERS + walking, plan->shared_bytes,
                                  &resident));
     uint32_t staging = (arguments->block_rows + 2) * DECODE_ROW_THREADS(plan->kernel_size);
-    arguments->helpers = plan->units * most_pieces(arguments) <= resident.blocks
-                             ? DECODE_MAX_HELPERS
-                             : KRM_MIN((uint32_t)krm_align_up(staging, chip->wave_size), walking);
+    uint32_t fewer = KRM_MIN((uint32_t)krm_align_up(staging, chip->wave_size), walking);
+    uint32_t head_bytes =
+        arguments->tokens.head_size * krm_dtype_bytes(plan->step.views[STEP_CACHE_K].dtype);
+    if (info->compute_units < FEW_CUS && head_bytes < CHANNEL_BYTES)
+        fewer = chip->wave_size;
+    bool fits = plan->units * most_pieces(arguments) <= resident.blocks;
+    arguments->helpers = fits ? DECODE_MAX_HELPERS : fewer;
     plan->threads = arguments->helpers + walking;
     return KRM_OK;
 }
@@ -209,7 +216,7 @@ static krm_status make_plan(krm_device *device, const krm_tensor *q, const krm_k
     KRM_TRY(choose_blocks(device, plan));
     bool limited = plan->options.workspace && !any_workspace;
     choose_split(info, limited ? plan->options.workspace_bytes : SIZE_MAX, plan);
-    KRM_TRY(choose_helpers(chip, plan));
+    KRM_TRY(choose_helpers(info, plan));
     choose_merging(plan);
     plan->arguments.dies =
         chip->die_cus ? (uint32_t)krm_div_up(info->compute_units, chip->die_cus) : 1;
