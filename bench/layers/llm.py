@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from modelled.chips import CHIPS
 from modelled.markdown import table
-from modelled.sim import ROOT, SAMPLE_INSTRUCTIONS
+from options import new_parser, sample_for
 
 LAYERS, RUN_LAYERS, HIDDEN, WIDE, VOCABULARY = 32, 2, 4096, 14336, 128256
 HEADS, KEY_HEADS, KEYS = 32, 8, 1024
@@ -76,7 +76,7 @@ def time_launches(args: argparse.Namespace, folder: Path, chip: str) -> dict[str
     """Of the graph's replay, each from the end of the one before, so with its barrier."""
     report = folder / "report.json"
     sim = [args.build / "tools/krm", "sim", "--chip", chip, "--report", report, "--no-check"]
-    timing = ["--time", "--time-set", f"sample_instructions={args.sample}"]
+    timing = ["--time", "--time-set", f"sample_instructions={sample_for(args, chip)}"]
     program = [args.build / "examples/llm/llm", "--ids", "-n2", folder, "1 " * args.context]
     done = subprocess.run([*sim, *timing, "--", *program], capture_output=True, text=True)
     if done.returncode or args.verbose:
@@ -109,12 +109,8 @@ def column(times: dict[str, float], chip: str) -> dict[str, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=ROOT / "build")
-    parser.add_argument("--chips", nargs="+", choices=CHIPS, default=list(CHIPS))
+    parser = new_parser(__doc__)
     parser.add_argument("--context", type=int, default=128, help="tokens in the prompt")
-    parser.add_argument("--sample", type=float, default=SAMPLE_INSTRUCTIONS, help="instructions")
-    parser.add_argument("--verbose", action="store_true", help="print each kernel's stalls")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         write_model(Path(name))

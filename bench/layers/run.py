@@ -11,19 +11,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from cases import LARGE, SMALL, Case
 from modelled.chips import CHIPS
 from modelled.markdown import table
-from modelled.sim import ROOT, SAMPLE_INSTRUCTIONS, time_job
+from modelled.sim import time_job
+from options import new_parser, sample_for
 
 SEEDS = 8  # a filtered draw's time depends on what it draws
-
-# The default sample can end within the first rounds of these kernels' many short waves, and then
-# overstates their time by half or more. This is for each CU of a die.
-SAMPLE_FOR_CU = 1.5e5
 
 
 def time_of(args: argparse.Namespace, case: Case, chip: str) -> float:
     times = []
-    for_die = SAMPLE_FOR_CU * CHIPS[chip].compute_units / CHIPS[chip].dies
-    sample = args.sample or max(for_die, SAMPLE_INSTRUCTIONS)
+    sample = sample_for(args, chip)
     for seed in range(SEEDS if "top" in case.op else 1):
         job = {"case": asdict(case), "chip": chip, "seed": seed}
         result = time_job(args.build, Path(__file__).with_name("launch.py"), chip, job, sample)
@@ -43,12 +39,8 @@ def cell(args: argparse.Namespace, case: Case, chip: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=ROOT / "build")
-    parser.add_argument("--chips", nargs="+", choices=CHIPS, default=list(CHIPS))
+    parser = new_parser(__doc__)
     parser.add_argument("--cases", nargs="+", default=[""], help="parts of their names")
-    parser.add_argument("--sample", type=float, help="instructions")
-    parser.add_argument("--verbose", action="store_true", help="print each kernel's stalls")
     args = parser.parse_args()
     titles = ("Share of achievable bandwidth (modelled)", "Microseconds for one row (modelled)")
     for title, cases in zip(titles, (LARGE, SMALL), strict=True):
