@@ -19,8 +19,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from cases import BYTES, Case
 from modelled.gpu import Gpu, Tensor, read_job, tensor
+
+from layers.cases import BYTES, Case
 
 GELU, SILU, ADD, E4M3_FNUZ = 2, 4, 1, 8
 

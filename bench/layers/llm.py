@@ -17,7 +17,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from modelled.chips import CHIPS
 from modelled.markdown import table
-from options import new_parser, sample_for
+
+from layers.options import new_parser, sample_for
 
 LAYERS, RUN_LAYERS, HIDDEN, WIDE, VOCABULARY = 32, 2, 4096, 14336, 128256
 HEADS, KEY_HEADS, KEYS = 32, 8, 1024

@@ -8,11 +8,12 @@ from statistics import mean
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from cases import LARGE, SMALL, Case
 from modelled.chips import CHIPS
 from modelled.markdown import table
 from modelled.sim import time_job
-from options import new_parser, sample_for
+
+from layers.cases import LARGE, SMALL, Case
+from layers.options import new_parser, sample_for
 
 SEEDS = 8  # a filtered draw's time depends on what it draws
 

@@ -98,7 +98,7 @@ static void load(loader *l, const safetensor *tensor, char *to, int64_t pitch)
     int64_t rows = tensor->shape[0], columns = tensor->rank == 2 ? tensor->shape[1] : 1;
     size_t row_bytes = tensor->bytes / (size_t)rows;
     for (int64_t row = 0, count; row < rows; row += count) {
-        count = MIN(rows - row, (int64_t)(PART_BYTES / row_bytes));
+        count = MIN(rows - row, (int64_t)(PART_BYTES / row_bytes) + 1);
         size_t bytes = (size_t)count * row_bytes;
         const char *from = tensor->data + (size_t)row * row_bytes;
         krm_tensor part = {to + row * pitch * HALF, l->type, 2, (int64_t[]){count, columns},

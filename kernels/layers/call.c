@@ -43,6 +43,17 @@ static krm_status check_shape(const krm_view *view, uint32_t rules, krm_view mod
     return KRM_OK;
 }
 
+/* A table's rows go to other places, and a norm's sum is written before its weight is read. */
+static bool may_alias(const layer_operand operands[LAYER_ROLES], layer_role output,
+                      layer_role other)
+{
+    if (other >= LAYER_Y || operands[other].rules & LAYER_TABLE)
+        return false;
+    if (operands[output].rules & LAYER_PER_ROW)
+        return operands[other].rules & LAYER_PER_ROW;
+    return other <= LAYER_OTHER;
+}
+
 /* Each element is then read by the thread that writes it. */
 static bool is_in_place(const krm_view *output, const krm_view *input)
 {
@@ -58,10 +69,9 @@ static krm_status check_outputs(const layer_call *call, const layer_operand oper
         const krm_view *view = &call->views[output];
         for (layer_role other = LAYER_X; view->name && other < output; other++) {
             const krm_view *input = &call->views[other];
-            bool may_alias = other < LAYER_Y && !(operands[other].rules & LAYER_TABLE) &&
-                             !((operands[other].rules ^ operands[output].rules) & LAYER_PER_ROW);
+            bool in_place = may_alias(operands, output, other) && is_in_place(view, input);
             if (input->name)
-                KRM_TRY(krm_check_output(view, input, !(may_alias && is_in_place(view, input))));
+                KRM_TRY(krm_check_output(view, input, !in_place));
         }
     }
     return KRM_OK;

@@ -89,11 +89,13 @@ KRM_DEVICE uint32_t end_of_whole_runs(gemm_matrix matrix, place at)
     return matrix.inner_stride == 1 ? at.end - at.end % LAYER_RUN : 0;
 }
 
-#define EACH_OTHER_RUN(r, start, at, whole_end)                                                    \
-    _Pragma("clang loop unroll(disable)") for (uint32_t r = 0, start = (at).column; r < TILE_RUNS; \
-                                               r++,                                                \
-                                               start += (at).step) if (start >= (whole_end) &&     \
-                                                                       start < (at).end)
+// NOLINTBEGIN(bugprone-macro-parentheses)
+// clang-format off
+#define EACH_OTHER_RUN(r, start, at, whole_end)                                     \
+    _Pragma("clang loop unroll(disable)")                                           \
+    for (uint32_t r = 0, start = (at).column; r < TILE_RUNS; r++, start += (at).step) \
+        if (start >= (whole_end) && start < (at).end)
+// clang-format on
 
 KRM_DEVICE epilogue_place element_at(uint32_t row, uint32_t column)
 {
@@ -116,7 +118,6 @@ KRM_DEVICE KRM_GLOBAL uint32_t *word_of_row(const layer_arguments *arguments, la
 /* Defines load_NAME() and store_NAME(), which move packed runs. Whole, contiguous runs are all in
  * flight together. Any others follow one at a time, and are picked by comparisons, since an index
  * would need scratch. No step is the `else` of another, which would take registers for both. */
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define DEFINE_ACCESS(name, element)                                                             \
     typedef KRM_VECTOR(uint32_t, 2 * sizeof(element)) packed_##name;                             \
     typedef packed_##name unaligned_##name __attribute__((aligned(sizeof(element))));            \

@@ -259,8 +259,12 @@ def test_text_goes_through_the_tokenizer(llm, folder):
     assert done.returncode == 0, done.stderr
     assert done.stdout.split() == [words[token] for token in tokens]
     assert_refused(llm(prompt="café", python="/nowhere/python"), "set PYTHON")
+    # Some models have more logits than their tokenizers have tokens.
+    model["vocab"] = {"café": 0, "naïve": 1, "wörd0": 2}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    assert llm("-n3", prompt="naïve").returncode == 0
     (folder / "tokenizer.json").write_text("{")
-    assert_refused(llm(prompt="café"), "tokenizer.json")
+    assert_refused(llm(prompt="café"), f"llm: cannot read {folder}/tokenizer.json")
 
 
 def assert_refused(done, words):

@@ -18,6 +18,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy the weights' type)
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
+from outcomes import report
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
@@ -162,12 +163,7 @@ def checks(krm: Path) -> Iterator[tuple[bool, str]]:
 
 
 def main() -> int:
-    results = []
-    for passed, text in checks(Path(sys.argv[1]) / "tools/krm"):
-        print("ok  " if passed else "FAIL", text, flush=True)
-        results.append(passed)
-    print(f"{sum(results)} passed, {results.count(False)} failed, 0 skipped")
-    return int(not all(results))
+    return report(checks(Path(sys.argv[1]) / "tools/krm"))
 
 
 if __name__ == "__main__":

@@ -3,9 +3,10 @@
 Tiny random models cover each family and RoPE scaling. SmolLM2-135M then generates 16 greedy tokens
 on four chips. Usage: torch_llm.py BUILD_DIR [CHIP...]
 
-The exact logits are those of transformers in fp32. No useful bound on rounding can be proved through
-thirty layers, so the yardstick is transformers itself in fp16, on the same tokens: the example's
-root-mean-square error may be 1.25 times that one's, and its largest, which varies more, twice.
+The exact logits are those of transformers in fp32. No useful bound on rounding can be proved
+through thirty layers, so the yardstick is transformers itself in fp16, on the same tokens. The
+example's root-mean-square error may be 1.25 times that one's, and its largest, which varies more,
+twice.
 """
 
 import copy
@@ -21,6 +22,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
+from outcomes import report
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 PROMPT = "The three primary colours are"
@@ -120,12 +122,7 @@ def main() -> int:
     torch.set_grad_enabled(False)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    results = []
-    for passed, text in checks(Path(sys.argv[1]), sys.argv[2:] or CHIPS):
-        print("ok  " if passed else "FAIL", text, flush=True)
-        results.append(passed)
-    print(f"{sum(results)} passed, {results.count(False)} failed, 0 skipped")
-    return int(not all(results))
+    return report(checks(Path(sys.argv[1]), sys.argv[2:] or CHIPS))
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ static void argmax_gives_the_first_of_the_largest(void **state)
     check_argmax((int64_t[]){1, 1, 1, 150001}, false);
     /* Only with a row for each CU does a block take a long row in several passes. */
     if (on_chip("gfx1103"))
-        check_argmax((int64_t[]){1, 1, 12, 33000}, false);
+        check_argmax((int64_t[]){1, 1, 13, 33000}, false);
     for (int round = 0; round < layer_rounds(60); round++) {
         int64_t shape[4];
         random_shape(shape);
@@ -149,7 +149,7 @@ static void check_lottery(lottery l)
     operand logits;
     create_random(&logits, l.type, (int64_t[]){1, 1, 1, l.tokens}, l.amplitude, false);
     for (int32_t i = 0; i < l.favourites; i++) {
-        int64_t at[4] = {0, 0, 0, i ? random_below((uint32_t)l.tokens) : l.tokens - 1};
+        int64_t at[4] = {0, 0, 0, i ? (int32_t)random_below((uint32_t)l.tokens) : l.tokens - 1};
         array_set(&logits.host, at, i % 8 == 7 ? -INFINITY : 12 + random_below(24) / 8.0);
     }
     operand_upload(&logits);

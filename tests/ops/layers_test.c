@@ -25,7 +25,8 @@ static const krm_tensor *if_created(const operand *tensor)
 static double *sums_of(const operand *x, const operand *other)
 {
     const int64_t *shape = x->host.shape;
-    double *sums = calloc((size_t)(shape[0] * shape[1] * shape[2] * shape[3]) + 1, sizeof *sums);
+    double *sums =
+        test_calloc((size_t)(shape[0] * shape[1] * shape[2] * shape[3]) + 1, sizeof *sums);
     size_t count = 0;
     EACH_INDEX(at, shape) sums[count++] = array_get(&x->host, at) + value_or(other, at, 0);
     return sums;
@@ -85,7 +86,7 @@ static void check_norm(const int64_t shape[4], bool centred)
     fetch(total);
     assert_within_bound(norm_deviation(t, x, y, total, centred, epsilon),
                         centred ? "LayerNorm" : "RMSNorm", shape);
-    free(x);
+    test_free(x);
     release(t, NORM_TENSORS);
 }
 
@@ -167,7 +168,7 @@ static void check_softmax(const int64_t shape[4], double amplitude, bool logarit
     assert_within_bound(
         softmax_deviation(x, &y->host, options.scale != 0 ? options.scale : 1, logarithm),
         "softmax", shape);
-    free(x);
+    test_free(x);
     release(t, 2);
 }
 
@@ -180,12 +181,24 @@ static void softmax_matches_the_reference(void **state)
     check_softmax((int64_t[]){1, 1, 5, 300}, 3e38, false);
     /* Only with a row for each CU does a block take a long row in several passes. */
     if (on_chip("gfx1103"))
-        check_softmax((int64_t[]){1, 1, 12, 33000}, 10, false);
+        check_softmax((int64_t[]){1, 1, 13, 33000}, 10, false);
     for (int round = 0; round < layer_rounds(45); round++) {
         int64_t shape[4];
         random_shape(shape);
         check_softmax(shape, random_below(3) ? 4 : 200, round % 3 == 0);
     }
+}
+
+static void a_nan_spoils_only_its_own_row(void **state)
+{
+    (void)state;
+    static const float logits[] = {1, NAN, 2, 3, 1, 1, 1, 1, 1, INFINITY, 2, 3};
+    float *y = host_memory(sizeof logits);
+    assert_ok(krm_softmax(stream, TENSOR(upload(logits, sizeof logits), KRM_F32, 3, 4),
+                          TENSOR(y, KRM_F32, 3, 4), NULL));
+    assert_ok(krm_stream_sync(stream));
+    for (int i = 0; i < 12; i++)
+        assert_true(i / 4 == 1 ? y[i] == 0.25f : isnan(y[i]));
 }
 
 static void activations_match_the_reference(void **state)
@@ -235,22 +248,26 @@ static void check_arithmetic(krm_operator operation, const int64_t shape[4], boo
     }
     if (c != t)
         create_blank(c, integers ? KRM_I32 : random_float(), shape);
-    double *old = c == t ? sums_of(c, &(operand){0}) : NULL, *next = old;
+    double *exact = calloc((size_t)(shape[0] * shape[1] * shape[2] * shape[3]) + 1, sizeof *exact);
+    size_t count = 0;
+    EACH_INDEX(at, shape)
+    {
+        double a = array_get(&t[0].host, at), b = array_get(&t[1].host, at);
+        exact[count++] = integers ? apply_to_integers(operation, (int64_t)a, (int64_t)b)
+                                  : apply(operation, a, b);
+    }
     assert_ok(krm_elementwise(stream, operation, &t[0].gpu, &t[1].gpu, &c->gpu));
     fetch(c);
     deviation error = {0};
-    EACH_INDEX(at, shape)
-    {
-        double a = old ? *next++ : array_get(&t[0].host, at), b = array_get(&t[1].host, at);
-        double exact = integers ? apply_to_integers(operation, (int64_t)a, (int64_t)b)
-                                : apply(operation, a, b);
-        if (isnan(exact))
+    int64_t at[4] = {0};
+    for (size_t i = 0; i < count; i++, next_index(at, shape)) {
+        if (isnan(exact[i]))
             assert_true(isnan(array_get(&c->host, at)));
         else
-            compare(&error, &c->host, at, exact, integers ? 0 : 0x1p-24 * fabs(exact));
+            compare(&error, &c->host, at, exact[i], integers ? 0 : 0x1p-24 * fabs(exact[i]));
     }
     assert_within_bound(error, "arithmetic", shape);
-    free(old);
+    free(exact);
     release(t, 3);
 }
 
@@ -461,6 +478,7 @@ static void bad_arguments_are_refused(void **state)
     assert_refused(krm_layer_norm(stream, words, NULL, 0, y, NULL), invalid, "X is int32");
     krm_norm_options twice = {sizeof twice, .sum = y};
     assert_refused(krm_rms_norm(stream, x, NULL, 0, y, &twice), invalid, "the sum overlaps Y");
+    assert_refused(krm_rms_norm(stream, x, y, 0, x, &twice), invalid, "sum overlaps the weight");
     assert_refused(krm_softmax(stream, x, TENSOR(a + 2, KRM_F16, 4, 32), NULL), invalid,
                    "overlaps");
     assert_refused(krm_softmax(stream, &repeated, &repeated, NULL), invalid, "axes of Y overlap");
@@ -488,6 +506,7 @@ int main(void)
         device_test(norms_match_the_reference),
         device_test(a_large_mean_costs_no_precision),
         device_test(softmax_matches_the_reference),
+        device_test(a_nan_spoils_only_its_own_row),
         device_test(activations_match_the_reference),
         device_test(arithmetic_matches_the_reference),
         device_test(conversions_are_exact),

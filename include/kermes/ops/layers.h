@@ -3,7 +3,7 @@
  * Tensors have one to four axes and any strides; a contiguous last axis is fastest. A row runs
  * along the last axis. Unless an op says otherwise, each tensor is fp16, bf16 or fp32, whatever
  * the others are. Arithmetic is in fp32, and a result is rounded once, to nearest even. An output
- * may be the very same view as an input of its shape. */
+ * may be the very same view as an input of its shape, but for a weight, bias or table. */
 #ifndef KERMES_OPS_LAYERS_H
 #define KERMES_OPS_LAYERS_H
 
