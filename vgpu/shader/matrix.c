@@ -294,6 +294,17 @@ static void run_double_matrix(wave *w, const instruction *in)
                 (uint32_t)(double_bits(sums[reg / 2 * ITEM_LANES + lane]) >> reg % 2 * 32);
 }
 
+void matrix_skip(wave *w, const matrix_op *op)
+{
+    size_t bytes = op->result_regs * sizeof(row);
+    for (unsigned half = 0; half < w->halves; half++) {
+        if (!op->c.vector)
+            memset(w->v[half][op->d], 0, bytes);
+        else if (op->c.reg != op->d)
+            memmove(w->v[half][op->d], w->v[half][op->c.reg], bytes);
+    }
+}
+
 handler *matrix_handler(const decoder *d)
 {
     return d->out->matrix->result == TYPE_F64 ? run_double_matrix : run_matrix[d->level];

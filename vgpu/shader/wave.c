@@ -8,6 +8,7 @@
 
 #include "vgpu/report.h"
 #include "vgpu/shader/locate.h"
+#include "vgpu/shader/matrix.h"
 #include "vgpu/shader/observer.h"
 
 /* Every instruction of every wave passes through here in order: the place to observe them. */
@@ -31,6 +32,8 @@ INLINE void run_blocks(wave *w, bool checked, vgpu_observer *observer)
                 observer->access(observer, w, in);
             if (!observer || !observer->skips_matrix || !in->is_matrix)
                 in->run(w, in);
+            else
+                matrix_skip(w, in->matrix);
         }
         if (w->state != WAVE_READY || w->budget <= 0)
             return;

@@ -109,6 +109,20 @@ static void waves_that_load_once_and_then_work_keep_memory_busy(void **state)
     assert_near(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.08);
 }
 
+static void a_skipped_product_leaves_no_stale_result(void **state)
+{
+    (void)state;
+    microkernel m = {"gfx1100",
+                     "v_mov_b32 v8, 0; v_mov_b32 v9, 0; s_movk_i32 s4, 100",
+                     "1: v_mov_b32 v32, 1; v_wmma_i32_16x16x16_iu4 v[32:39], v[8:9], v[8:9], 0;"
+                     "v_cmp_ne_u32 vcc_lo, 0, v32; s_cbranch_vccz 2f; s_sleep 10;"
+                     "2: s_add_i32 s4, s4, -1; s_cmp_lg_u32 s4, 0; s_cbranch_scc1 1b",
+                     .groups = 96 * 8,
+                     .lds_bytes = 65536,
+                     .sample = 1e4};
+    assert_near(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.05);
+}
+
 #define READ "global_load_b128 v[4:7], v1, s[0:1]; v_add_nc_u32 v1, 4096, v1"
 #define WRITE "global_store_b128 v1, v[4:7], s[0:1]; v_add_nc_u32 v1, 4096, v1"
 
@@ -148,6 +162,7 @@ int main(void)
         cmocka_unit_test(the_order_of_unequal_workgroups_counts),
         cmocka_unit_test(a_slow_start_is_not_stretched_with_the_loop),
         cmocka_unit_test(waves_that_load_once_and_then_work_keep_memory_busy),
+        cmocka_unit_test(a_skipped_product_leaves_no_stale_result),
         cmocka_unit_test(a_sample_evicts_what_the_whole_would),
         cmocka_unit_test(a_reader_finds_what_workgroups_outside_the_sample_wrote),
     };
