@@ -5,15 +5,29 @@
 #include "kernels/embedded.h"
 
 #define LIST_SIZE(unused, size) size,
-static const int64_t sizes[] = {KRM_ATTENTION_SIZES(LIST_SIZE, )};
+static const uint32_t sizes[] = {KRM_ATTENTION_SIZES(LIST_SIZE, )};
 static const krm_kernel_source *const variants[] = {KRM_ATTENTION_VARIANTS(KRM_LIST_VARIANT)};
 
-static const krm_kernel_source *variant_for(const krm_view *q)
+typedef struct plan {
+    krm_kernel *kernel;
+    uint32_t threads;
+    attention_grid grid;
+    attention_arguments arguments;
+} plan;
+
+static krm_status make_plan(krm_device *device, const attention_problem *problem, plan *out)
 {
+    const krm_view *q = &problem->views[ATTENTION_Q];
     size_t index = 0;
     while (sizes[index] < q->shape[ATTENTION_HEAD_SIZE])
         index++;
-    return variants[2 * index + (q->dtype == KRM_BF16)];
+    krm_kernel_info info;
+    KRM_TRY(krm_kernel_get(device, variants[2 * index + (q->dtype == KRM_BF16)], &out->kernel));
+    KRM_TRY(krm_kernel_query(out->kernel, &info));
+    out->threads = info.max_threads;
+    attention_machine machine = {krm_device_get_info(device)->compute_units, info.wave_size,
+                                 info.max_threads, sizes[index]};
+    return krm_attention_grid(problem, machine, &out->arguments, &out->grid);
 }
 
 /* A view gives one row, or none, a stride of 0, which would not bound the kernel's loads. */
@@ -24,38 +38,34 @@ static attention_tensor tiled_tensor_of(const krm_view *view, int64_t size)
     return tensor;
 }
 
-static krm_status launch(krm_stream *stream, const attention_problem *problem)
+static krm_status launch(krm_stream *stream, const attention_problem *problem, plan *how)
 {
     const krm_view *views = problem->views;
     int64_t size = views[ATTENTION_Q].shape[ATTENTION_HEAD_SIZE];
-    attention_arguments arguments = {
-        .q = attention_tensor_of(&views[ATTENTION_Q]),
-        .k = tiled_tensor_of(&views[ATTENTION_K], size),
-        .v = tiled_tensor_of(&views[ATTENTION_V], size),
-        .o = attention_tensor_of(&views[ATTENTION_O]),
-        .log_sum_exp = attention_tensor_of(&views[ATTENTION_LOG_SUM_EXP]),
-        .batch = problem->batch,
-        .rule = problem->rule,
-        .head_size = (uint32_t)size,
-    };
-    krm_device *device = krm_stream_device(stream);
-    krm_kernel *kernel;
-    krm_kernel_info info;
-    krm_dim3 grid;
-    KRM_TRY(krm_kernel_get(device, variant_for(&views[ATTENTION_Q]), &kernel));
-    KRM_TRY(krm_kernel_query(kernel, &info));
-    KRM_TRY(krm_attention_grid(problem, krm_device_get_info(device)->compute_units, info.wave_size,
-                               &arguments, &grid));
-    krm_span spans[ATTENTION_VIEWS];
-    uint32_t span_count = krm_attention_spans(views, ATTENTION_VIEWS, ATTENTION_O, spans);
+    attention_arguments *arguments = &how->arguments;
+    arguments->q = attention_tensor_of(&views[ATTENTION_Q]);
+    arguments->k = tiled_tensor_of(&views[ATTENTION_K], size);
+    arguments->v = tiled_tensor_of(&views[ATTENTION_V], size);
+    arguments->o = attention_tensor_of(&views[ATTENTION_O]);
+    arguments->log_sum_exp = attention_tensor_of(&views[ATTENTION_LOG_SUM_EXP]);
+    arguments->batch = problem->batch;
+    arguments->rule = problem->rule;
+    arguments->head_size = (uint32_t)size;
+    arguments->workspace = problem->workspace;
+    krm_span spans[ATTENTION_VIEWS + 1];
+    uint32_t count = krm_attention_spans(views, ATTENTION_VIEWS, ATTENTION_O, spans);
+    if (how->grid.workspace_bytes)
+        spans[count++] =
+            (krm_span){problem->workspace, how->grid.workspace_bytes, KRM_READ | KRM_WRITE};
     krm_launch_desc desc = {sizeof desc,
-                            kernel,
-                            grid,
-                            {ATTENTION_THREADS(info.wave_size), 1, 1},
-                            .packed_args = &arguments,
-                            .packed_size = sizeof arguments,
+                            how->kernel,
+                            how->grid.blocks,
+                            {how->threads, 1, 1},
+                            .packed_args = arguments,
+                            .packed_size = sizeof *arguments,
                             .spans = spans,
-                            .span_count = span_count};
+                            .span_count = count,
+                            .unwatched = 1};
     return krm_launch_ex(stream, &desc, NULL);
 }
 
@@ -66,7 +76,8 @@ static size_t copy_bytes(const attention_problem *problem, int index)
     return has_heads ? krm_repacked_bytes(&problem->views[index], tiled) : 0;
 }
 
-static krm_status launch_on_copies(krm_stream *stream, const attention_problem *given, char *memory)
+/* `memory` has room for the copies, and then for a workspace if the caller gave none. */
+static krm_status launch_in(krm_stream *stream, const attention_problem *given, plan *how, char *memory)
 {
     attention_problem problem = *given;
     for (int i = 0; i < ATTENTION_VIEWS; i++) {
@@ -78,7 +89,8 @@ static krm_status launch_on_copies(krm_stream *stream, const attention_problem *
         if (i != ATTENTION_O || given->batch.query_starts)
             KRM_TRY(krm_repack(stream, &given->views[i], &problem.views[i]));
     }
-    KRM_TRY(launch(stream, &problem));
+    problem.workspace = given->workspace ? given->workspace : memory;
+    KRM_TRY(launch(stream, &problem, how));
     return copy_bytes(given, ATTENTION_O)
                ? krm_unpack(stream, &problem.views[ATTENTION_O], &given->views[ATTENTION_O])
                : KRM_OK;
@@ -102,14 +114,21 @@ krm_status krm_attention(krm_stream *stream, const krm_tensor *q, const krm_tens
     if (views[ATTENTION_O].empty || !problem.batch.sequences)
         return KRM_OK;
 
-    size_t bytes = 0;
+    if (problem.workspace) {
+        krm_span spans[ATTENTION_VIEWS];
+        uint32_t count = krm_attention_spans(views, ATTENTION_VIEWS, ATTENTION_O, spans);
+        KRM_TRY(krm_check_workspace(device, problem.workspace, problem.workspace_bytes, spans, count));
+    }
+    plan how = {0};
+    KRM_TRY(make_plan(device, &problem, &how));
+    size_t bytes = problem.workspace ? 0 : how.grid.workspace_bytes;
     for (int i = 0; i < ATTENTION_VIEWS; i++)
         bytes += copy_bytes(&problem, i);
     if (!bytes)
-        return launch(stream, &problem);
+        return launch(stream, &problem, &how);
     void *memory;
     KRM_TRY(krm_malloc_async(stream, bytes, &memory));
-    krm_status launched = launch_on_copies(stream, &problem, memory);
+    krm_status launched = launch_in(stream, &problem, &how, memory);
     krm_status freed = krm_free_async(stream, memory);
     return launched ? launched : freed;
 }

@@ -160,6 +160,8 @@ krm_status krm_attention_problem(krm_device *device, const krm_tensor *q, const 
                                    .queries = (uint32_t)shape[ATTENTION_SEQUENCE],
                                    .keys = (uint32_t)views[ATTENTION_K].shape[ATTENTION_SEQUENCE]};
     KRM_TRY(krm_attention_rule(&chosen, shape[ATTENTION_HEAD_SIZE], &out->rule));
+    out->workspace = chosen.workspace;
+    out->workspace_bytes = chosen.workspace_bytes;
     if (chosen.mask)
         KRM_TRY(take_mask(device, chosen.mask, out));
     if (chosen.query_starts || chosen.key_starts)

@@ -25,6 +25,8 @@ typedef struct attention_problem {
     krm_view views[ATTENTION_VIEWS];
     attention_batch batch;
     attention_rule rule;
+    void *workspace; /* the forward pass's, and not yet checked */
+    size_t workspace_bytes;
 } attention_problem;
 
 /* Checks all but overlaps, which depend on what is written. `options` is the caller's own. */

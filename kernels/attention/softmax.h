@@ -1,5 +1,5 @@
 /* From one tile's products to its weights. A lane has half of one row's, and needs the other lane
- * only when the row's maximum moves. */
+ * only when the row's origin moves. */
 #pragma once
 
 #include <kermes/tile/panel.h>
@@ -7,20 +7,21 @@
 #include "kernels/attention/scores.h"
 #include "kernels/attention/shape.h"
 
-/* Where small weights would be flushed, all are raised by 2^LIFT, which cancels in the division by
- * their sum. The maximum is left behind until a weight would pass 2^HEADROOM times that. */
-constexpr bool LIFTS = KRM_FLUSHES_SUBNORMALS && ELEMENT == KRM_ELEMENT_F16;
-constexpr float LIFT = LIFTS ? 11 : 0, HEADROOM = LIFTS ? 4 : 8;
+/* Weights are raised by 2^LIFT, which cancels in the division by their sum. Its whole part keeps
+ * small ones in fp16's range. The rest is the gain, by the series of its logarithm. */
+constexpr float GAIN = KRM_NARROWING_GAIN(ELEMENT);
+constexpr float LIFT = (ELEMENT != KRM_ELEMENT_F16 ? 0 : KRM_FLUSHES_SUBNORMALS ? 10 : 2) +
+                       (GAIN - 1) * (3 - GAIN) / 2 * KRM_LOG2_E;
+constexpr float LARGEST_WEIGHT = 65504; /* the largest fp16 */
 
 typedef struct row_state {
     krm_square products[SCORE_SQUARES];
     float scores[LANE_SCORES]; /* score e is for the key at krm_square_column(e) */
-    krm_strip weights[KEY_STEPS];
+    krm_chunk weights[KEY_STEPS];
     krm_square output[OUTPUT_SQUARES];
-    float max;   /* a score so far, within HEADROOM of the largest */
-    float limit; /* any score above this needs move_maximum() */
-    float bias;  /* a weight is 2^(score log2_unit + bias) */
-    float sum;   /* of this lane's weights so far */
+    float origin; /* the largest score, as of the last move_origin() */
+    float bias;   /* a weight is 2^(score log2_unit + bias); infinity forces move_origin() */
+    float sum;    /* of this lane's weights so far */
 } row_state;
 
 KRM_DEVICE void take_scores(row_state *row)
@@ -77,7 +78,12 @@ KRM_DEVICE void add_mask(row_state *row, attention_rule rule, int64_t mask_row, 
     else if (rule.mask_type == ATTENTION_MASK_BF16)
         add_halves(row, rule, KRM_ELEMENT_BF16, mask_row + first);
     else
-        EACH(e, LANE_SCORES) add_term(row, rule, e, floats[krm_square_column(e)]);
+        EACH(e, LANE_SCORES)
+        {
+            add_term(row, rule, e, floats[krm_square_column(e)]);
+            if (e % 16 == 15)
+                krm_schedule_fence();
+        }
 }
 
 KRM_DEVICE void cap(row_state *row, attention_rule rule)
@@ -103,37 +109,39 @@ KRM_DEVICE void hide(row_state *row, uint32_t edge, uint32_t key, bool later)
     }
 }
 
-/* Returns the bias for this tile, whose scores it makes relative to the new maximum. */
-KRM_DEVICE float move_maximum(row_state *row, float largest, float log2_unit)
+/* With no key seen yet, this gives weights of zero and not NaN. */
+KRM_DEVICE float finite_origin(float max)
 {
-    float max = __builtin_fmaxf(row->max, __builtin_fmaxf(largest, krm_square_partner(largest)));
-    /* With no key seen yet, this gives weights of zero and not NaN. */
-    float origin = max == ATTENTION_HIDDEN ? 0 : max;
-    float shrink = krm_fast_exp2((row->max - origin) * log2_unit);
-    row->sum *= shrink;
-    EACH(d, OUTPUT_SQUARES) row->output[d] *= shrink;
-    EACH(e, LANE_SCORES) row->scores[e] -= origin;
-    /* A huge maximum must be subtracted first, in every tile: one fused multiply-add would leave
+    return max == ATTENTION_HIDDEN ? 0 : max;
+}
+
+/* Makes the sums relative to the largest score, and returns the bias for this tile. */
+KRM_DEVICE float move_origin(row_state *row, float log2_unit, bool first_tile)
+{
+    float max = row->origin;
+    EACH(e, LANE_SCORES) max = __builtin_fmaxf(max, row->scores[e]);
+    max = __builtin_fmaxf(max, krm_square_partner(max));
+    float origin = finite_origin(max);
+    if (!first_tile) {
+        float shrink = krm_fast_exp2((row->origin - origin) * log2_unit);
+        row->sum *= shrink;
+        EACH(d, OUTPUT_SQUARES) row->output[d] *= shrink;
+    }
+    /* A huge origin must be subtracted first, in every tile: one fused multiply-add would leave
      * the rounding of the bias, which could overflow. */
     bool modest = __builtin_fabsf(max * log2_unit) < 0x1p16f;
-    row->max = max;
-    row->limit = modest ? max + HEADROOM * __builtin_amdgcn_rcpf(log2_unit) : ATTENTION_HIDDEN;
-    row->bias = modest ? LIFT - max * log2_unit : 0;
+    row->origin = max;
+    row->bias = modest ? LIFT - max * log2_unit : __builtin_inff();
+    if (!RARELY(krm_wave_any(!modest)))
+        return row->bias;
+    EACH(e, LANE_SCORES) row->scores[e] -= origin;
     return LIFT;
 }
 
-KRM_DEVICE krm_chunk narrow(krm_eight values)
+/* Returns the sum of this lane's new weights. */
+KRM_DEVICE float exponentiate(row_state *row, float log2_unit, float bias)
 {
-    return krm_narrow_run(ELEMENT, KRM_BITS_AS(krm_run, values));
-}
-
-KRM_DEVICE void weigh(row_state *row, float log2_unit)
-{
-    float largest = row->scores[0], bias = row->bias;
-    EACH(e, LANE_SCORES) largest = __builtin_fmaxf(largest, row->scores[e]);
-    if (RARELY(krm_wave_any(largest > row->limit)))
-        bias = move_maximum(row, largest, log2_unit);
-    float sums[2] = {row->sum, -0.0f};
+    float sums[2] = {-0.0f, -0.0f};
     EACH(run, KEY_STEPS)
     {
         krm_eight x;
@@ -142,10 +150,21 @@ KRM_DEVICE void weigh(row_state *row, float log2_unit)
             x[e] = krm_fast_exp2(__builtin_fmaf(row->scores[8 * run + e], log2_unit, bias));
             sums[e % 2] += x[e];
         }
-        row->weights[run] = krm_strip_of(narrow(x));
+        EACH(i, 4) row->weights[run][i] = krm_narrow_gained(ELEMENT, x[2 * i], x[2 * i + 1]);
         /* Or the compiler moves this work down among the multiplications. */
         __asm__ volatile("" : "+v"(row->weights[run]));
     }
-    row->sum = sums[0] + sums[1];
-    __asm__ volatile("" : "+v"(row->sum));
+    return sums[0] + sums[1];
+}
+
+/* Any origin will do while the weights fit their type, and their sum shows whether they did. So
+ * after the first tile, a maximum is rarely needed. */
+KRM_DEVICE void weigh(row_state *row, float log2_unit, bool first_tile)
+{
+    float sum = __builtin_inff();
+    if (!RARELY(first_tile))
+        sum = exponentiate(row, log2_unit, row->bias);
+    if (RARELY(krm_wave_any(!(sum <= LARGEST_WEIGHT))))
+        sum = exponentiate(row, log2_unit, move_origin(row, log2_unit, first_tile));
+    row->sum += sum;
 }

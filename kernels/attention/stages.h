@@ -31,7 +31,6 @@ typedef struct stager {
     int32_t rows_left;
     uint32_t key_offsets[KEY_LOADS], value_offsets[4];
     krm_chunk loaded_keys[KEY_LOADS], loaded_values[4];
-    uint32_t stored; /* stages so far */
 } stager;
 
 KRM_DEVICE krm_tile key_tile(uint32_t stage)
@@ -83,32 +82,58 @@ KRM_DEVICE uint32_t bytes_of(row_source source)
 }
 
 /* Past the last key, nothing is read and the stage holds zeros. */
-KRM_DEVICE void load_stage(stager *s)
+KRM_DEVICE void load_keys(stager *s)
 {
     s->values.rows = s->keys.rows;
     s->keys.rows = __builtin_elementwise_min(s->rows_left, (int32_t)TILE_KEYS);
     s->rows_left -= s->keys.rows;
     EACH(i, KEY_LOADS)
     s->loaded_keys[i] = krm_load_bounded(s->keys.next, bytes_of(s->keys), s->key_offsets[i]);
+    s->keys.next += (uint32_t)(s->keys.rows * s->keys.stride);
+}
+
+KRM_DEVICE void load_values(stager *s)
+{
     EACH(i, 4)
     s->loaded_values[i] =
         krm_load_words(s->values.next, bytes_of(s->values), s->value_offsets[i], VALUE_WORDS);
-    s->keys.next += (uint32_t)(s->keys.rows * s->keys.stride);
     s->values.next += (uint32_t)(s->values.rows * s->values.stride);
 }
 
-KRM_DEVICE void store_stage(stager *s)
+KRM_DEVICE void store_keys(const stager *s, uint32_t stage, uint32_t index)
 {
-    krm_tile keys = key_tile(s->stored), values = value_tile(s->stored);
-    s->stored++;
-    krm_anchor at = krm_anchor_at(keys, (krm_cell){key_place().key, key_place().column / 8});
-    EACH(i, KEY_LOADS)
-    *krm_tile_chunk(keys, at, (krm_cell){i * KEYS_AT_ONCE, 0}) = s->loaded_keys[i];
-    at = krm_anchor_at(values, (krm_cell){value_place().column, value_place().key / 8});
+    krm_tile tile = key_tile(stage);
+    krm_anchor at = krm_anchor_at(tile, (krm_cell){key_place().key, key_place().column / 8});
+    *krm_tile_chunk(tile, at, (krm_cell){index * KEYS_AT_ONCE, 0}) = s->loaded_keys[index];
+}
+
+KRM_DEVICE void store_values(const stager *s, uint32_t stage, uint32_t word)
+{
+    krm_tile tile = value_tile(stage);
+    krm_anchor at = krm_anchor_at(tile, (krm_cell){value_place().column, value_place().key / 8});
     at.swizzled += value_place().key % 8 * 2;
-    EACH(i, 2 * VALUE_WORDS)
-    krm_store_transposed(ELEMENT, krm_tile_chunk(values, at, (krm_cell){i, 0}), s->loaded_values,
-                         i);
+    EACH(i, 2)
+    krm_store_transposed(ELEMENT, krm_tile_chunk(tile, at, (krm_cell){2 * word + i, 0}),
+                         s->loaded_values, 2 * word + i);
+}
+
+/* Stores `stage` and loads the next, in `shares` calls with `share` counting up from 0. */
+KRM_DEVICE void advance_stage(stager *s, uint32_t stage, uint32_t share, uint32_t shares)
+{
+    constexpr uint32_t STEPS = KEY_LOADS + VALUE_WORDS + 2;
+    EACH(step, STEPS)
+    {
+        if (step * shares / STEPS != share)
+            continue;
+        if (step < KEY_LOADS)
+            store_keys(s, stage, step);
+        else if (step == KEY_LOADS)
+            load_keys(s);
+        else if (step < STEPS - 1)
+            store_values(s, stage, step - KEY_LOADS - 1);
+        else
+            load_values(s);
+    }
 }
 
 KRM_DEVICE void start_stages(stager *s, row_source keys, row_source values, uint32_t rows)
@@ -116,5 +141,22 @@ KRM_DEVICE void start_stages(stager *s, row_source keys, row_source values, uint
     *s = (stager){keys, values, .rows_left = (int32_t)rows};
     EACH(i, KEY_LOADS) s->key_offsets[i] = offset_of(keys, key_place(), i * KEYS_AT_ONCE);
     EACH(i, 4) s->value_offsets[i] = offset_of(values, value_place(), i);
-    load_stage(s);
+    load_keys(s);
+}
+
+/* Stage 1 sets out before stage 0 has arrived. Returns what holds that. */
+KRM_DEVICE stager load_second_stage(stager *s)
+{
+    stager first = *s;
+    krm_schedule_fence();
+    load_keys(s);
+    load_values(s);
+    krm_schedule_fence();
+    return first;
+}
+
+KRM_DEVICE void store_first_stages(const stager *first, stager *s)
+{
+    EACH(i, KEY_LOADS) store_keys(first, 0, i);
+    advance_stage(s, 1, 0, 1);
 }

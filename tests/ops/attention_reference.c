@@ -129,12 +129,12 @@ static void compare_row(void *context, const attention_row *row)
         free(c->columns);
         c->columns = lines_of(c->v, c->batch = row->batch, c->key_head = row->key_head, 2);
     }
-    /* The weights are rounded to the input type for the second product. */
+    /* The weights are narrowed to the input type for the second product, within 0.65 of a unit. */
     int64_t seen = row->end - row->first;
     const double *weights = row->weights + row->first;
     for (int64_t j = 0; j < seen; j++)
         c->errors[j] = row->weight_error * (row->score_error > 1 ? 1 : weights[j]) +
-                       (weights[j] ? rounding(c->o->dtype, weights[j]) : 0);
+                       (weights[j] ? 1.3 * rounding(c->o->dtype, weights[j]) : 0);
     for (int64_t d = 0; d < c->o->shape[3]; d++) {
         const double *values = c->columns + d * c->v->shape[2] + row->first;
         compare(&c->worst, c->o, (int64_t[]){row->batch, row->head, row->query, d},

@@ -11,7 +11,7 @@
 #define STARTS(data, count) (&(krm_tensor){data, KRM_I32, 1, (int64_t[]){count}, NULL})
 
 enum { Q, K, V, O, LOG_SUM_EXP, MASK, QUERY_STARTS, KEY_STARTS, OPERANDS };
-enum { MOST_SEQUENCES = 6 };
+enum { MOST_SEQUENCES = 6, UNSPLIT = 16 };
 
 typedef struct problem {
     int64_t batch, heads, key_heads, queries, keys, size;
@@ -28,6 +28,7 @@ typedef struct problem {
     int64_t sequences;    /* if they are packed */
     int32_t starts[2][MOST_SEQUENCES + 1];
     bool bad_starts;
+    int64_t workspace_bytes; /* or 0 for none; UNSPLIT keeps a small case in one block */
     void (*prepare)(const array *q, const array *k);
 } problem;
 
@@ -107,6 +108,10 @@ static void check(problem p)
     operand t[OPERANDS] = {0};
     bool used[OPERANDS];
     create_operands(&p, t, used);
+    operand workspace;
+    operand_create(&workspace, KRM_I8, (int64_t[]){1, 1, 1, p.workspace_bytes + !p.workspace_bytes},
+                   ROW_MAJOR);
+    operand_upload(&workspace);
     t[LOG_SUM_EXP].gpu.rank = 3;
     bool own_key_starts =
         p.queries != p.keys || memcmp(p.starts[0], p.starts[1], sizeof p.starts[0]) != 0;
@@ -120,7 +125,9 @@ static void check(problem p)
                                      p.sequences ? STARTS(t[QUERY_STARTS].gpu.data, p.sequences + 1)
                                                  : NULL,
                                      p.sequences && own_key_starts ? key_starts : NULL,
-                                     p.log_sum_exp ? &t[LOG_SUM_EXP].gpu : NULL};
+                                     p.log_sum_exp ? &t[LOG_SUM_EXP].gpu : NULL,
+                                     p.workspace_bytes ? workspace.gpu.data : NULL,
+                                     (size_t)p.workspace_bytes};
     assert_ok(krm_attention(stream, &t[Q].gpu, &t[K].gpu, &t[V].gpu, &t[O].gpu, &options));
     for (int i = O; i <= O + p.log_sum_exp; i++)
         operand_download(&t[i]);
@@ -129,6 +136,7 @@ static void check(problem p)
     for (int i = 0; i < OPERANDS; i++)
         if (used[i])
             operand_destroy(&t[i]);
+    operand_destroy(&workspace);
 }
 
 static const int64_t sizes[] = {32, 64, 80, 96, 128, 192, 256};
@@ -137,9 +145,26 @@ static void every_kernel_matches_the_reference(void **state)
 {
     (void)state;
     srand48(6);
-    for (size_t i = 0; i < 2 * KRM_COUNT(sizes); i++)
-        check((problem){1, 1, 1, 150, 270, sizes[i / 2], i % 2 ? KRM_BF16 : KRM_F16, 3,
-                        .causal = i % 4 % 3, .log_sum_exp = true});
+    for (size_t i = 0; i < 2 * KRM_COUNT(sizes); i++) {
+        problem p = {1,
+                     1,
+                     1,
+                     150,
+                     270,
+                     sizes[i / 2],
+                     i % 2 ? KRM_BF16 : KRM_F16,
+                     3,
+                     .causal = i % 4 % 3,
+                     .log_sum_exp = true,
+                     .workspace_bytes = UNSPLIT};
+        check(p);
+        /* So few queries have their keys split. This is the least head size that it takes. */
+        p.queries = 20;
+        p.keys = 900;
+        p.size = i < 2 ? 8 : sizes[i / 2 - 1] + 8;
+        p.workspace_bytes = 0;
+        check(p);
+    }
 }
 
 static int64_t random_length(void)
@@ -199,6 +224,9 @@ static problem random_problem(void)
         p.layouts[i] = random_layout();
     if (!random_below(4))
         pack(&p);
+    if (small && !random_below(3))
+        p.keys += p.sequences ? 0 : random_below(1200);
+    p.workspace_bytes = random_below(3) ? UNSPLIT << random_below(2) * 15 : 0;
     return p;
 }
 
@@ -209,6 +237,17 @@ static void random_cases_match_the_reference(void **state)
     int count = rounds(150) * KRM_MAX((int)strtol(setting("KRM_ATTENTION_ROUNDS"), NULL, 10), 1);
     for (int round = 0; round < count; round++)
         check(random_problem());
+}
+
+/* Blocks that fill all of their waves: there are too many for half as many rows each. */
+static void a_full_chip_matches_the_reference(void **state)
+{
+    (void)state;
+    srand48(13);
+    int64_t units = krm_device_get_info(device)->compute_units,
+            rows = strncmp(krm_device_get_info(device)->chip, "gfx9", 4) ? 128 : 256;
+    check((problem){1, 7 * (units / 12), units / 12, rows - 6, 140, 8, KRM_F16, 2, .causal = true,
+                    .workspace_bytes = UNSPLIT});
 }
 
 /* More pairs of a batch entry and a key head than start together, and not a multiple of that. */
@@ -225,9 +264,12 @@ static void huge_scores_do_not_overflow(void **state)
 {
     (void)state;
     srand48(8);
-    check((problem){1, 1, 1, 40, 200, 128, KRM_F16, 60000, .log_sum_exp = true});
+    check((problem){1, 1, 1, 40, 200, 128, KRM_F16, 60000, .log_sum_exp = true,
+                    .workspace_bytes = UNSPLIT});
+    check((problem){1, 1, 1, 4, 900, 128, KRM_F16, 60000, .log_sum_exp = true});
     check((problem){1, 1, 1, 150, 150, 64, KRM_BF16, 1e12, .causal = true});
-    check((problem){1, 1, 1, 40, 200, 64, KRM_F16, 200, .log_sum_exp = true});
+    check((problem){1, 1, 1, 40, 200, 64, KRM_F16, 200, .log_sum_exp = true,
+                    .workspace_bytes = UNSPLIT});
     check((problem){1, 1, 1, 40, 200, 64, KRM_BF16, 1e12, .soft_cap = 30, .log_sum_exp = true});
 }
 
@@ -239,14 +281,16 @@ static void rise_with_the_key(const array *q, const array *k)
         array_set(k, (int64_t[]){0, 0, j, 0}, (double)j / 8);
 }
 
-/* The kernel lets its maximum lag. Here each query's rises, or falls, at its own rate. */
+/* The kernel's origin lags behind the maximum. Here each query's rises, or falls, at its own rate.
+ */
 static void a_rising_maximum_is_followed(void **state)
 {
     (void)state;
     srand48(9);
     for (int i = 0; i < 4; i++)
         check((problem){1, 1, 1, i / 2 ? 64 : 16, 500, 32, KRM_F16 + i % 2, 0.25, .scale = 1,
-                        .log_sum_exp = true, .prepare = rise_with_the_key});
+                        .log_sum_exp = true, .workspace_bytes = UNSPLIT,
+                        .prepare = rise_with_the_key});
 }
 
 /* Frameworks hide keys with the lowest finite number too. It must not turn into minus infinity. */
@@ -260,7 +304,7 @@ static void masks_may_hide_whole_rows(void **state)
     } masks[] = {{KRM_F16, -INFINITY}, {KRM_BF16, -INFINITY},   {KRM_F32, -INFINITY},
                  {KRM_F16, -65504},    {KRM_BF16, -0x1.FEp127}, {KRM_F32, -0x1.FFFFFEp127}};
     for (size_t i = 0; i < KRM_COUNT(masks); i++)
-        check((problem){1, 2, 1, 30, 200, 64, KRM_F16 + i % 2, 2, .log_sum_exp = true,
+        check((problem){1, 2, 1, 30, i % 2 ? 200 : 700, 64, KRM_F16 + i % 2, 2, .log_sum_exp = true,
                         .mask_type = masks[i].type, .hidden = masks[i].hidden});
 }
 
@@ -300,7 +344,9 @@ static void many_small_weights_add_up(void **state)
     for (int key = 1; key < KEYS; key++)
         v[key][0] = 1;
     _Float16 *o = host_memory(sizeof q);
-    krm_attention_options options = {sizeof options, .scale = 1};
+    krm_attention_options options = {sizeof options, .scale = 1,
+                                     .workspace = device_memory(UNSPLIT),
+                                     .workspace_bytes = UNSPLIT};
     assert_ok(krm_attention(stream, TENSOR(upload(q, sizeof q), 1, 1, 1, SIZE),
                             TENSOR(upload(k, sizeof k), 1, 1, KEYS, SIZE),
                             TENSOR(upload(v, sizeof v), 1, 1, KEYS, SIZE), TENSOR(o, 1, 1, 1, SIZE),
@@ -410,6 +456,7 @@ static void bad_options_are_refused(void **state)
         {{.soft_cap = INFINITY}, "the soft cap is inf"},
         {{.mask = TENSOR(z, 1, 2, 4, 4)}, "broadcast"},
         {{.mask = TENSOR(y, 1, 1, 4, 4)}, "O overlaps the mask"},
+        {{.workspace = y, .workspace_bytes = 64}, "the workspace overlaps"},
         {{.key_starts = starts}, "set query_starts"},
         {{.query_starts = STARTS(z, 0)}, "[sequences + 1]"},
         {{.query_starts = TENSOR(z, 1, 1, 1, 3)}, "int32"},
@@ -441,6 +488,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         device_test(every_kernel_matches_the_reference),
         device_test(random_cases_match_the_reference),
+        device_test(a_full_chip_matches_the_reference),
         device_test(every_head_of_a_large_batch_is_done),
         device_test(huge_scores_do_not_overflow),
         device_test(a_rising_maximum_is_followed),

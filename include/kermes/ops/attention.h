@@ -33,6 +33,11 @@ typedef struct krm_attention_options {
     /* KRM_F32 [batch, heads, queries]: the natural logarithm of each query's sum of e^x, which is
      * minus infinity if it sees no key. */
     const krm_tensor *log_sum_exp;
+    /* Where queries are too few to fill the chip, their keys are split among blocks, whose results
+     * need memory, aligned to 16 bytes. Only splits that fit are chosen, so any size works. With
+     * NULL, the op takes what it needs with krm_malloc_async. */
+    void *workspace;
+    size_t workspace_bytes;
 } krm_attention_options;
 
 /* o = softmax(scores) v, in one pass, with the same bits on every run. A query that sees no key

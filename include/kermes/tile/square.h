@@ -98,3 +98,28 @@ KRM_DEVICE krm_square krm_multiply_strips(krm_element type, krm_strip own, krm_s
     return krm_multiply(type, own, across, sum);
 #endif
 }
+
+/* Only gfx950 rounds two floats to 16 bits with one instruction, but any chip can truncate them so.
+ * A number that was first multiplied by KRM_NARROWING_GAIN then comes out unbiased, and within 0.65
+ * of the largest unit in the last place for its size. That gain is the mean loss: 1 / (4 ln 2) of
+ * such a unit, for numbers whose logarithms are spread evenly. */
+#ifdef __gfx950__
+#define KRM_NARROWING_GAIN(type) 1.0f
+#else
+#define KRM_NARROWING_GAIN(type) (1 + 0.3607f * ((type) == KRM_ELEMENT_F16 ? 0x1p-10f : 0x1p-7f))
+#endif
+
+KRM_DEVICE uint32_t krm_narrow_gained(krm_element type, float low, float high)
+{
+#ifdef __gfx950__
+    KRM_VECTOR(float, 2) pair = {low, high};
+    return type == KRM_ELEMENT_F16
+               ? KRM_BITS_AS(uint32_t, __builtin_convertvector(pair, krm_f16x2))
+               : KRM_BITS_AS(uint32_t, __builtin_convertvector(pair, krm_bf16x2));
+#else
+    if (type == KRM_ELEMENT_F16)
+        return KRM_BITS_AS(uint32_t, __builtin_amdgcn_cvt_pkrtz(low, high));
+    return __builtin_amdgcn_perm(KRM_BITS_AS(uint32_t, high), KRM_BITS_AS(uint32_t, low),
+                                 0x07060302);
+#endif
+}
