@@ -132,6 +132,7 @@ def test_tokens(normal):
         (lambda x: x + np.ones(3), TypeError, r"kermes\.array"),
         (lambda x: kermes.softmax(x, out=np.ones(3)), TypeError, r"kermes\.array"),
         (lambda x: kermes.softmax(kermes.zeros(3, float)), ValueError, "no op takes float64"),
+        (lambda x: kermes.softmax(x, workspace=x[:, 0]), ValueError, "has gaps"),
         (lambda x: kermes.gemm(x, x.T, alpha=0), ValueError, "cannot be 0"),
         (lambda x: kermes.gemm(x, x.T, beta=1), ValueError, "pass `out`"),
         (lambda x: kermes.activate(x, "tanh"), ValueError, "'gelu_tanh'"),

@@ -76,18 +76,18 @@ static bool is_pointer(PyObject *value)
 }
 
 static bool convert_pointer(const parameter *wanted, const handle *device, PyObject *value,
-                            void *slot, const view **out_array)
+                            void *slot, const array_view **out_array)
 {
     if (value == Py_None)
         return put(slot, 0);
-    const view *array = *out_array = (view *)value;
-    return array->base.device == device &&
+    const array_view *array = *out_array = (array_view *)value;
+    return array->base.device == device && array->item_bytes &&
            (!wanted->element || wanted->element == array->element) &&
            put(slot, (uintptr_t)array->tensor.data);
 }
 
 bool convert_argument(const parameter *wanted, const handle *device, PyObject *value, void *slot,
-                      const view **out_array)
+                      const array_view **out_array)
 {
     switch (wanted->kind) {
     case PARAMETER_POINTER:

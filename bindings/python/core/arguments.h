@@ -25,4 +25,4 @@ typedef struct parameter {
 /* Writes 8 bytes to `slot`, or the parameter's size if that is more. Unless the value suits, it
  * returns false and raises nothing. An array is also given in `*out_array`. */
 bool convert_argument(const parameter *wanted, const handle *device, PyObject *value, void *slot,
-                      const view **out_array);
+                      const array_view **out_array);

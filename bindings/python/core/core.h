@@ -39,15 +39,15 @@ typedef struct handle {
 
 #define VIEW_MAX_RANK 8
 
-typedef struct view {
+typedef struct array_view {
     handle base;
     krm_tensor tensor;
-    size_t item_bytes;
-    long element; /* equal for types that a pointer parameter does not tell apart */
+    size_t item_bytes; /* 0 for quantised weights, which so have no extent */
+    long element;      /* equal for types that a pointer parameter does not tell apart */
     krm_span extent;
     int64_t shape[VIEW_MAX_RANK], strides[VIEW_MAX_RANK];
     PyObject *shape_object, *dtype;
-} view;
+} array_view;
 
 extern PyTypeObject *handle_type, *view_type, *kernel_type;
 extern PyType_Spec handle_spec, view_spec, kernel_spec;
@@ -91,6 +91,8 @@ PyObject *handle_set(handle *self, handle_kind kind, handle *device, void *nativ
 void handle_dealloc(PyObject *self);
 int handle_traverse(PyObject *self, visitproc visit, void *arg);
 int handle_clear(PyObject *self);
+
+bool view_is_contiguous(const array_view *self);
 
 void device_release(handle *device);
 

@@ -19,7 +19,7 @@ enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 #define LEASE "kermes.lease"
 
 /* A lease keeps the memory, and so holds off the closing of its device. */
-static view *begin_lease(view *array)
+static array_view *begin_lease(array_view *array)
 {
     array->base.device->users++;
     Py_INCREF(&array->base.object);
@@ -27,7 +27,7 @@ static view *begin_lease(view *array)
 }
 
 /* A borrower may call from any thread, and after the interpreter has gone. */
-static void end_lease(view *array)
+static void end_lease(array_view *array)
 {
     if (!Py_IsInitialized())
         return;
@@ -70,7 +70,7 @@ static void destroy_capsule(PyObject *capsule)
 
 static PyObject *lease(PyObject *Py_UNUSED(module), PyObject *object)
 {
-    view *array = (view *)handle_from(object, HANDLE_VIEW);
+    array_view *array = (array_view *)handle_from(object, HANDLE_VIEW);
     PyObject *capsule = array ? PyCapsule_New(array, LEASE, destroy_capsule) : NULL;
     if (capsule)
         begin_lease(array);
@@ -79,7 +79,7 @@ static PyObject *lease(PyObject *Py_UNUSED(module), PyObject *object)
 
 static PyObject *dlpack_lend(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    view *array;
+    array_view *array;
     DLTensor tensor = {.dtype.lanes = 1};
     int versioned, copied;
     if (!PyArg_ParseTuple(args, "O&(ii)(bb)pp", to_view, &array, &tensor.device.device_type,

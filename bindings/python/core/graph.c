@@ -60,7 +60,7 @@ static PyObject *graph_launch(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *section_begin(PyObject *Py_UNUSED(module), PyObject *args)
 {
     handle *stream;
-    view *condition;
+    array_view *condition;
     uint32_t max_runs;
     if (!PyArg_ParseTuple(args, "O&O&O&", to_stream, &stream, to_view, &condition, to_uint32,
                           &max_runs))

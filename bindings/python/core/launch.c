@@ -91,7 +91,7 @@ static bool read_grid(kernel *self, PyObject *value, krm_launch_desc *desc)
 {
     if (PyLong_CheckExact(value) || !PyObject_TypeCheck(value, view_type))
         return read_shape(value, &desc->grid);
-    const view *grid = (view *)value;
+    const array_view *grid = (array_view *)value;
     desc->indirect_grid = grid->tensor.data;
     return (grid->base.device == self->base.device && grid->item_bytes == sizeof(uint32_t) &&
             grid->tensor.dtype != KRM_F32 && grid->tensor.rank == 1 && grid->shape[0] == 3 &&
@@ -124,7 +124,7 @@ static bool read_arguments(kernel *self, PyObject *const *values, launch *out)
     out->desc.spans = self->has_spans ? spans : NULL;
     for (Py_ssize_t i = 0; i < self->count; i++) {
         const parameter *wanted = &self->parameters[i];
-        const view *array = NULL;
+        const array_view *array = NULL;
         if (!convert_argument(wanted, self->base.device, values[i], slot, &array))
             return refuse(self, "_wrong_value", i, values[i]);
         if (array && wanted->access)

@@ -21,7 +21,7 @@ static bool read_numbers(PyObject *tuple, int64_t *out)
 }
 
 /* Sets all but the addresses. Strides of None mean a dense array. */
-static bool set_layout(view *self, PyObject *shape, PyObject *strides, int64_t *out_lowest)
+static bool set_layout(array_view *self, PyObject *shape, PyObject *strides, int64_t *out_lowest)
 {
     bool dense = strides == Py_None, empty = false, overflows = false;
     if (!read_numbers(shape, self->shape) || (!dense && !read_numbers(strides, self->strides)))
@@ -51,12 +51,12 @@ static bool set_layout(view *self, PyObject *shape, PyObject *strides, int64_t *
 }
 
 /* `type` is a row of kermes.dtypes. */
-static view *new_view(PyTypeObject *class, PyObject *type, PyObject *shape, PyObject *strides,
-                      char *address)
+static array_view *new_view(PyTypeObject *class, PyObject *type, PyObject *shape, PyObject *strides,
+                            char *address)
 {
     if (!PyType_IsSubtype(class, view_type))
-        return (view *)PyErr_Format(PyExc_TypeError, "%R is not a kind of array", class);
-    view *self = (view *)PyType_GenericAlloc(class, 0);
+        return (array_view *)PyErr_Format(PyExc_TypeError, "%R is not a kind of array", class);
+    array_view *self = (array_view *)PyType_GenericAlloc(class, 0);
     PyObject *dtype, *dlpack;
     int64_t lowest = 0;
     if (!self ||
@@ -73,7 +73,7 @@ static view *new_view(PyTypeObject *class, PyObject *type, PyObject *shape, PyOb
     return self;
 }
 
-static PyObject *finish_view(view *self, handle *device, void *owned, krm_status status)
+static PyObject *finish_view(array_view *self, handle *device, void *owned, krm_status status)
 {
     PyObject *result = handle_set(&self->base, HANDLE_VIEW, device, owned, status);
     if (!result)
@@ -88,7 +88,7 @@ static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *type, *shape;
     handle *device;
     int pinned;
-    view *self;
+    array_view *self;
     if (!PyArg_ParseTuple(args, "O!O&OO!p", &PyType_Type, &class, to_device, &device, &type,
                           &PyTuple_Type, &shape, &pinned) ||
         !(self = new_view(class, type, shape, Py_None, NULL)))
@@ -118,7 +118,7 @@ static PyObject *make_view(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *type, *shape, *strides, *owner;
     handle *device;
     uint64_t address;
-    view *self;
+    array_view *self;
     if (!PyArg_ParseTuple(args, "O!O&OO!OO&O", &PyType_Type, &class, to_device, &device, &type,
                           &PyTuple_Type, &shape, &strides, to_uint64, &address, &owner) ||
         !(self = new_view(class, type, shape, strides, (char *)address)))
@@ -135,7 +135,7 @@ static bool is_pinned(handle *device, const void *address)
 
 static PyObject *view_is_pinned(PyObject *Py_UNUSED(module), PyObject *object)
 {
-    view *self = (view *)handle_from(object, HANDLE_VIEW);
+    array_view *self = (array_view *)handle_from(object, HANDLE_VIEW);
     return self ? PyBool_FromLong(is_pinned(self->base.device, self->extent.start)) : NULL;
 }
 
@@ -146,7 +146,7 @@ static PyObject *refuse_sizes(size_t to, size_t from)
 }
 
 /* The library uses pinned memory in stream order, and a caller expects to have its buffer back. */
-static PyObject *cross(handle *stream, view *array, const Py_buffer *host, bool upload)
+static PyObject *cross(handle *stream, array_view *array, const Py_buffer *host, bool upload)
 {
     size_t size = array->extent.size;
     void *to = upload ? (void *)array->extent.start : host->buf;
@@ -171,7 +171,7 @@ static PyObject *cross(handle *stream, view *array, const Py_buffer *host, bool 
 static PyObject *transfer(PyObject *args, bool upload)
 {
     PyObject *given;
-    view *array;
+    array_view *array;
     Py_buffer host;
     if (!PyArg_ParseTuple(args, upload ? "OO&y*" : "OO&w*", &given, to_view, &array, &host))
         return NULL;
@@ -194,7 +194,7 @@ static PyObject *download(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *given;
-    view *to, *from;
+    array_view *to, *from;
     handle *stream;
     if (!PyArg_ParseTuple(args, "OO&O&", &given, to_view, &to, to_view, &from) ||
         !(stream = stream_for(to->base.device, given)))
@@ -209,7 +209,7 @@ static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *given;
-    view *to;
+    array_view *to;
     handle *stream;
     uint32_t pattern;
     if (!PyArg_ParseTuple(args, "OO&O&", &given, to_view, &to, to_uint32, &pattern) ||
@@ -221,7 +221,7 @@ static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *get_strides(PyObject *object, void *Py_UNUSED(context))
 {
-    const view *self = (view *)object;
+    const array_view *self = (array_view *)object;
     Py_ssize_t rank = PyTuple_Size(self->shape_object);
     PyObject *strides = PyTuple_New(rank);
     for (Py_ssize_t i = 0; strides && i < rank; i++) {
@@ -232,19 +232,23 @@ static PyObject *get_strides(PyObject *object, void *Py_UNUSED(context))
     return strides;
 }
 
-static PyObject *get_contiguous(PyObject *object, void *Py_UNUSED(context))
+bool view_is_contiguous(const array_view *self)
 {
-    const view *self = (view *)object;
     int64_t count = 1;
     for (int axis = self->tensor.rank; self->extent.size && axis--; count *= self->shape[axis])
         if (self->shape[axis] != 1 && self->strides[axis] != count)
-            Py_RETURN_FALSE;
-    Py_RETURN_TRUE;
+            return false;
+    return true;
+}
+
+static PyObject *get_contiguous(PyObject *object, void *Py_UNUSED(context))
+{
+    return PyBool_FromLong(view_is_contiguous((array_view *)object));
 }
 
 static void view_dealloc(PyObject *object)
 {
-    view *self = (view *)object;
+    array_view *self = (array_view *)object;
     PyObject_GC_UnTrack(object);
     Py_CLEAR(self->shape_object);
     Py_CLEAR(self->dtype);
@@ -267,7 +271,7 @@ static PyGetSetDef properties[] = {
 
 PyType_Spec view_spec = {
     "kermes._core.View",
-    sizeof(view),
+    sizeof(array_view),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
              Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = (PyType_Slot[]){{Py_tp_dealloc, view_dealloc},

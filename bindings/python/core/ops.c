@@ -5,7 +5,7 @@
 
 int to_tensor(PyObject *object, void *out)
 {
-    view *array;
+    array_view *array;
     if (!to_view(object, &array))
         return false;
     *(const krm_tensor **)out = &array->tensor;
@@ -24,9 +24,11 @@ int to_optional(PyObject *object, void *out)
 
 int to_workspace(PyObject *object, void *out)
 {
-    view *array = NULL;
+    array_view *array = NULL;
     if (object != Py_None && !to_view(object, &array))
         return false;
+    if (array && !view_is_contiguous(array))
+        return raise_as(KRM_ERR_INVALID, "the workspace has gaps; give a contiguous array") != NULL;
     *(workspace *)out =
         array ? (workspace){(void *)array->extent.start, array->extent.size} : (workspace){0};
     return true;

@@ -410,10 +410,12 @@ def array(
         value = np.asarray(value, narrow) if narrow else host
     device = stream.device if stream else device
     made = empty(value.shape, value.dtype if dtype is None else dtype, device=device, pinned=pinned)
-    if pinned:
-        made.mapped()[...] = value.numpy() if isinstance(value, Array) else value
-        return made
-    return made.assign(value, stream=stream)
+    if not pinned:
+        return made.assign(value, stream=stream)
+    if isinstance(value, Array):
+        value = value.numpy(stream=stream if value.device is made.device else None)
+    made.mapped()[...] = value
+    return made
 
 
 def from_dlpack(value: Any, *, device: Device | int | None = None) -> Array:
