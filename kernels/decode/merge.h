@@ -160,8 +160,7 @@ KRM_DEVICE merged gather(slots in, group from, uint32_t lanes_log2, uint32_t row
 {
     uint32_t lane = krm_thread_index(0) & ((1u << lanes_log2) - 1);
     uint32_t bound = (from.first + from.count) * in.bytes, step = in.bytes << lanes_log2;
-    uint32_t offset =
-        (from.first + lane) * in.bytes + row * (uint32_t)sizeof(partial_row);
+    uint32_t offset = (from.first + lane) * in.bytes + row * (uint32_t)sizeof(partial_row);
     merged total = {.max = NO_SCORE};
 #pragma clang loop unroll(disable)
     for (uint32_t done = 0; done < from.count; done += DECODE_GATHERED << lanes_log2) {

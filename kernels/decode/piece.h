@@ -73,7 +73,7 @@ KRM_DEVICE uint32_t running_total(uint32_t value)
 KRM_DEVICE uint32_t length_in_lane(const decode_arguments *arguments, uint32_t first)
 {
     krm_chunk loaded = krm_load_words(arguments->cache.lengths, 4 * arguments->tokens.sequences,
-                                     4 * (first + krm_lane_index()), 1);
+                                      4 * (first + krm_lane_index()), 1);
     return beyond(loaded.x, 0);
 }
 

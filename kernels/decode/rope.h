@@ -38,7 +38,7 @@ KRM_DEVICE frequencies load_frequencies(const decode_tokens *tokens, uint32_t wi
     KRM_UNROLL
     for (uint32_t i = 0; i < width; i += 4)
         loaded.bits[i / 4] = krm_load_words(tokens->frequencies, 4 * tokens->pairs,
-                                           4 * (index * width + i), krm_min(width, 4));
+                                            4 * (index * width + i), krm_min(width, 4));
     return loaded;
 }
 
