@@ -256,10 +256,10 @@ static void view_dealloc(PyObject *object)
 }
 
 static PyMemberDef members[] = {
-    {"shape", T_OBJECT_EX, offsetof(view, shape_object), READONLY, NULL},
-    {"dtype", T_OBJECT_EX, offsetof(view, dtype), READONLY, NULL},
-    {"address", T_ULONG, offsetof(view, tensor.data), READONLY, NULL},
-    {"_extent", T_ULONG, offsetof(view, extent.size), READONLY, NULL},
+    {"shape", T_OBJECT_EX, offsetof(array_view, shape_object), READONLY, NULL},
+    {"dtype", T_OBJECT_EX, offsetof(array_view, dtype), READONLY, NULL},
+    {"address", T_ULONG, offsetof(array_view, tensor.data), READONLY, NULL},
+    {"_extent", T_ULONG, offsetof(array_view, extent.size), READONLY, NULL},
     {0},
 };
 
