@@ -5,22 +5,26 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 #include "base/util.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 
 static const char usage[] =
-    "usage: krm cc --chip CHIP[,CHIP...] SOURCE -o OUTPUT [OPTIONS]\n\n"
-    "Compiles device code to a code object, or for several chips to a bundle. SOURCE is C23 (.c),\n"
-    "CUDA or HIP (.cu, .hip), LLVM IR (.ll, .bc) or assembly (.s). For SOURCE and OUTPUT, - means\n"
-    "the standard stream.\n\n"
+    "usage: krm cc --chip CHIP[,CHIP...] SOURCE -o OUTPUT.co [OPTIONS]\n"
+    "       krm cc [--chip CHIP[,CHIP...]] [-c] INPUT... [-o OUTPUT] [OPTIONS]\n\n"
+    "The second form stands in for nvcc or hipcc, and takes their options. It builds a program, a\n"
+    "library or with -c objects, from CUDA, HIP, C++ and C sources, objects and libraries.\n\n"
+    "The first compiles device code to a code object, or for several chips to a bundle. SOURCE is\n"
+    "C23 (.c), CUDA or HIP (.cu, .hip), LLVM IR (.ll, .bc) or assembly (.s). For SOURCE and "
+    "OUTPUT,\n"
+    "- means the standard stream.\n\n"
     "  --chip CHIP       such as gfx1100, gfx11-generic or gfx942:xnack-; may be repeated\n"
     "  -x LANGUAGE       c, cuda, hip, ir or assembler, whatever the source's name\n"
     "  -D NAME[=VALUE]   define a macro\n"
     "  -I DIRECTORY      look there for headers\n"
     "  -g                add debug information\n"
+    "  --device-only     write a code object, whatever OUTPUT's name\n"
     "  -S                write assembly\n"
     "  --emit-llvm       write optimised LLVM IR\n"
     "  --unlinked        write an object for ld.lld\n"
@@ -149,18 +153,11 @@ static void read_argument(command *cc)
         cc->options.no_cache = true;
     } else if (is(cc, "--help") || is(cc, "-h")) {
         cc->help = true;
-    } else {
+    } else if (!is(cc, "--device-only") && !is(cc, "--genco") && !is(cc, "--cuda-device-only")) {
         *cc->flags++ = *cc->next;
         if (takes_value(cc))
             *cc->flags++ = value_of(cc, *cc->next);
     }
-}
-
-static bool same_file(const char *one, const char *other)
-{
-    struct stat a, b;
-    return !stat(one, &a) && !stat(other, &b) && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
 }
 
 static bool write_result(const char *path, const void *data, size_t size,

@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 #include "tools/cc.h"
+#include "tools/cc_program.h"
 #include "tools/commands.h"
 
 #define LIBRARY "libkermes-compiler.so.0"
@@ -30,6 +31,8 @@ static void *open_compiler(void)
 
 int command_cc(int argc, char **argv)
 {
+    if (builds_host_code(argv + 1))
+        return build_program(argv + 1);
     void *library = open_compiler();
     if (!library) {
         warnx("%s; install Kermes's compiler", dlerror());

@@ -18,7 +18,7 @@ subdir('bench')
 
 krm = executable('krm',
   'array_command.c', 'attention.c', 'fallback.c', 'gemm.c', 'info.c', 'main.c', 'npy.c', 'output.c',
-  'cc.c', 'cc_open.c',
+  'cc.c', 'cc_open.c', 'cc_flags.c', 'cc_program.c',
   'hip.c', 'hip_check.c',
   'child.c', 'trace.c', 'trace_output.c',
   'tune.c', 'tune_store.c', 'tune_time.c', '../kernels/gemm/tuning_file.c',
@@ -28,11 +28,12 @@ krm = executable('krm',
   c_args: [
     '-DKRM_VERSION="' + meson.project_version() + '"',
     '-DKRM_INSTALLED_LIBRARIES="' + installed_at + '"',
+    '-DKRM_CLANG="' + llvm_root / 'bin/clang"',
     bench_argument,
   ],
   include_directories: includes,
   dependencies: [kermes_ops, jansson, libm, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')],
-  link_depends: libkermes_compiler,
+  link_depends: [libkermes_compiler, libamdhip64_6],
   install: true,
   install_dir: get_option(wheel ? 'libdir' : 'bindir'),
 )

@@ -118,3 +118,10 @@ bool output_is_writable(const char *what, const char *path)
     warn("cannot write the %s to %s", what, path);
     return false;
 }
+
+bool same_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    return !stat(one, &a) && !stat(other, &b) && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}

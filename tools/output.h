@@ -14,3 +14,6 @@ bool write_whole_stream(const char *path, output_writer *writer, void *context);
 
 /* Finds out before a long run, and says why not. `path` may be NULL. */
 bool output_is_writable(const char *what, const char *path);
+
+/* Whether both name one regular file. */
+bool same_file(const char *one, const char *other);

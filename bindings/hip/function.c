@@ -65,6 +65,8 @@ hipError_t hipFuncGetAttribute(int *out, hipFunction_attribute which, hipFunctio
 hipError_t hipFuncSetAttribute(const void *stub, hipFuncAttribute which, int value)
 {
     hipFuncAttributes it;
+    if (hip_serves_rocm_6()) /* it checks nothing */
+        return hip_done(hipSuccess);
     HIP_CHECK(hip_is_registered(stub) ? hipFuncGetAttributes(&it, stub)
               : stub                  ? attributes_of((hipFunction_t)stub, &it)
                                       : hipErrorInvalidDeviceFunction);

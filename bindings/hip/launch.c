@@ -21,8 +21,11 @@ static hipError_t check_launch(const hip_device *device, const krm_launch_desc *
         return hipErrorInvalidHandle;
     const krm_dim3 grid = it->grid, block = it->block;
     const double threads = (double)block.x * block.y * block.z;
-    if (is_empty(grid) || is_empty(block) || threads > device->properties.maxThreadsPerBlock)
-        return by_stub ? hipErrorInvalidConfiguration : hipErrorInvalidValue;
+    if (is_empty(grid) || is_empty(block))
+        return hipErrorInvalidConfiguration;
+    if (threads > device->properties.maxThreadsPerBlock) /* the first is CUDA's */
+        return by_stub && !hip_serves_rocm_6() ? hipErrorInvalidConfiguration
+                                               : hipErrorInvalidValue;
     if (((uint64_t)grid.x * block.x | (uint64_t)grid.y * block.y | (uint64_t)grid.z * block.z) >>
         32)
         return hipErrorInvalidConfiguration;

@@ -2,7 +2,7 @@
  * in a file which also calls it can be compiled. */
 #pragma once
 
-#warning "cuBLAS is NVIDIA-only: its calls are ignored here; <kermes/ops.h> has GEMM"
+#warning "cuBLAS is NVIDIA-only: its calls are parsed, and do not link; <kermes/ops.h> has GEMM"
 
 #include "cuda_bf16.h"
 

@@ -1,6 +1,6 @@
 /* What CUDA and HIP source has without any #include. `krm cc` puts it before each .cu and .hip
- * file, and defines __CUDACC__ for the first. It includes no C++ library header: <cmath> alone
- * takes longer to parse than a small kernel takes to compile.
+ * file, and defines __CUDACC__ for the first. For device code alone it includes no C++ library
+ * header: <cmath> takes longer to parse than a small kernel takes to compile.
  *
  * Template parameters such as T_ end in an underscore, since sources often define T, N or Real. */
 #pragma once
@@ -25,4 +25,14 @@
 #include "cuda_runtime_api.h"
 #else
 #include "detail/hip.h"
+#endif
+
+/* nvcc and hipcc include these unasked. Without them, the host's abs of a float would be an int. */
+#ifdef KRM_PROGRAM
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "detail/host_math.h"
 #endif

@@ -8,7 +8,9 @@
 #undef __CUDA_ARCH__
 #define __HIP__ 1
 #define __HIPCC__ 1
+#ifndef KRM_HOST_PASS
 #define __HIP_DEVICE_COMPILE__ 1
+#endif
 #define warpSize krm_hip_warp_size
 constexpr int warpSize = KRM_WAVE_SIZE;
 #endif

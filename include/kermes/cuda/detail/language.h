@@ -8,13 +8,21 @@
 #define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
+#ifdef KRM_PROGRAM /* `krm cc` is building host code too, which registers such variables */
+#define __managed__ __attribute__((managed))
+#else
 #define __managed__ __device__
+#endif
 #define __grid_constant__
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
 /* The second bound is a hint that is sized for NVIDIA's register file. */
 #define __launch_bounds__(threads, ...) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+
+#ifndef __HIP_DEVICE_COMPILE__
+#define KRM_HOST_PASS
+#endif
 
 #ifdef __CUDACC__
 /* Portable source must take its CUDA branches, which assume warps of 32. */
@@ -24,7 +32,7 @@
 #define __CUDACC_VER_MAJOR__ 12
 #define __CUDACC_VER_MINOR__ 0
 /* Below 8.0, source commonly compiles its bfloat16 kernels to nothing. */
-#ifndef __CUDA_ARCH__
+#if !defined(__CUDA_ARCH__) && !defined(KRM_HOST_PASS)
 #define __CUDA_ARCH__ 800
 #endif
 #endif

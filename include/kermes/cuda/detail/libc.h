@@ -23,6 +23,14 @@ int printf(const char *, ...);
 typedef long clock_t, time_t;
 clock_t clock() noexcept;
 time_t time(time_t *) noexcept;
+__attribute__((noreturn)) void __assert_fail(const char *, const char *, unsigned,
+                                             const char *) noexcept;
+}
+
+static inline void krm_assert(bool holds, const char *what, const char *file, uint32_t line)
+{
+    if (!holds)
+        __assert_fail(what, file, line, nullptr);
 }
 
 #define EXIT_SUCCESS 0

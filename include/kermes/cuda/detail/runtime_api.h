@@ -66,11 +66,13 @@ KRM_STREAM_CALL(Memset, void *, int, size_t)
 KRM_STREAM_CALL(MemsetAsync, void *, int, size_t, KRM_STREAM)
 KRM_STREAM_CALL(Memset2D, void *, size_t, int, size_t, size_t)
 KRM_STREAM_CALL(Memset2DAsync, void *, size_t, int, size_t, size_t, KRM_STREAM)
-#define KRM_SYMBOL_RANGE size_t, size_t KRM_DEFAULT(0), KRM_KIND KRM_DEFAULT(KRM_(MemcpyDefault))
-KRM_STREAM_CALL(MemcpyToSymbol, const void *, const void *, KRM_SYMBOL_RANGE)
-KRM_STREAM_CALL(MemcpyFromSymbol, void *, const void *, KRM_SYMBOL_RANGE)
-KRM_STREAM_CALL(MemcpyToSymbolAsync, const void *, const void *, KRM_SYMBOL_RANGE, KRM_STREAM)
-KRM_STREAM_CALL(MemcpyFromSymbolAsync, void *, const void *, KRM_SYMBOL_RANGE, KRM_STREAM)
+#define KRM_SYMBOL_RANGE(way) size_t, size_t KRM_DEFAULT(0), KRM_KIND KRM_DEFAULT(KRM_(Memcpy##way))
+KRM_STREAM_CALL(MemcpyToSymbol, const void *, const void *, KRM_SYMBOL_RANGE(HostToDevice))
+KRM_STREAM_CALL(MemcpyFromSymbol, void *, const void *, KRM_SYMBOL_RANGE(DeviceToHost))
+KRM_STREAM_CALL(MemcpyToSymbolAsync, const void *, const void *, KRM_SYMBOL_RANGE(HostToDevice),
+                KRM_STREAM)
+KRM_STREAM_CALL(MemcpyFromSymbolAsync, void *, const void *, KRM_SYMBOL_RANGE(DeviceToHost),
+                KRM_STREAM)
 KRM_CALL(GetSymbolAddress, void **, const void *) KRM_CALL(GetSymbolSize, size_t *, const void *)
 
 KRM_CALL(StreamCreate, KRM_(Stream_t) *) KRM_CALL(StreamCreateWithFlags, KRM_(Stream_t) *, unsigned)
@@ -144,8 +146,7 @@ KRM_CALL(OccupancyMaxPotentialBlockSize, int *, int *, const void *, size_t KRM_
 #define KRM_TYPED(name, parameters, ...) \
     extern "C++" template <class T_> static inline KRM_(Error_t) KRM_(name) parameters \
     { return KRM_(name)(__VA_ARGS__); }
-#define KRM_RANGE \
-    size_t size_, size_t offset_ = 0, KRM_KIND kind_ = KRM_(MemcpyDefault)
+#define KRM_RANGE(way) size_t size_, size_t offset_ = 0, KRM_KIND kind_ = KRM_(Memcpy##way)
 #define KRM_ON KRM_(Stream_t) stream_ = nullptr
 #define KRM_SYMBOL (const void *)__builtin_addressof(symbol_)
 
@@ -162,13 +163,14 @@ extern "C++" template <class T_>
 static inline KRM_(Error_t) KRM_(MallocHost)(T_ **out_, size_t size_, unsigned flags_ = 0)
 { return KRM_(HostAlloc)((void **)out_, size_, flags_); }
 
-KRM_TYPED(MemcpyToSymbol, (const T_ &symbol_, const void *from_, KRM_RANGE),
+KRM_TYPED(MemcpyToSymbol, (const T_ &symbol_, const void *from_, KRM_RANGE(HostToDevice)),
           KRM_SYMBOL, from_, size_, offset_, kind_)
-KRM_TYPED(MemcpyFromSymbol, (void *to_, const T_ &symbol_, KRM_RANGE),
+KRM_TYPED(MemcpyFromSymbol, (void *to_, const T_ &symbol_, KRM_RANGE(DeviceToHost)),
           to_, KRM_SYMBOL, size_, offset_, kind_)
-KRM_TYPED(MemcpyToSymbolAsync, (const T_ &symbol_, const void *from_, KRM_RANGE, KRM_ON),
+KRM_TYPED(MemcpyToSymbolAsync,
+          (const T_ &symbol_, const void *from_, KRM_RANGE(HostToDevice), KRM_ON),
           KRM_SYMBOL, from_, size_, offset_, kind_, stream_)
-KRM_TYPED(MemcpyFromSymbolAsync, (void *to_, const T_ &symbol_, KRM_RANGE, KRM_ON),
+KRM_TYPED(MemcpyFromSymbolAsync, (void *to_, const T_ &symbol_, KRM_RANGE(DeviceToHost), KRM_ON),
           to_, KRM_SYMBOL, size_, offset_, kind_, stream_)
 KRM_TYPED(GetSymbolAddress, (void **out_, const T_ &symbol_), out_, KRM_SYMBOL)
 KRM_TYPED(GetSymbolSize, (size_t *out_, const T_ &symbol_), out_, KRM_SYMBOL)

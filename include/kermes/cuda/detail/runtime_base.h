@@ -28,9 +28,11 @@ typedef struct dim3 {
 
 #ifdef __cplusplus
 #define KRM_DEFAULT(...) = __VA_ARGS__
+#define KRM_OF_INT : int
 #define KRM_C_LINKAGE extern "C" __attribute__((visibility("default")))
 #else
 #define KRM_DEFAULT(...)
+#define KRM_OF_INT
 #define KRM_C_LINKAGE __attribute__((visibility("default")))
 #endif
 

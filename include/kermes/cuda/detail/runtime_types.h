@@ -2,7 +2,7 @@
  * KRM_(name) adding the prefix. Both have HIP's numbers and layouts, as of ROCm 6 and 7. */
 
 // clang-format off
-typedef enum KRM_ERROR_TAG {
+typedef enum KRM_ERROR_TAG KRM_OF_INT {
 #define KRM_ERROR(name, number, text) KRM_(name) = (number),
     KRM_RUNTIME_ERRORS(KRM_ERROR)
 #undef KRM_ERROR

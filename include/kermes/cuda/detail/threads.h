@@ -50,3 +50,10 @@ KRM_DEVICE void __nanosleep(unsigned ns)
 
 /* Clang turns <<<>>> into a call to this, in either dialect. */
 extern "C" int __hipPushCallConfiguration(dim3, dim3, size_t = 0, const void * = nullptr);
+
+/* And a kernel's stub on the host into a call to one of these. */
+enum hipError_t : int;
+extern "C" hipError_t hipLaunchKernel(const void *, dim3, dim3, void **, size_t,
+                                      struct ihipStream_t *);
+extern "C" hipError_t hipLaunchKernel_spt(const void *, dim3, dim3, void **, size_t,
+                                          ihipStream_t *);
