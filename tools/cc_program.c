@@ -113,10 +113,9 @@ static bool add_prelude(build *it, source_kind kind, words *command)
     const words *defines = &it->plan.defines;
     const char *late = text_of("%s/defines.h", it->run.directory);
     const char *stand_in = text_of("%s/kermes/cuda/detail/command_line.h", it->headers);
-    ADD(command, "-xhip", "--cuda-host-only", "-nogpuinc", "-nogpulib", "-fuse-cuid=none",
-        "-Wno-c++11-narrowing", "-include", text_of("%s/kermes/cuda/prelude.h", it->headers),
-        "-include", stand_in, "-Xclang", "-remap-file", "-Xclang",
-        text_of("%s;%s", stand_in, late));
+    ADD(command, "-xhip", "--cuda-host-only", "-nogpuinc", "-nogpulib", "-Wno-c++11-narrowing",
+        "-include", text_of("%s/kermes/cuda/prelude.h", it->headers), "-include", stand_in,
+        "-Xclang", "-remap-file", "-Xclang", text_of("%s;%s", stand_in, late));
     if (kind == SOURCE_CUDA)
         add_word(command, "-D__CUDACC__");
     for (size_t i = 0; i < defines->count; i++)
@@ -127,8 +126,11 @@ static bool add_prelude(build *it, source_kind kind, words *command)
 
 static bool start_host_command(build *it, const char *source, source_kind kind, words *command)
 {
-    ADD(command, KRM_CLANG, "--no-default-config", "-O3", "-fPIC", "-Qunused-arguments", "-isystem",
+    ADD(command, KRM_CLANG, "--no-default-config", "-fPIC", "-Qunused-arguments", "-isystem",
         it->headers, "-isystem", text_of("%s/kermes/cuda", it->headers));
+    /* hipcc optimises host code unasked. nvcc does not, and programs with overflows rely on it. */
+    if (kind == SOURCE_HIP)
+        add_word(command, "-O3");
     if (kind < SOURCE_CUDA) {
         add_word(command, kind == SOURCE_C ? "-xc" : "-xc++");
         add_words(command, it->plan.defines.items);
@@ -164,6 +166,17 @@ static const char *with_suffix(const char *path, const char *suffix)
     return text_of("%.*s%s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path, suffix);
 }
 
+/* Clang names a symbol after this, so it must differ between objects. Its own choice would depend
+ * on our temporary directory, and no two builds would be the same. */
+static const char *unit_name(const build_plan *plan, const char *source, const char *product)
+{
+    char whole[PATH_MAX];
+    const char *name = text_of("-cuid=%s %s", realpath(source, whole) ? whole : source, product);
+    for (size_t i = 0; i < plan->defines.count; i++)
+        name = text_of("%s %s", name, plan->defines.items[i]);
+    return name;
+}
+
 /* `product` is what a rule for make is about. */
 static int compile(build *it, const char *source, const char *object, const char *product)
 {
@@ -188,6 +201,7 @@ static int compile(build *it, const char *source, const char *object, const char
         return run(it, &command);
     const char *code = text_of("%s/device.co", it->run.directory);
     ADD(&command, "-Xclang", "-fcuda-include-gpubinary", "-Xclang", code);
+    add_word(&command, unit_name(plan, source, product));
     int status = compile_device_code(it, source, kind, code);
     return status ? status : run(it, &command);
 }

@@ -59,7 +59,7 @@ static void check_symbols(Elf *elf, const char *path, tally *total)
     for (int i = 0; symbols && versions && gelf_getsym(symbols, i, &symbol); i++) {
         const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
         if (symbol.st_shndx != SHN_UNDEF || !name || !gelf_getversym(versions, i, &version) ||
-            !is_hip_version(elf, version))
+            !is_hip_version(elf, version) || !strcmp(name, "krm_hip_has") /* ours for ROCm 6 */)
             continue;
         total->used++;
         if (!total->has(name)) {

@@ -3,11 +3,9 @@
 // It takes the path of module.device.c's code object.
 #include <hip/hip_runtime.h>
 
-#include <atomic>
 #include <fstream>
 #include <iterator>
 #include <thread>
-#include <unistd.h>
 #include <vector>
 
 #define ASK(...) printf("%s: %s\n", #__VA_ARGS__, hipGetErrorName(__VA_ARGS__))

@@ -50,6 +50,16 @@ KRM_DEVICE unsigned __lane_id()
     return krm_lane_index();
 }
 
+/* As the instruction does, they take the low bits of the offset and of the width. */
+#define KRM_BIT_FIELDS(bits)                                                         \
+    KRM_DEVICE uint##bits##_t __bitextract_u##bits(uint##bits##_t from, unsigned at, \
+                                                   unsigned width)                   \
+    {                                                                                \
+        return from >> at % bits & (((uint##bits##_t)1 << width % bits) - 1);        \
+    }
+KRM_BIT_FIELDS(32)
+KRM_BIT_FIELDS(64)
+
 KRM_ATOMIC(unsafeAtomicAdd, atomicAdd(at, value))
 
 /* HIP's vectors have operators, between two of a kind or with a number. They are templates, so a

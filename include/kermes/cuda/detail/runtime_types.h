@@ -177,9 +177,9 @@ typedef struct KRM_(MemsetParams) {
 typedef struct KRM_(HostNodeParams) { KRM_(HostFn_t) fn; void *userData; } KRM_(HostNodeParams);
 
 static inline KRM_(Pos) KRM_MAKE(Pos)(size_t x, size_t y, size_t z)
-{ KRM_(Pos) made = {x, y, z}; return made; }
+{ KRM_(Pos) made_ = {x, y, z}; return made_; }
 static inline KRM_(Extent) KRM_MAKE(Extent)(size_t width, size_t height, size_t depth)
-{ KRM_(Extent) made = {width, height, depth}; return made; }
-static inline KRM_(PitchedPtr) KRM_MAKE(PitchedPtr)(void *at, size_t pitch, size_t x, size_t y)
-{ KRM_(PitchedPtr) made = {at, pitch, x, y}; return made; }
+{ KRM_(Extent) made_ = {width, height, depth}; return made_; }
+static inline KRM_(PitchedPtr) KRM_MAKE(PitchedPtr)(void *ptr, size_t pitch, size_t x, size_t y)
+{ KRM_(PitchedPtr) made_ = {ptr, pitch, x, y}; return made_; }
 // clang-format on
