@@ -46,9 +46,8 @@ def errors_of(rows: list[Row], half: str) -> list[float]:
 
 
 def print_tables(rows: list[Row]) -> None:
-    print(
-        "| Chip | Fitted | Median error | Held out | Median error | Worst | Fresh | Median error | Worst |"
-    )
+    print("| Chip | Fitted | Median error | Held out | Median error | Worst ", end="")
+    print("| Fresh | Median error | Worst |")
     print("|---" * 9 + "|")
     for name, chosen in [*((chip, select(rows, chip=chip)) for chip in COLOURS), ("All", rows)]:
         cells = [name]
@@ -87,7 +86,7 @@ def draw(rows: list[Row]) -> None:
     errors.set_yticks(ticks, [str(tick) for tick in ticks])
     errors.set_yticks([], minor=True)
     figure.suptitle(
-        "Public kernels: hollow points were used to fit, filled ones held out, and triangles are fresh"
+        "Public kernels: hollow points are fitted, filled ones held out, triangles fresh"
     )
     figure.savefig(HERE / "calibration.svg", metadata={"Date": None})
 

@@ -77,7 +77,7 @@ INLINE lds_cost find_cost(bank_memo *memo, const timing_constants *k, const wave
     const memory_op *op = &in->memory;
     bool reads = op->action == ACTION_LOAD;
     unsigned accesses = s->two_addresses ? 2 : 1, lanes = w->run->lanes;
-    pattern p;
+    pattern p = {0};
     p.lanes = wave_mask(w, EXEC);
     p.bytes = op->bytes * op->accesses / accesses; /* the decoder joins neighbouring loads */
     p.banks = reads && k->lds_banks >= MOST_BANKS ? MOST_BANKS : WRITE_BANKS;
