@@ -9,6 +9,10 @@
 /* The largest stride that the tile layer's 128-bit loads take. */
 #define KRM_MAX_TILE_STRIDE ((int64_t)1 << 23)
 
+/* The most blocks along a grid's Y or Z. RDNA4 gives a wave 16 bits of each of those indices.
+ * Source: its ISA manual, "CS SGPR Load". */
+#define KRM_MAX_GRID_YZ 65536u
+
 typedef struct krm_view {
     const char *name; /* for messages */
     void *data;

@@ -70,6 +70,19 @@ static krm_status choose(const gemm_problem *p, bool wants_all, gemm_offers *off
     return KRM_OK;
 }
 
+/* The batches are a grid's Y and Z. So many of them fill any chip, so K is never split between
+ * blocks here, and the launches need no workspace. */
+static krm_status launch_in_pieces(krm_stream *stream, const gemm_problem *p, const gemm_plan *plan)
+{
+    for (uint32_t outer = 0; outer < p->batch[0]; outer += KRM_MAX_GRID_YZ) {
+        for (uint32_t inner = 0; inner < p->batch[1]; inner += KRM_MAX_GRID_YZ) {
+            gemm_problem piece = krm_gemm_batches(p, (uint32_t[]){outer, inner}, KRM_MAX_GRID_YZ);
+            KRM_TRY(plan->launch(stream, &piece, plan, NULL));
+        }
+    }
+    return KRM_OK;
+}
+
 static krm_status launch(krm_stream *stream, gemm_problem *p, const gemm_plan *plan,
                          char *workspace)
 {
@@ -79,6 +92,8 @@ static krm_status launch(krm_stream *stream, gemm_problem *p, const gemm_plan *p
         p->spans[0] = (krm_span){workspace, p->norm.copy_bytes, KRM_READ};
         workspace += p->norm.copy_bytes;
     }
+    if (KRM_MAX(p->batch[0], p->batch[1]) > KRM_MAX_GRID_YZ)
+        return launch_in_pieces(stream, p, plan);
     return plan->launch(stream, p, plan, workspace);
 }
 

@@ -87,13 +87,8 @@ static krm_status add_term(gemm_problem *p, gemm_term which, const krm_tensor *t
                                                   "C",         "the multiplier", "the residual"};
     krm_view view;
     KRM_TRY(krm_view_of(p->device, names[which], tensor, 0, &view));
-    if (!is_float(view.dtype))
-        return krm_fail(KRM_ERR_INVALID, "%s is %s; make it fp16, bf16 or fp32", view.name,
-                        krm_dtype_name(view.dtype));
-    for (int axis = 0; axis < KRM_MAX_RANK; axis++)
-        if (view.shape[axis] != 1 && view.shape[axis] != model->shape[axis])
-            return krm_fail(KRM_ERR_INVALID, "%s has shape %s; make it broadcast to %s", view.name,
-                            krm_shape_of(&view).text, krm_shape_of(model).text);
+    KRM_TRY(krm_check_float(&view));
+    KRM_TRY(krm_check_broadcast(&view, model));
     /* Each element is read by the thread that then writes it. */
     bool is_c = view.data == c->data && view.dtype == c->dtype &&
                 !memcmp(view.stride, c->stride, sizeof view.stride) &&
@@ -134,29 +129,6 @@ static krm_status describe_epilogue(gemm_problem *p, const krm_gemm_options *opt
     return KRM_OK;
 }
 
-static krm_status check_workspace(gemm_problem *p, const krm_gemm_options *options)
-{
-    p->workspace = options->workspace;
-    p->workspace_limit = p->workspace ? options->workspace_bytes : SIZE_MAX;
-    if (!p->workspace || !p->workspace_limit)
-        return KRM_OK;
-    uintptr_t start = (uintptr_t)p->workspace;
-    krm_pointer_info allocation;
-    if (krm_pointer_query(p->device, p->workspace, &allocation))
-        return krm_fail(KRM_ERR_INVALID, "the workspace: %s", krm_last_error());
-    if (start % 16 || p->workspace_limit > (uintptr_t)allocation.base + allocation.size - start)
-        return krm_fail(KRM_ERR_INVALID,
-                        "the workspace is %zu bytes at %p; align it to 16, and keep it within its "
-                        "allocation of %zu bytes",
-                        p->workspace_limit, p->workspace, allocation.size);
-    for (const krm_span *span = p->spans; span < p->spans + p->span_count; span++)
-        if ((uintptr_t)span->start < start + p->workspace_limit &&
-            start < (uintptr_t)span->start + span->size)
-            return krm_fail(KRM_ERR_INVALID,
-                            "the workspace overlaps a tensor; give it its own memory");
-    return KRM_OK;
-}
-
 krm_status krm_describe_gemm(krm_device *device, const krm_tensor *a, const krm_tensor *b,
                              const krm_tensor *c, const krm_gemm_options *given, gemm_problem *p)
 {
@@ -190,6 +162,8 @@ krm_status krm_describe_gemm(krm_device *device, const krm_tensor *a, const krm_
         .transposed = swap,
         .empty = output.empty,
         .norm = norm,
+        .workspace = options.workspace,
+        .workspace_limit = options.workspace ? options.workspace_bytes : SIZE_MAX,
         .forced = options.config,
     };
     add_span(p, &inputs[0], KRM_READ);
@@ -199,5 +173,28 @@ krm_status krm_describe_gemm(krm_device *device, const krm_tensor *a, const krm_
     if (norm.weight)
         p->spans[p->span_count++] = norm.weight_span;
     KRM_TRY(describe_epilogue(p, &options, c, &product, &output));
-    return check_workspace(p, &options);
+    return krm_check_workspace(device, options.workspace, options.workspace_bytes, p->spans,
+                               p->span_count);
+}
+
+static void skip_batches(gemm_matrix *matrix, krm_dtype type, const uint32_t first[2])
+{
+    int64_t elements = first[0] * matrix->batch_stride[0] + first[1] * matrix->batch_stride[1];
+    if (elements)
+        matrix->data = (char *)matrix->data + krm_bytes_in(type, elements);
+}
+
+gemm_problem krm_gemm_batches(const gemm_problem *whole, const uint32_t first[2], uint32_t most)
+{
+    gemm_problem p = *whole;
+    gemm_epilogue *e = &p.epilogue;
+    for (int axis = 0; axis < 2; axis++)
+        p.batch[axis] = KRM_MIN(p.batch[axis] - first[axis], most);
+    skip_batches(&p.a, krm_type_of_a(&p), first);
+    skip_batches(&p.b, krm_type_of_b(&p), first);
+    skip_batches(&e->c, e->c_type, first);
+    for (gemm_term which = 0; which < GEMM_TERMS; which++)
+        skip_batches(&e->terms[which],
+                     (e->term_types & GEMM_TERM_MASK(which)) >> GEMM_TERM_BITS * which, first);
+    return p;
 }

@@ -31,3 +31,16 @@ typedef struct gemm_problem {
 krm_status krm_describe_gemm(krm_device *device, const krm_tensor *a, const krm_tensor *b,
                              const krm_tensor *c, const krm_gemm_options *options,
                              gemm_problem *out);
+
+/* The part of a problem that starts at batch `first`, with at most `most` along each axis. */
+gemm_problem krm_gemm_batches(const gemm_problem *whole, const uint32_t first[2], uint32_t most);
+
+static inline krm_dtype krm_type_of_a(const gemm_problem *p)
+{
+    return p->a_is_quantised ? p->quantised : p->type;
+}
+
+static inline krm_dtype krm_type_of_b(const gemm_problem *p)
+{
+    return p->quantised && !p->a_is_quantised ? p->quantised : p->type;
+}

@@ -150,6 +150,30 @@ static void only_the_last_round_is_split(void **state)
                            .config = "128x128/2"});
 }
 
+/* RDNA4 has 16 bits for each of a block's Y and Z, which number the batches. */
+static void an_axis_may_have_more_than_65536_batches(void **state)
+{
+    (void)state;
+    if (!on_chip("gfx1201")) {
+        print_message("other chips number blocks in 32 bits\n");
+        skip();
+    }
+    srand48(13);
+    for (int axis = 0; axis < 2; axis++) {
+        gemm_case p = {{1, 1},
+                       1,
+                       1,
+                       axis ? 32 : 2,
+                       KRM_F16,
+                       KRM_F32,
+                       {ROW_MAJOR, ROW_MAJOR, ROW_MAJOR},
+                       .fused = true,
+                       .quantised = {0, axis ? KRM_Q4_0 : 0}};
+        p.batch[axis] = 65536 + 3;
+        check_gemm(p);
+    }
+}
+
 enum { SIDE = 40, DEEP = 2048, RESULT_BYTES = SIDE * SIDE * sizeof(float) };
 
 static krm_status multiply_deep(krm_stream *on, void *input, void *result, krm_gemm_options options)
@@ -380,6 +404,7 @@ int main(void)
         device_test(a_small_workspace_limits_the_choice),
         device_test(bad_options_are_refused),
         device_test(a_tall_product_visits_every_tile),
+        device_test(an_axis_may_have_more_than_65536_batches),
         device_test(sums_are_fp32),
         device_test(subnormal_inputs_count_except_on_gfx90a),
         device_test(odd_strides_read_nothing_past_the_end),
