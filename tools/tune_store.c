@@ -55,7 +55,7 @@ static void write_update(FILE *to, void *context)
     update *u = context;
     bool outranked = false;
     fputs(TUNING_HEADER "\n", to);
-    for (char *rest = u->lines, *line; (line = strsep(&rest, "\r\n"));) {
+    for (char *rest = u->lines, *line; (line = strsep(&rest, "\n"));) {
         tuning_entry old;
         if (krm_parse_tuning_line(line, &old) &&
             !memcmp(&old.key, &u->winner->key, sizeof old.key)) {

@@ -79,9 +79,9 @@ char *krm_read_tuning_file(const char *path)
         errno = EILSEQ;
         return NULL;
     }
-    /* A stretch that a crash has zeroed must not hide the lines after it. */
+    /* Neither a stretch that a crash has zeroed nor a lone CR may hide the lines after it. */
     for (size_t i = 0; i < size; i++)
-        if (!text[i])
+        if (!text[i] || text[i] == '\r')
             text[i] = '\n';
     const char *lines = strchrnul(header, '\n');
     return memmove(text, lines, strlen(lines) + 1);

@@ -76,11 +76,12 @@ def test_the_winner_is_stored_and_then_used(tune, chosen, file):
     [
         HEADER + LINE,
         "\ufeff" + (HEADER + LINE).replace("\n", "\r\n"),
+        (HEADER + LINE).replace("\n", "\r"),
         HEADER + "# a note\n\nattention of a later release\n" + LINE.strip() + " a later field",
         HEADER + "\0" * 100 + "\n" + "x" * 100_000 + "\n" + LINE,
         HEADER + "".join(LINE.replace(" 1x", f" {m}x") for m in range(2, 20_000)) + LINE,
     ],
-    ids=["clean", "windows", "later", "damaged elsewhere", "long"],
+    ids=["clean", "windows", "lone CR", "later", "damaged elsewhere", "long"],
 )
 def test_a_stored_line_is_used(chosen, content):
     assert chosen(content) == WINNER
