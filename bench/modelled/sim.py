@@ -1,6 +1,7 @@
 """Runs a job on the virtual GPU."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -26,7 +27,11 @@ def simulate(
         sim = [str(build / "tools/krm"), "sim", "--chip", chip, "--report", str(report), *options]
         program = [sys.executable, "-S", str(launcher), str(build)]
         done = subprocess.run(
-            [*sim, "--", *program], input=json.dumps(job), text=True, stderr=subprocess.PIPE
+            [*sim, "--", *program],
+            env=os.environ | {"KRM_TUNING": ""},  # a stored winner would make a shape a tuned one
+            input=json.dumps(job),
+            text=True,
+            stderr=subprocess.PIPE,
         )
         if done.returncode:
             raise SimulationError(done.stderr.strip())
