@@ -116,6 +116,35 @@ def test_gemm_loops_multiply_and_copy_no_registers(kernels, target):
         assert copies <= 4, name
 
 
+def cache_bits(instructions, mnemonic):
+    return {
+        tuple(re.findall(r"\b(?:[gds]lc|sc[01]|scope:\w+)", operands))
+        for _, name, operands in instructions
+        if name == mnemonic
+    }
+
+
+def test_a_split_gemm_hands_over_its_parts_as_the_compiler_would(kernels):
+    """The virtual GPU cannot see a stale part. LLVM chose the bits for the counter's accesses."""
+    if "gemm_f16_128" not in kernels:
+        pytest.skip("these chips each have GEMM kernels of their own")
+    code = disassemble(kernels["gemm_f16_128"])
+    plain = {()}
+    assert cache_bits(code, "global_load_b64") != plain
+    for access in ("load", "store"):
+        counter, parts = (
+            cache_bits(code, name) - plain
+            for name in (f"global_{access}_b64", f"buffer_{access}_b128")
+        )
+        assert parts == counter, access
+    text = "\n".join(name + operands for _, name, operands in code)
+    arrival = text.split("global_atomic_cmpswap")[0].rsplit("global_load_b64", 1)[1]
+    stores_done = r"s_waitcnt_vscnt null, 0|s_wait_storecnt 0"
+    if "v_mfma" in text:  # CDNA counts them with its loads
+        stores_done = r"vmcnt\(0\)"
+    assert re.search(f"({stores_done}).*s_barrier", arrival, re.DOTALL)
+
+
 def test_attention_reads_whole_strips_between_its_multiplications(kernels, target):
     """The compiler may gather the reads ahead of them all, and then it runs out of registers."""
     for name, file in kernels.items():
