@@ -1,3 +1,6 @@
+# Under libdir's own name, meson-python would take these for Python's extension modules.
+beside_libraries = get_option('libdir') / '.'
+
 # In the traced program. The unwinder and libc are all that it brings there.
 libkermes_recorder = shared_module('kermes-recorder', trace_log_source,
   'recorder/calls.c', 'recorder/hip.c', 'recorder/kermes.c', 'recorder/sites.c',
@@ -6,7 +9,7 @@ libkermes_recorder = shared_module('kermes-recorder', trace_log_source,
   gnu_symbol_visibility: 'hidden',
   override_options: ['b_sanitize=none'],
   install: true,
-  install_dir: get_option('libdir'),
+  install_dir: beside_libraries,
 )
 
 # In `krm`, once the program has ended. libstdc++ is for its demangler.
@@ -21,5 +24,5 @@ libkermes_trace_writer = shared_module('kermes-trace-writer',
   ],
   gnu_symbol_visibility: 'hidden',
   install: true,
-  install_dir: get_option('libdir'),
+  install_dir: beside_libraries,
 )

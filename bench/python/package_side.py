@@ -16,14 +16,17 @@ KRM_KERNEL(64) mixed(float *c, const float *a, const float *b, float s, int m, u
 """
 
 
-def first_result() -> float:
+def first_result() -> dict[str, list[float]]:
     host = np.ones(16, np.float32)
-    start = time.perf_counter_ns()
+    start, start_cpu = time.perf_counter_ns(), time.process_time_ns()
     import kermes
 
     x = kermes.array(host)
     (x + x).numpy()
-    return time.perf_counter_ns() - start
+    return {
+        "import to first result": [time.perf_counter_ns() - start],
+        "the same, as CPU time of all threads": [time.process_time_ns() - start_cpu],
+    }
 
 
 def calls() -> dict[str, list[float]]:
@@ -59,4 +62,4 @@ def calls() -> dict[str, list[float]]:
 
 
 if __name__ == "__main__":
-    report({"import to first result": [first_result()]} if sys.argv[1:] == ["first"] else calls())
+    report(first_result() if sys.argv[1:] == ["first"] else calls())
