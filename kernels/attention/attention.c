@@ -77,7 +77,8 @@ static size_t copy_bytes(const attention_problem *problem, int index)
 }
 
 /* `memory` has room for the copies, and then for a workspace if the caller gave none. */
-static krm_status launch_in(krm_stream *stream, const attention_problem *given, plan *how, char *memory)
+static krm_status launch_in(krm_stream *stream, const attention_problem *given, plan *how,
+                            char *memory)
 {
     attention_problem problem = *given;
     for (int i = 0; i < ATTENTION_VIEWS; i++) {
@@ -117,7 +118,8 @@ krm_status krm_attention(krm_stream *stream, const krm_tensor *q, const krm_tens
     if (problem.workspace) {
         krm_span spans[ATTENTION_VIEWS];
         uint32_t count = krm_attention_spans(views, ATTENTION_VIEWS, ATTENTION_O, spans);
-        KRM_TRY(krm_check_workspace(device, problem.workspace, problem.workspace_bytes, spans, count));
+        KRM_TRY(
+            krm_check_workspace(device, problem.workspace, problem.workspace_bytes, spans, count));
     }
     plan how = {0};
     KRM_TRY(make_plan(device, &problem, &how));

@@ -30,7 +30,8 @@ typedef struct query {
 /* It has no queries if there is nothing to do. */
 KRM_DEVICE block_work find_work(const attention_arguments *a)
 {
-    uint32_t pair = (a->splits > 1 ? 0 : krm_block_index(2)) * a->pairs_together + krm_block_index(0);
+    uint32_t pair =
+        (a->splits > 1 ? 0 : krm_block_index(2)) * a->pairs_together + krm_block_index(0);
     uint32_t entry = quotient(pair, a->key_heads), key_head = pair - entry * a->key_heads.value;
     uint32_t y = krm_block_index(1) / PARTS, from_last = quotient(y, a->blocks_across);
     /* Under a causal mask the last queries have the most work, so they start first. */
@@ -38,11 +39,11 @@ KRM_DEVICE block_work find_work(const attention_arguments *a)
     if (RARELY(a->batch.query_starts != nullptr))
         at = attention_find_tile(a->batch.query_starts, a->batch.sequences, a->batch.queries,
                                  a->tile_queries, at.tile);
-    block_work work = {
-        attention_sequence_at(a->batch, at.sequence), key_head,
-        .first_head = ((key_head - from_last) * a->blocks_across.value + y) * a->block_heads.value,
-        .first_query = at.tile * a->tile_queries,
-        .first_column = krm_block_index(1) % PARTS * PART_SIZE};
+    block_work work = {attention_sequence_at(a->batch, at.sequence), key_head,
+                       .first_head = ((key_head - from_last) * a->blocks_across.value + y) *
+                                     a->block_heads.value,
+                       .first_query = at.tile * a->tile_queries,
+                       .first_column = krm_block_index(1) % PARTS * PART_SIZE};
     if (entry < a->entries && work.first_query < work.sequence.queries)
         work.queries = krm_min(work.sequence.queries - work.first_query, a->tile_queries);
     return work;
@@ -162,7 +163,8 @@ KRM_DEVICE void multiply_keys(row_state *row, query *q, strip_reader *reader, bo
     }
 }
 
-KRM_DEVICE void store_row(const attention_arguments *a, block_work work, row_place at, const row_state *row)
+KRM_DEVICE void store_row(const attention_arguments *a, block_work work, row_place at,
+                          const row_state *row)
 {
     float sum = row->sum + krm_square_partner(row->sum);
     if (!at.exists)
@@ -174,7 +176,8 @@ KRM_DEVICE void store_row(const attention_arguments *a, block_work work, row_pla
     {
         krm_eight sums = krm_square_run(row->output[run / KRM_SQUARE_RUNS], run % KRM_SQUARE_RUNS);
         if ((PARTS == 1 && 16 * run + 16 <= SURE_SIZE) || first + 16 * run < a->head_size)
-            *(KRM_GLOBAL unaligned_chunk *)(to + 16 * run) = krm_narrow_run(ELEMENT, KRM_BITS_AS(krm_run, sums * inverse));
+            *(KRM_GLOBAL unaligned_chunk *)(to + 16 * run) =
+                krm_narrow_run(ELEMENT, KRM_BITS_AS(krm_run, sums * inverse));
     }
     if (a->log_sum_exp.data && first == 0)
         ((KRM_GLOBAL float *)a->log_sum_exp.data)[row_offset(a->log_sum_exp, work, at)] =
@@ -196,8 +199,9 @@ KRM_KERNEL(THREADS) attention(attention_arguments arguments)
         return;
     attention_rule rule = a->rule;
     uint32_t last_query = work.first_query + work.queries - 1;
-    split part = find_split(a, (attention_range){attention_keys_seen(rule, work.sequence, work.first_query).first,
-                                attention_keys_seen(rule, work.sequence, last_query).end});
+    split part = find_split(
+        a, (attention_range){attention_keys_seen(rule, work.sequence, work.first_query).first,
+                             attention_keys_seen(rule, work.sequence, last_query).end});
     if (part.index >= part.count)
         return;
     uint32_t first = part.keys.first, end = part.keys.end;
@@ -210,7 +214,9 @@ KRM_KERNEL(THREADS) attention(attention_arguments arguments)
     krm_schedule_fence();
     row_place at = find_row(a, work);
     query q;
-    load_query(&q, (const KRM_GLOBAL uint16_t *)a->q.data + row_offset(a->q, work, at) + krm_square_start(),
+    load_query(&q,
+               (const KRM_GLOBAL uint16_t *)a->q.data + row_offset(a->q, work, at) +
+                   krm_square_start(),
                a->head_size);
     stager first_stage = load_second_stage(&stages);
     attention_range seen = attention_keys_seen(rule, work.sequence, at.query);

@@ -10,8 +10,8 @@
 /* Registers hold the outputs of heads up to 128 wide. A wider one takes two blocks. */
 #define ATTENTION_PARTS(head_size) ((head_size) > 128 ? 2 : 1)
 
-/* What a block of a split leaves in the workspace: from each thread, a chunk with its origin and sum
- * and then its outputs. A counter's line follows it. */
+/* What a block of a split leaves in the workspace: from each thread, a chunk with its origin and
+ * sum and then its outputs. A counter's line follows it. */
 #define ATTENTION_RESULT_BYTES(threads, head_size) \
     ((threads) * (16 + 2 * (head_size) / ATTENTION_PARTS(head_size)))
 #define ATTENTION_SLOT_BYTES(threads, head_size) (ATTENTION_RESULT_BYTES(threads, head_size) + 128)

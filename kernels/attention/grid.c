@@ -5,7 +5,7 @@
 #include "base/util.h"
 
 /* Blocks go to the dies in turn, and each die has its own L2. */
-enum { MOST_DIES = 8 };
+enum { MOST_DIES = 8, ROUNDS_TOGETHER = 3 };
 
 /* A split has whole tiles on every chip. Its results stay within what the caches hold. */
 enum { SPLIT_STEP = 64, MOST_SPLITS = 64, MOST_SLOTS_PER_CU = 3 };
@@ -76,13 +76,15 @@ static division divide(const workload *w, uint32_t heads, uint32_t rows)
     double shared = batch->query_starts ? batch->sequences : 1;
     double queries = batch->queries / shared, keys = batch->keys / shared;
     double count = KRM_MIN(d.queries, queries);
+    uint32_t full = ATTENTION_ROWS(w->machine.threads);
     walks all = {(double)d.blocks_per_pair * (double)w->pairs,
                  keys_walked(rule, queries, keys, (queries - count) / 2, count),
                  keys_walked(rule, queries, keys, queries - count, count),
-                 2 * count * heads <= ATTENTION_ROWS(w->machine.threads) ? HALF_BLOCK_PACE : 1};
+                 2 * count * heads <= full ? HALF_BLOCK_PACE : 1};
     all.longest = KRM_MAX(all.longest, all.mean);
     d.time = time_with(w, all, 1);
-    for (uint32_t splits = 2; splits <= MOST_SPLITS && !batch->query_starts; splits += 1 + splits / 4) {
+    for (uint32_t splits = 2; splits <= MOST_SPLITS && !batch->query_starts;
+         splits += 1 + splits / 4) {
         if (all.blocks * splits > (double)w->most_slots || all.longest < splits * SPLIT_STEP)
             break;
         double time = time_with(w, all, splits);
@@ -99,8 +101,8 @@ static division divide(const workload *w, uint32_t heads, uint32_t rows)
  * or take only some of the keys. */
 static division best_division(const workload *w)
 {
-    division best = {.time = INFINITY};
     uint32_t full = ATTENTION_ROWS(w->machine.threads);
+    division best = divide(w, 1, full);
     for (uint32_t rows = full; rows >= full / 2; rows /= 2)
         for (uint32_t heads = 1; heads <= KRM_MIN(w->group, rows); heads++) {
             division d = w->group % heads ? best : divide(w, heads, rows);
@@ -115,8 +117,8 @@ static uint64_t pairs_together(const workload *w, const division *d)
 {
     uint32_t dies = w->machine.wave_size == 64 ? MOST_DIES : 1;
     bool uneven = w->problem->rule.after != ATTENTION_UNLIMITED;
-    uint64_t least =
-        uneven ? krm_div_up(3 * (uint64_t)w->machine.compute_units, d->blocks_per_pair) : 1;
+    uint64_t blocks = uneven ? (uint64_t)ROUNDS_TOGETHER * w->machine.compute_units : 1;
+    uint64_t least = krm_div_up(blocks, KRM_MAX(d->blocks_per_pair, 1));
     uint64_t sets = d->splits > 1 ? 1 : KRM_MAX(w->pairs / krm_align_up(least, dies), 1);
     return KRM_MIN(krm_align_up(krm_div_up(w->pairs, sets), dies), w->pairs);
 }

@@ -50,11 +50,12 @@ krm_status krm_attention_rule(const krm_attention_options *options, int64_t head
     float scale =
         options->scale ? options->scale : (float)(1 / sqrt(head_size ? (double)head_size : 1));
     float cap = options->soft_cap;
-    if (!(cap >= 0) || (cap && !isnormal(scale / cap)))
-        return krm_fail(KRM_ERR_INVALID,
-                        "the soft cap is %g; make it positive and within 10^37 times the scale, "
-                        "or 0 for none",
-                        cap);
+    if (!(cap >= 0) || (cap && !(scale / cap > 1e-37f && scale / cap < 1e37f)))
+        return krm_fail(
+            KRM_ERR_INVALID,
+            "the soft cap is %g; make it positive and within a factor of 10^37 of the scale, "
+            "or 0 for none",
+            cap);
     *out = (attention_rule){.before = reach,
                             .after = options->causal ? 0 : reach,
                             .scale = scale,

@@ -10,7 +10,9 @@ constexpr uint32_t PARTS = ATTENTION_PARTS(HEAD_SIZE);
 constexpr uint32_t PART_SIZE = HEAD_SIZE / PARTS;
 
 /* So many columns surely exist, or the host would have chosen a smaller kernel in variants.h. */
-constexpr uint32_t SURE_SIZE = HEAD_SIZE - (HEAD_SIZE > 128 ? 64 : HEAD_SIZE == 80 || HEAD_SIZE == 96 ? 16 : 32);
+constexpr uint32_t SURE_SIZE = HEAD_SIZE - (HEAD_SIZE > 128                      ? 64
+                                            : HEAD_SIZE == 80 || HEAD_SIZE == 96 ? 16
+                                                                                 : 32);
 
 /* Two stages of this many keys and values fit in 64 KiB. */
 constexpr uint32_t TILE_KEYS = PARTS == 1 ? 2 * KRM_SIDE : 32;

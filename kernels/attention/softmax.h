@@ -10,7 +10,9 @@
 /* Weights are raised by 2^LIFT, which cancels in the division by their sum. Its whole part keeps
  * small ones in fp16's range. The rest is the gain, by the series of its logarithm. */
 constexpr float GAIN = KRM_NARROWING_GAIN(ELEMENT);
-constexpr float LIFT = (ELEMENT != KRM_ELEMENT_F16 ? 0 : KRM_FLUSHES_SUBNORMALS ? 10 : 2) +
+constexpr float LIFT = (ELEMENT != KRM_ELEMENT_F16 ? 0
+                        : KRM_FLUSHES_SUBNORMALS   ? 10
+                                                   : 2) +
                        (GAIN - 1) * (3 - GAIN) / 2 * KRM_LOG2_E;
 constexpr float LARGEST_WEIGHT = 65504; /* the largest fp16 */
 
@@ -86,8 +88,20 @@ KRM_DEVICE void add_mask(row_state *row, attention_rule rule, int64_t mask_row, 
         }
 }
 
+/* The exponential alone gives tanh within 2^-21. Times a small cap, that is far below what
+ * narrowing the weights loses. */
 KRM_DEVICE void cap(row_state *row, attention_rule rule)
 {
+    const float small_cap = 64;
+    if (rule.soft_cap <= small_cap) {
+        float rate = rule.scale_over_cap * (2 * KRM_LOG2_E);
+        EACH(e, LANE_SCORES)
+        {
+            float rest = __builtin_amdgcn_rcpf(krm_fast_exp2(row->scores[e] * rate) + 1);
+            row->scores[e] = __builtin_fmaf(rest, -2 * rule.soft_cap, rule.soft_cap);
+        }
+        return;
+    }
     EACH(e, LANE_SCORES)
     {
         row->scores[e] = attention_capped(rule, row->scores[e]);

@@ -23,7 +23,8 @@ KRM_DEVICE split find_split(const attention_arguments *a, attention_range all)
         return (split){0, 1, all};
     uint32_t length = all.end - all.first, each = a->split_keys.value;
     uint32_t first = all.first + krm_block_index(2) * each;
-    return (split){krm_block_index(2), length ? quotient(length - 1, a->split_keys) + 1 : 1,
+    return (split){krm_block_index(2),
+                   length ? quotient(length - 1, a->split_keys) + 1 : 1,
                    {first, first + krm_min(each, all.end - first)}};
 }
 
@@ -58,7 +59,8 @@ KRM_DEVICE void merge_result(const char *slot, row_state *row, bool exists, floa
     EACH(e, 4 * OUTPUT_CHUNKS)
     {
         krm_square *sums = &row->output[e / SQUARE_SUMS];
-        (*sums)[e % SQUARE_SUMS] = (*sums)[e % SQUARE_SUMS] * old + chunks[1 + e / 4][e % 4] * added;
+        (*sums)[e % SQUARE_SUMS] =
+            (*sums)[e % SQUARE_SUMS] * old + chunks[1 + e / 4][e % 4] * added;
     }
 }
 

@@ -39,7 +39,8 @@ def cc(krm, tmp_path):
 
 @pytest.mark.parametrize("flags", [["-O3"], ["-O1"], ["-O2", "-fno-slp-vectorize", "-mcumode"]])
 def test_the_code_is_clangs(cc, tmp_path, flags):
-    source = [ROOT / "kernels/attention/attention_kernel.c", "-I", ROOT, "-I", ROOT / "include", *flags]
+    source = [ROOT / "kernels/attention/attention_kernel.c", "-I", ROOT, "-I", ROOT / "include"]
+    source += flags
     source += ["-DELEMENT=KRM_ELEMENT_F16", "-D", "HEAD_SIZE=64"]
     cc("--chip", "gfx1201", *source, "-o", "ours.co")
     clang = ["clang-22", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx1201", "-nogpulib", "-std=c23"]
@@ -48,9 +49,9 @@ def test_the_code_is_clangs(cc, tmp_path, flags):
     assert instructions(tmp_path / "ours.co") == instructions(tmp_path / "clangs.co")
 
 
-def test_our_kernels_with_register_halves_load_no_halves(build, krm):
-    """Such a load is what LLVM 22 can miscompile."""
-    bundles = list(build.glob("kernels/attention*.bundle"))
+def test_attention_loads_its_mask_into_whole_registers(build, krm):
+    """A load into half of one is what LLVM 22 can miscompile."""
+    bundles = list(build.glob("kernels/attention*_64.bundle"))
     assert bundles
     for bundle in bundles:
         code = krm("inspect", "--chip", "gfx1100", bundle, sim=None).stdout

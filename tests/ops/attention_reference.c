@@ -25,7 +25,8 @@ static void score(const head *h, const attention_row *row, int64_t key)
         double capped = tanh(x / variant->soft_cap);
         x = variant->soft_cap * capped;
         slope *= 1 - capped * capped;
-        error = fmin(error, 2 * variant->soft_cap) + 0x1p-19 * fabs(x);
+        error = fmin(error, 2 * variant->soft_cap) + 0x1p-19 * fabs(x) +
+                0x1p-21 * fmin(variant->soft_cap, 64);
     }
     if (variant->mask) {
         x += array_get(variant->mask, (int64_t[]){row->batch, row->head, row->query, key});
