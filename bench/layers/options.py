@@ -6,8 +6,7 @@ from pathlib import Path
 from modelled.chips import CHIPS
 from modelled.sim import ROOT, SAMPLE_INSTRUCTIONS
 
-# The default sample can end within the first rounds of a kernel of many short waves, and then
-# overstates its time by half or more. This is for each CU of a die.
+# Instructions to time for each CU of a die: several rounds of these kernels' short waves.
 SAMPLE_FOR_CU = 1.5e5
 
 

@@ -78,6 +78,7 @@ typedef struct layer_arguments {
             uint32_t shared_seeds;
         } logits;
     };
+    uint64_t first_row; /* of this launch, among those of all batches */
     layer_tensor tensors[LAYER_ROLES];
 } layer_arguments;
 

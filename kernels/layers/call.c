@@ -225,6 +225,22 @@ size_t krm_layer_spans(const layer_call *call, layer_role end, krm_span out[LAYE
     return count;
 }
 
+/* As many as one grid can have, from batch [z, y] on. */
+static krm_status launch_batches(const layer_call *call, krm_launch_desc desc, int64_t z, int64_t y)
+{
+    layer_arguments arguments = call->arguments;
+    arguments.first_row = (uint64_t)(z * call->shape[1] + y) * arguments.cut.rows;
+    for (layer_tensor *at = arguments.tensors; at < arguments.tensors + LAYER_ROLES; at++) {
+        int64_t skipped = z * at->matrix.batch_stride[0] + y * at->matrix.batch_stride[1];
+        at->matrix.data = (void *)((uintptr_t)at->matrix.data + (uintptr_t)(skipped * at->bytes));
+    }
+    desc.grid.y = (uint32_t)KRM_MIN(call->shape[1] - y, KRM_MAX_GRID_YZ);
+    desc.grid.z = (uint32_t)KRM_MIN(call->shape[0] - z, KRM_MAX_GRID_YZ);
+    desc.packed_args = &arguments;
+    desc.packed_size = sizeof arguments;
+    return krm_launch_ex(call->stream, &desc, NULL);
+}
+
 krm_status krm_layer_launch_groups(const layer_call *call, const krm_kernel_source *source,
                                    uint64_t groups, layer_role end, const krm_span *extra)
 {
@@ -241,11 +257,12 @@ krm_status krm_layer_launch_groups(const layer_call *call, const krm_kernel_sour
         spans[span_count++] = *extra;
     krm_launch_desc desc = {sizeof desc,
                             kernel,
-                            {(uint32_t)blocks, (uint32_t)call->shape[1], (uint32_t)call->shape[0]},
+                            {(uint32_t)blocks, 1, 1},
                             {cut->group, cut->groups, 1},
-                            .packed_args = &call->arguments,
-                            .packed_size = sizeof call->arguments,
                             .spans = spans,
                             .span_count = span_count};
-    return krm_launch_ex(call->stream, &desc, NULL);
+    for (int64_t z = 0; z < call->shape[0]; z += KRM_MAX_GRID_YZ)
+        for (int64_t y = 0; y < call->shape[1]; y += KRM_MAX_GRID_YZ)
+            KRM_TRY(launch_batches(call, desc, z, y));
+    return KRM_OK;
 }

@@ -32,7 +32,7 @@ KRM_DEVICE float largest_of(tile values, float least)
 KRM_DEVICE uint64_t flat_row(const layer_arguments *arguments, uint32_t row)
 {
     uint64_t batch = (uint64_t)krm_block_index(2) * arguments->logits.inner_batches;
-    return (batch + krm_block_index(1)) * arguments->cut.rows + row;
+    return arguments->first_row + (batch + krm_block_index(1)) * arguments->cut.rows + row;
 }
 
 KRM_DEVICE KRM_GLOBAL layer_summary *summaries_of(const layer_arguments *arguments, uint32_t row)

@@ -60,11 +60,29 @@ static void check_argmax(const int64_t shape[4], bool by_sampling)
     release(t, 3);
 }
 
+/* gfx12 gives a block's Y and Z 16 bits each. These axes cannot merge, and the rows are too many to
+ * change places with the batches. */
+static void check_more_batches_than_a_grid_has(void)
+{
+    enum { BATCHES = 65536 + 5, ROWS = 8, ALL = BATCHES * ROWS };
+    float *x = host_memory((BATCHES + ROWS) * sizeof *x);
+    int32_t *indices = host_memory(ALL * sizeof *indices);
+    for (int i = 0; i < BATCHES + ROWS; i++)
+        x[i] = (float)drand48();
+    krm_tensor pairs = {x, KRM_F32, 3, (int64_t[]){BATCHES, ROWS, 2}, (int64_t[]){1, 1, 1}};
+    assert_ok(krm_argmax(stream, &pairs, TENSOR(indices, KRM_I32, BATCHES, ROWS), NULL));
+    assert_ok(krm_stream_sync(stream));
+    for (int i = 0; i < ALL; i++)
+        assert_int_equal(indices[i], x[i / ROWS + i % ROWS + 1] > x[i / ROWS + i % ROWS]);
+}
+
 static void argmax_gives_the_first_of_the_largest(void **state)
 {
     (void)state;
     srand48(40);
     check_argmax((int64_t[]){1, 1, 1, 150001}, false);
+    if (on_chip("gfx1201"))
+        check_more_batches_than_a_grid_has();
     /* Only with a row for each CU does a block take a long row in several passes. */
     if (on_chip("gfx1103"))
         check_argmax((int64_t[]){1, 1, 13, 33000}, false);
