@@ -9,9 +9,10 @@
 /* The shape of the main kernel's block, by the chip's family and the compiled head size. */
 enum { BACKWARD_RDNA2, BACKWARD_RDNA3, BACKWARD_RDNA4, BACKWARD_CDNA, BACKWARD_CDNA4 };
 
-/* clang-format off */
-#define BACKWARD_BY_SIZE(size, s32, s64, s96, s128, s256) \
-    ((size) <= 32 ? (s32) : (size) <= 64 ? (s64) : (size) <= 96 ? (s96) : (size) <= 128 ? (s128) : (s256))
+// clang-format off
+#define BACKWARD_BY_SIZE(size, s32, s64, s96, s128, s256)                        \
+    (((size) == 32) * (s32) + ((size) == 64) * (s64) + ((size) == 96) * (s96) +  \
+     ((size) == 128) * (s128) + ((size) == 256) * (s256))
 
 /* Its waves work in this many pairs, each of which holds this many slabs of 16 rows. */
 #define BACKWARD_PAIRS 4
@@ -19,7 +20,6 @@ enum { BACKWARD_RDNA2, BACKWARD_RDNA3, BACKWARD_RDNA4, BACKWARD_CDNA, BACKWARD_C
     (family) == BACKWARD_RDNA2 ? BACKWARD_BY_SIZE(size, 1, 1, 1, 1, 1) :   \
     (family) == BACKWARD_RDNA3 ? BACKWARD_BY_SIZE(size, 2, 2, 1, 1, 1) :   \
     (family) == BACKWARD_RDNA4 ? BACKWARD_BY_SIZE(size, 2, 2, 1, 2, 1) :   \
-    (family) == BACKWARD_CDNA  ? BACKWARD_BY_SIZE(size, 4, 2, 3, 3, 2) :   \
                                  BACKWARD_BY_SIZE(size, 4, 2, 3, 3, 2))
 #define BACKWARD_BLOCK_ROWS(family, size) (16 * BACKWARD_PAIRS * BACKWARD_SLABS(family, size))
 
@@ -28,9 +28,8 @@ enum { BACKWARD_RDNA2, BACKWARD_RDNA3, BACKWARD_RDNA4, BACKWARD_CDNA, BACKWARD_C
     (family) == BACKWARD_RDNA2 ? BACKWARD_BY_SIZE(size, 16, 16, 16, 16, 16) :   \
     (family) == BACKWARD_RDNA3 ? BACKWARD_BY_SIZE(size, 32, 16, 16, 16, 16) :   \
     (family) == BACKWARD_RDNA4 ? BACKWARD_BY_SIZE(size, 32, 32, 16, 16, 16) :   \
-    (family) == BACKWARD_CDNA  ? BACKWARD_BY_SIZE(size, 32, 32, 32, 32, 32) :   \
                                  BACKWARD_BY_SIZE(size, 32, 32, 32, 32, 32))
-/* clang-format on */
+// clang-format on
 
 /* It sums this many columns at most. A wider head takes two blocks. */
 #define BACKWARD_MAX_COLUMNS 128

@@ -280,12 +280,13 @@ krm_status krm_attention_backward(krm_stream *stream, const krm_tensor *q, const
         return run(stream, &problem, &plan, problem.workspace);
     void *workspace;
     krm_status status = krm_malloc_async(stream, plan.workspace_bytes, &workspace);
-    /* Training often fills the device, and a slower plan is better than none. */
-    if (status == KRM_ERR_NO_MEMORY) {
-        problem.workspace_limit = 0;
-        krm_plan_backward(krm_device_get_info(device), &problem, &plan);
-        status = krm_malloc_async(stream, plan.workspace_bytes, &workspace);
-    }
+    /* A smaller plan might fit, but then the result's bits would depend on what memory is free. */
+    if (status == KRM_ERR_NO_MEMORY)
+        return krm_fail(
+            status,
+            "there is no room for a workspace of %zu bytes; free some memory, or pass a "
+            "smaller workspace of your own",
+            plan.workspace_bytes);
     KRM_TRY(status);
     krm_status launched = run(stream, &problem, &plan, workspace);
     krm_status freed = krm_free_async(stream, workspace);

@@ -90,8 +90,11 @@ KRM_DEVICE operands load(const backward_dq_arguments *a, block_place *place, uin
     uint32_t own = column < a->head_size ? first_key_of(key_quad()) * pitch + 2 * column : NOWHERE;
     operands loaded;
     KRM_UNROLL
-    for (uint32_t i = 0; i < 4; i++)
-        loaded.scores[i] = krm_load_bounded(place->scores, exists ? NOWHERE : 0, first_key_of(score_quad()) + 4 * i < count ? score + 64 * i : NOWHERE);
+    for (uint32_t i = 0; i < 4; i++) {
+        bool has_key = first_key_of(score_quad()) + 4 * i < count;
+        loaded.scores[i] = krm_load_bounded(place->scores, exists ? NOWHERE : 0,
+                                            has_key ? score + 64 * i : NOWHERE);
+    }
     KRM_UNROLL
     for (uint32_t i = 0; i < 4; i++)
         loaded.keys[i] = krm_load_words(place->keys + key * a->k.row_stride,

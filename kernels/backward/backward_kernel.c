@@ -10,20 +10,8 @@
  * The weigher's arithmetic comes before a barrier and the deriver's after it, so on CDNA each runs
  * behind the other's multiplications. */
 #include "kernels/arguments.h"
-#include "kernels/backward/staging.h"
+#include "kernels/backward/products.h"
 #include "kernels/backward/weights.h"
-
-/* The registers that a wave's own rows and their sums take. */
-constexpr uint32_t HELD = SLABS * (HEAD_SIZE * KRM_LANE_DEPTH / 32 + COLUMNS * KRM_SHARE / 16);
-constexpr bool CRAMPED = HELD >= 192 || (KRM_LANE_DEPTH == 16 && SLABS > 1);
-/* How many slabs are read ahead of the multiplications. */
-constexpr uint32_t AHEAD = 3 - CRAMPED - (KRM_LANE_DEPTH == 16) - (CRAMPED && FAMILY == BACKWARD_RDNA2);
-
-typedef struct wave_state {
-    krm_slab own[SLABS][HEAD_STEPS];
-    krm_run sums[SLABS][COLUMN_RUNS];
-    float lifts[SLABS];
-} wave_state;
 
 /* False if the block has no rows. */
 KRM_DEVICE bool find_place(wave_place *place, uint32_t *unit)
@@ -41,7 +29,7 @@ KRM_DEVICE bool find_place(wave_place *place, uint32_t *unit)
     uint32_t wave = krm_wave_index(), first = at.tile * BLOCK_ROWS;
     attention_sequence sequence = attention_sequence_at(batch, at.sequence);
     *unit = number.unit;
-    *place = (wave_place){.role = wave / PAIRS,
+    *place = (wave_place){.role = wave / PAIRS % 2,
                           .pair = wave % PAIRS,
                           .half = number.tile % HALVES,
                           .by_keys = a->by_keys,
@@ -50,9 +38,9 @@ KRM_DEVICE bool find_place(wave_place *place, uint32_t *unit)
                           .first_row = first + wave % PAIRS * WAVE_ROWS,
                           .head = head % a->heads,
                           .tiles = tiles_seen(a->rule, sequence, first, BLOCK_ROWS, TILE_ROWS)};
-    place->clear =
-        (attention_range){attention_keys_seen(a->rule, sequence, place->first_row + WAVE_ROWS - 1).first,
-                          attention_keys_seen(a->rule, sequence, place->first_row).end};
+    place->clear = (attention_range){
+        attention_keys_seen(a->rule, sequence, place->first_row + WAVE_ROWS - 1).first,
+        attention_keys_seen(a->rule, sequence, place->first_row).end};
     place->handover = krm_settle(&handed_over[place->pair][0][lane()]);
     /* A cap or a mask must apply before the statistic is added. */
     bool starts_from_zero = a->by_keys && place->role == WEIGHER && !a->log2_scale;
@@ -94,44 +82,6 @@ KRM_DEVICE void load_own(wave_state *state, const wave_place *place)
         KRM_BITS_AS(float, krm_load_words(first, place->by_keys ? 0 : 4 * count, 4 * index, 1).x);
 }
 
-/* Meanwhile it stores this tile by columns, and starts to load the next. */
-KRM_DEVICE void multiply_first(const wave_state *state, const wave_place *place, krm_panel tile,
-                               stager *stager, bool has_next, krm_run scores[RUNS])
-{
-    constexpr uint32_t ACROSS = TILE_ROWS / 16, SLOTS = ACROSS * HEAD_STEPS;
-    constexpr uint32_t STORING = (SLOTS + 1) / 2;
-    krm_slab slabs[SLOTS];
-    krm_run origins[TILE_RUNS];
-    KRM_UNROLL
-    for (uint32_t r = 0; r < TILE_RUNS; r++)
-        origins[r] = run_at(place->origins + r * STEP);
-    KRM_UNROLL
-    for (uint32_t read = 0; read < SLOTS + AHEAD; read++) {
-        if (read < SLOTS)
-            slabs[read] = krm_panel_slab(tile, read % ACROSS, read / ACROSS);
-        if (read < AHEAD)
-            continue;
-        uint32_t slot = read - AHEAD, across = slot % ACROSS, step = slot / ACROSS;
-        krm_schedule_fence();
-        KRM_UNROLL
-        for (uint32_t i = 0; i < SLABS; i++) {
-            krm_product *sum = &scores[i * TILE_RUNS + across / KRM_RUN_PRODUCTS]
-                                    .products[across % KRM_RUN_PRODUCTS];
-            *sum = krm_multiply_slabs(
-                ELEMENT, state->own[i][step], slabs[slot],
-                step ? *sum
-                     : origins[across / KRM_RUN_PRODUCTS].products[across % KRM_RUN_PRODUCTS]);
-        }
-        KRM_UNROLL
-        for (uint32_t i = 0; i < COLUMN_STORES; i++)
-            if (i * STORING / COLUMN_STORES == slot)
-                stager_store_column(stager, i);
-        if (slot == STORING)
-            stager_load_next(stager, has_next);
-        krm_schedule_fence();
-    }
-}
-
 /* NULL unless this wave keeps dS. */
 KRM_DEVICE char *strip_of(const wave_place *place)
 {
@@ -153,50 +103,15 @@ KRM_DEVICE void shelve(const wave_place *place, char *tile, const krm_chunk narr
                           narrowed[r]);
 }
 
-constexpr uint32_t COLUMN_SLABS = COLUMNS / 16, SECOND_SLOTS = COLUMN_SLABS * TILE_RUNS;
-
-KRM_DEVICE void read_columns(krm_panel tile, uint32_t first, uint32_t end, krm_slab *slabs)
-{
-    KRM_UNROLL
-    for (uint32_t slot = first; slot < end && slot < SECOND_SLOTS; slot++)
-        slabs[slot] = krm_panel_slab(tile, slot % COLUMN_SLABS, slot / COLUMN_SLABS);
-    krm_schedule_fence();
-}
-
-/* The first slabs have been read. Meanwhile it stores the next tile by rows. */
-KRM_DEVICE void multiply_second(wave_state *state, krm_panel tile, krm_slab *slabs, const stager *stager,
-                                const krm_chunk narrowed[RUNS])
-{
-    krm_slab own[SLABS];
-    KRM_UNROLL
-    for (uint32_t slot = 0; slot < SECOND_SLOTS; slot++) {
-        uint32_t across = slot % COLUMN_SLABS, step = slot / COLUMN_SLABS;
-        read_columns(tile, slot + AHEAD, slot + AHEAD + 1, slabs);
-        KRM_UNROLL
-        for (uint32_t i = 0; i < SLABS; i++) {
-            if (!across)
-                own[i] = krm_run_as_slab(narrowed[i * TILE_RUNS + step]);
-            krm_product *sum =
-                &state->sums[i][across / KRM_RUN_PRODUCTS].products[across % KRM_RUN_PRODUCTS];
-            *sum = krm_multiply_slabs(ELEMENT, own[i], slabs[slot], *sum);
-        }
-        KRM_UNROLL
-        for (uint32_t i = 0; i < ROW_STORES; i++)
-            if (SECOND_SLOTS * (2 * ROW_STORES + i) / (4 * ROW_STORES) == slot)
-                stager_store_row(stager, i);
-        krm_schedule_fence();
-    }
-}
-
-/* Each form of a tile is stored while the other is read, so one buffer of each is enough. A wave
- * multiplies at a higher priority than it does arithmetic, and the weigher goes first. */
+/* The head's last tile is on its way. Each form of a tile is stored while the other is read, so one
+ * buffer of each is enough. A wave multiplies at a higher priority than it does arithmetic, and the
+ * weigher goes first. */
 KRM_DEVICE void walk_head(wave_state *state, const wave_place *place, stager *stager)
 {
     float log2_scale = arguments()->log2_scale;
     krm_panel rows = krm_panel_reader(rows_of(place->role), KRM_ACROSS);
     krm_panel columns = krm_panel_reader(columns_of(!place->role), KRM_ACROSS);
     char *strip = strip_of(place);
-    stager_load_last(stager, place);
     stager_store_rows(stager);
     krm_barrier_shared();
     uint32_t row = place->tiles.end;
@@ -228,11 +143,10 @@ KRM_DEVICE void walk_head(wave_state *state, const wave_place *place, stager *st
             krm_barrier_shared();
             read_columns(columns, 0, AHEAD, slabs);
         }
-        if (place->by_keys || place->role == DERIVER) {
+        if (place->by_keys || place->role == DERIVER)
             multiply_second(state, columns, slabs, stager, narrowed);
-        } else {
+        else
             stager_store_rows(stager);
-        }
         /* Any earlier, and CDNA's wait for the next tile would wait for this too. */
         if (__builtin_expect(strip != nullptr, true))
             shelve(place, strip + (row - place->tiles.first) * (2 * BLOCK_ROWS), narrowed);
@@ -271,8 +185,8 @@ KRM_DEVICE void store_sums(const wave_state *state, const wave_place *place, uin
 }
 
 /* Two blocks in a CU fill each other's waits. On CDNA that leaves a wave 128 registers. */
-__attribute__((amdgpu_waves_per_eu(KRM_WAVE == 64 && HEAD_SIZE <= 64 ? 4 : 2)))
-KRM_KERNEL(THREADS) backward([[maybe_unused]] backward_arguments read_through_a_pointer)
+__attribute__((amdgpu_waves_per_eu(KRM_WAVE == 64 && HEAD_SIZE <= 64 ? 4 : 2))) KRM_KERNEL(THREADS)
+    backward([[maybe_unused]] backward_arguments read_through_a_pointer)
 {
     fetch_arguments(sizeof(backward_arguments));
     wave_place place;
@@ -285,11 +199,15 @@ KRM_KERNEL(THREADS) backward([[maybe_unused]] backward_arguments read_through_a_
         state.lifts[i] = place.role == DERIVER ? 0x1p40f : 1;
     if (place.tiles.first != place.tiles.end) {
         stager stager;
-        load_own(&state, &place);
         stager_start(&stager, &place);
-        for (uint32_t end = place.head + arguments()->heads_per_unit; place.head < end;
-             place.head++)
+        stager_load_last(&stager, &place);
+        load_own(&state, &place);
+        for (uint32_t end = place.head + arguments()->heads_per_unit;;) {
             walk_head(&state, &place, &stager);
+            if (++place.head == end)
+                break;
+            stager_load_last(&stager, &place);
+        }
     }
     if (arguments()->wide_sums)
         store_sums(&state, &place, unit, true);

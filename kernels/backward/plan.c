@@ -110,11 +110,13 @@ static estimates estimate(const krm_device_info *info, const backward_chip *chip
                    ramp_area(keys - queries - rule->before - 1, keys);
     double ns = 1 / (rates->rate[GEMM_F16] * rates->ghz), columns = (double)size / plan->halves;
     double first = 2.0 * size + 4 * chip->extra_columns;
+    /* In the pass by queries, no multiplications hide the deriver's arithmetic. */
+    double exposed = chip->family >= BACKWARD_CDNA ? 2 * chip->extra_columns : 0;
     estimates e = {
         pass_of(rule, krm_backward_tiles(p, plan, p->batch.keys), plan->block_rows, keys, queries,
                 pairs, (first + 2 * columns) * ns),
         pass_of(rule, krm_backward_tiles(p, plan, p->batch.queries), plan->block_rows, queries,
-                keys, pairs, (first + columns + 2 * chip->extra_columns) * ns),
+                keys, pairs, (first + columns + exposed) * ns),
         pass_of(rule, plan->halves * (uint32_t)krm_div_up(p->batch.queries, BACKWARD_DQ_ROWS),
                 BACKWARD_DQ_ROWS, queries, keys, pairs, 1.4 * fmax(columns, 64) * ns),
         .edge_ns = EDGE_CYCLES / rates->ghz,
@@ -155,7 +157,6 @@ static float filling_ns(const estimates *e, const backward_plan *plan, uint32_t 
 
 static backward_region reserve(backward_plan *plan, size_t bytes)
 {
-    /* Whole cache lines are quicker. The first needs none, so the least workspace is exact. */
     backward_region region = {krm_align_up(plan->workspace_bytes, 256), bytes};
     if (bytes)
         plan->workspace_bytes = region.start + bytes;

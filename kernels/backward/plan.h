@@ -25,5 +25,7 @@ void krm_plan_backward(const krm_device_info *info, const backward_problem *p, b
 /* The main kernel's blocks for one unit that has `rows` of its own. */
 uint32_t krm_backward_tiles(const backward_problem *p, const backward_plan *plan, uint32_t rows);
 
-backward_order krm_backward_order(const backward_problem *p, const backward_plan *plan, bool by_keys,
-                                  uint32_t first_unit, uint32_t units, uint32_t tiles);
+/* `by_keys` says which side's rows the blocks hold. */
+backward_order krm_backward_order(const backward_problem *p, const backward_plan *plan,
+                                  bool by_keys, uint32_t first_unit, uint32_t units,
+                                  uint32_t tiles);

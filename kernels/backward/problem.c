@@ -39,7 +39,7 @@ static krm_status take_sizes(backward_problem *p)
     /* No kernel has more blocks than this, nor more than 512 threads in one. */
     uint64_t tiles = KRM_MAX(p->batch.queries, p->batch.keys) / 32 +
                      2 * (uint64_t)(p->batch.query_starts ? p->batch.sequences : 1);
-    if (tiles > UINT32_MAX / 512 / ((uint64_t)p->entries * p->heads))
+    if ((double)tiles * p->entries * p->heads * 512 > UINT32_MAX)
         return krm_fail(KRM_ERR_UNSUPPORTED,
                         "Q, of shape %s, and K have too many rows for one launch; split the batch",
                         krm_shape_of(&p->views[ATTENTION_Q]).text);

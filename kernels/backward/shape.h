@@ -26,6 +26,9 @@ constexpr uint32_t STEP = KRM_PANEL_STEP;
 constexpr uint32_t HEAD_STEPS = HEAD_SIZE / STEP, TILE_RUNS = TILE_ROWS / STEP,
                    COLUMN_RUNS = COLUMNS / STEP;
 
+/* A wave's part of a tile. Run r is for slab r / TILE_RUNS of its own rows. */
+constexpr uint32_t RUNS = SLABS * TILE_RUNS;
+
 /* Where the matrix unit would flush small operands, the weights are raised by 2^LIFT, and dS by as
  * much as each row has room for. */
 constexpr bool LIFTS = KRM_FLUSHES_SUBNORMALS && ELEMENT == KRM_ELEMENT_F16;
@@ -78,6 +81,13 @@ typedef struct wave_place {
 KRM_DEVICE uint32_t lane(void)
 {
     return krm_thread_index(0) % KRM_WAVE;
+}
+
+KRM_DEVICE krm_run run_at(const KRM_LDS float *first)
+{
+    auto halves = (const KRM_LDS four_floats *)first;
+    return KRM_BITS_AS(krm_run,
+                       __builtin_shufflevector(halves[0], halves[1], 0, 1, 2, 3, 4, 5, 6, 7));
 }
 
 KRM_DEVICE KRM_LDS wave_statistics *statistics_of(const wave_place *place)

@@ -4,17 +4,7 @@
 
 #include "kernels/backward/shape.h"
 
-/* A wave's part of a tile. Run r is for slab r / TILE_RUNS of its own rows. */
-constexpr uint32_t RUNS = SLABS * TILE_RUNS;
-
-KRM_DEVICE krm_run run_at(const KRM_LDS float *first)
-{
-    auto halves = (const KRM_LDS four_floats *)first;
-    return KRM_BITS_AS(krm_run,
-                       __builtin_shufflevector(halves[0], halves[1], 0, 1, 2, 3, 4, 5, 6, 7));
-}
-
-/* In the pass by keys, the sums have started from theirs. */
+/* In the pass by keys, the first product has started from them. */
 KRM_DEVICE void add_statistics(const wave_place *place, krm_run scores[RUNS])
 {
     if (__builtin_expect(place->by_keys, true))
@@ -138,8 +128,11 @@ KRM_DEVICE krm_run weigh_run(const wave_place *place, uint32_t tile_row, uint32_
     for (attention_mask_type type = ATTENTION_MASK_F16; type <= ATTENTION_MASK_F32; type++)
         if (arguments()->rule.mask_type == type)
             scores = add_mask(place, type, tile_row, run, scores);
-    if (!is_clear(place, tile_row))
-        scores = hide(attention_keys_seen(arguments()->rule, place->sequence, own_row_of(place, run)), tile_row, run, scores);
+    if (!is_clear(place, tile_row)) {
+        uint32_t own = own_row_of(place, run);
+        scores = hide(attention_keys_seen(arguments()->rule, place->sequence, own), tile_row, run,
+                      scores);
+    }
     /* One of the two is zero. */
     auto lists = statistics_of(place);
     krm_run origins = run_at(lists->across + across_row_of(0, run));

@@ -160,6 +160,20 @@ def test_attention_reads_whole_strips_between_its_multiplications(kernels, targe
         assert max(map(len, reads)) <= 8, name
 
 
+@pytest.mark.parametrize(
+    "target", [x for x in MULTIPLIES if x != "gfx9-4-generic"], indirect=True, scope="module"
+)
+def test_two_backward_blocks_fit_in_a_compute_unit(kernels, target):
+    """The larger RDNA chips have 1,536 registers for eight waves; the compiler assumes fewer."""
+    sizes = {"gfx11-generic": (32, 64, 96, 128), "gfx12-generic": (32, 64, 96)}
+    sizes |= dict.fromkeys(("gfx10-3-generic", "gfx90a", "gfx942", "gfx950"), (32, 64))
+    for name in (f"backward_{x}_{size}" for x in ("f16", "bf16") for size in sizes[target]):
+        notes = output_of("llvm-readelf-22", "--notes", kernels[name])
+        fields = dict(re.findall(r"\.(\w+): +(\w+)", notes))
+        assert int(fields["vgpr_count"]) <= (192 if re.match("gfx1[12]", target) else 128), name
+        assert int(fields["group_segment_fixed_size"]) <= 32768, name
+
+
 @functools.cache
 def member_offset(library, structure, member):
     text = output_of("llvm-dwarfdump-22", f"--name={structure}", "--show-children", library)

@@ -84,12 +84,13 @@ def solve(case: Case) -> tuple[list[Any], list[Any]]:
 def run_on(build: Path, chip: str, calls: list[Any]) -> list[dict[str, list[Any]]] | None:
     """None if the program failed, or the checker found fault with it."""
     worker = Path(__file__).with_name("attention_gradients.py")
+    search = [str(build / "bindings/python"), os.environ.get("PYTHONPATH")]
     with tempfile.NamedTemporaryFile() as results:
         command = [build / "tools/krm", "sim", "--chip", chip, "--", sys.executable, worker]
         status = subprocess.run(
             [*map(str, command), results.name],
             input=pickle.dumps(calls),
-            env=os.environ | {"PYTHONPATH": str(build / "bindings/python")},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, search))},
         ).returncode
         return None if status else list(pickle.load(results))
 
@@ -104,7 +105,9 @@ def checks(build: Path, chips: list[str]) -> Iterator[tuple[bool, str]]:
             continue
         for case, wanted, by_method in zip(CASES, exact, results, strict=True):
             for method, got in by_method.items():
-                errors = [(x - y, y * ROUNDING[case.dtype]) for x, y in zip(got, wanted, strict=True)]
+                errors = [
+                    (x - y, y * ROUNDING[case.dtype]) for x, y in zip(got, wanted, strict=True)
+                ]
                 typical = np.max([np.linalg.norm(x) / np.linalg.norm(unit) for x, unit in errors])
                 largest = np.max([abs(x).max() / abs(unit).max() for x, unit in errors])
                 yield (

@@ -292,7 +292,8 @@ static problem random_problem(void)
 static void random_cases_match_the_reference(void **state)
 {
     (void)state;
-    int count = *setting("BACKWARD_ROUNDS") ? atoi(setting("BACKWARD_ROUNDS")) : rounds(60);
+    const char *asked = setting("BACKWARD_ROUNDS");
+    long count = *asked ? strtol(asked, NULL, 10) : rounds(60);
     /* Each chip takes cases of its own. */
     srand48(strtol(krm_device_get_info(device)->chip + strlen("gfx"), NULL, 16));
     while (count > 0) {
@@ -391,6 +392,29 @@ static void the_workspace_is_linear_in_the_length(void **state)
                     workspace_at(2048, KRM_BACKWARD_RECOMPUTE));
 }
 
+static void a_full_device_needs_a_smaller_workspace(void **state)
+{
+    enum { QUERIES = 10000 };
+    close_device(state);
+    krm_device_options limited = {sizeof limited, .memory_limit = KRM_MIB(256)};
+    assert_ok(krm_device_open(0, &limited, &device));
+    assert_ok(krm_stream_create(device, NULL, &stream));
+    call c;
+    prepare(&(problem){1, 1, 1, QUERIES, 1, 8, KRM_BF16, false, .method = KRM_BACKWARD_STORE}, &c);
+    for (int t = O; t <= LOG_SUM_EXP; t++)
+        operand_upload(&c.t[t]);
+    void *filler = NULL, *spare = device_memory(8 * (size_t)QUERIES);
+    c.gradients.workspace = spare;
+    c.gradients.workspace_bytes = 8 * (size_t)QUERIES;
+    run(&c);
+    while (!krm_malloc(device, KRM_MIB(1), &filler)) {
+    }
+    run(&c);
+    c.gradients.workspace = NULL;
+    assert_refused(queue(&c), KRM_ERR_NO_MEMORY, "pass a smaller workspace");
+    finish(&c);
+}
+
 static void bad_calls_are_refused(void **state)
 {
     (void)state;
@@ -438,6 +462,7 @@ int main(void)
         device_test(small_gradients_are_kept),
         device_test(bad_starts_stay_inside_the_tensors),
         device_test(the_workspace_is_linear_in_the_length),
+        device_test(a_full_device_needs_a_smaller_workspace),
         device_test(bad_calls_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
