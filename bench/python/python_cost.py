@@ -35,6 +35,7 @@ def run(build: Path, env: dict[str, str], *arguments: str | Path) -> tuple[Any, 
 
 
 def package(build: Path) -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip installs a package with its bytecode
     side = [HERE / "package_side.py"]
     rows = run(build, dict(os.environ), *side)[0]
     for _ in range(FIRST_RESULTS):
