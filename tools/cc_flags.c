@@ -10,6 +10,9 @@
 #include "base/util.h"
 #include "tools/cc_program.h"
 
+/* What nvcc's -Werror may name. */
+#define NVCC_WARNINGS \
+    "@(all-warnings|cross-execution-space-call|reorder|deprecated-declarations)?(,*)"
 #define BUILT_FILES "*.@(o|obj|a|so|so.[0-9]*)"
 
 void add_word(words *list, const char *word)
@@ -194,7 +197,7 @@ static void read_list(build_plan *plan, const char *list, bool for_linker)
 
 static void act(build_plan *plan, const flag *it, const char *name, const char *value)
 {
-    const char *const both[] = {name, value, NULL};
+    const char *const both[] = {name, it->form == BARE ? NULL : value, NULL};
     switch (it->action) {
     case IGNORE:
         break;
@@ -280,9 +283,7 @@ static char **read_flag(build_plan *plan, char **next, bool only_host)
         it++;
     const char *name = it->as ? it->as : text_of("%.*s", (int)length, *next);
     const char *value = *next + length;
-    if (it->form == BARE) {
-        value = NULL;
-    } else if (*value) {
+    if (it->form == BARE || *value) {
         value += *value == '=';
     } else if (next[1]) {
         value = *++next;
@@ -290,7 +291,8 @@ static char **read_flag(build_plan *plan, char **next, bool only_host)
         plan->complaint = text_of("%s needs a value", *next);
         return next;
     }
-    act(plan, only_host && it->action == BOTH ? &(flag){.action = HOST} : it, name, value);
+    act(plan, only_host && it->action == BOTH ? &(flag){.action = HOST, .form = it->form} : it,
+        name, value);
     return next;
 }
 
@@ -303,7 +305,9 @@ void read_build_flags(char **arguments, build_plan *plan)
     if (!plan->input_at)
         err(1, NULL);
     for (char **next = arguments; *next; next++) {
-        if (**next == '-' && (*next)[1]) {
+        if (!strcmp(*next, "-Werror") && next[1] && matches(NVCC_WARNINGS, next[1])) {
+            next++;
+        } else if (**next == '-' && (*next)[1]) {
             next = read_flag(plan, next, false);
         } else {
             plan->input_at[plan->input_count++] = plan->link.count;
@@ -325,7 +329,7 @@ source_kind kind_of_source(const build_plan *plan, const char *path)
 
 bool builds_host_code(char **arguments)
 {
-    build_plan plan;
+    static build_plan plan;
     read_build_flags(arguments, &plan);
     if (plan.device_only || (plan.output && plan.goal != GOAL_TEXT &&
                              matches("-|*.@(co|hsaco|bundle|hipfb|fatbin|cubin)", plan.output)))

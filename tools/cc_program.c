@@ -267,7 +267,7 @@ static int make_all(build *it)
         const char *object = links ? text_of("%s/%zu-%s", it->run.directory, i, name)
                              : plan->output || plan->goal == GOAL_TEXT ? plan->output
                                                                        : name;
-        int status = compile(it, *input, object, links ? output : object);
+        int status = compile(it, *input, object, links ? output : object ? object : name);
         if (status)
             return status;
         *input = object;

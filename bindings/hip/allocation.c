@@ -33,6 +33,7 @@ static void give_back(const hip_allocation *it)
 {
     if (!is_registered(it)) {
         krm_free(it->device->krm, it->base);
+        atomic_store_explicit(&it->device->has_freed, true, memory_order_relaxed);
         return;
     }
     for (int i = 0; i < hip_device_count; i++)

@@ -91,7 +91,7 @@ hipError_t hip_run_host_function(hip_stream *stream, hipHostNodeParams call)
     hipError_t error = start(stream, it);
     if (error)
         finish(it);
-    return error;
+    return error; // NOLINT(clang-analyzer-unix.Malloc): the thread frees it
 }
 
 hipError_t hipLaunchHostFunc(hipStream_t handle, hipHostFn_t function, void *data)

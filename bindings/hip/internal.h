@@ -95,7 +95,7 @@ struct hip_device {
     pthread_mutex_t lock; /* for the sides, and for making streams */
     unsigned flags;
     size_t stack_bytes;
-    _Atomic bool has_code;
+    _Atomic bool has_code, has_freed; /* the second since hipMemGetInfo */
     struct ihipMemPoolHandle_t pool;
     krm_stream *recorder; /* of graphs */
     hipDeviceProp_t properties;

@@ -84,5 +84,5 @@ HIP_EXPORT float __gnu_h2f_ieee(uint16_t bits)
 
 HIP_EXPORT uint16_t __gnu_f2h_ieee(float value)
 {
-    return (half){value}.bits;
+    return (half){__extension__(_Float16) value}.bits;
 }

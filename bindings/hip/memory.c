@@ -193,7 +193,8 @@ hipError_t hipMemPoolTrimTo(hipMemPool_t pool, size_t kept_bytes)
 static hipError_t access_setting(hipMemPool_t pool, hipMemPoolAttr which, void *value, bool set)
 {
     HIP_NEED(pool && value && (int)which > 0, hipErrorInvalidValue);
-    HIP_NEED(which <= hipMemPoolAttrReleaseThreshold, HIP_LACKS("a memory pool's statistics"));
+    if (which > hipMemPoolAttrReleaseThreshold)
+        return hip_done(HIP_LACKS("reading a memory pool's statistics"));
     void *kept = &pool->attributes[which];
     memcpy(set ? kept : value, set ? value : kept,
            which == hipMemPoolAttrReleaseThreshold ? sizeof(uint64_t) : sizeof(int));

@@ -72,6 +72,7 @@ hipError_t hipMemGetAddressRange(void **out_base, size_t *out_size, void *ptr)
 
 hipError_t hipMemPtrGetInfo(void *ptr, size_t *out_size)
 {
+    HIP_NEED(out_size, hipErrorInvalidValue);
     *out_size = 0;
     return hip_done(ptr && hipMemGetAddressRange(NULL, out_size, ptr) ? hipErrorInvalidValue
                                                                       : hipSuccess);

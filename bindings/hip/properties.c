@@ -200,7 +200,8 @@ hipError_t hipMemGetInfo(size_t *out_free, size_t *out_total)
     krm_hardware hardware;
     HIP_CHECK(hip_current_device(&device));
     /* What Kermes keeps for reuse would count as taken. */
-    HIP_CHECK(hip_from(krm_device_trim(device->krm)));
+    if (atomic_exchange(&device->has_freed, false))
+        HIP_CHECK(hip_from(krm_device_trim(device->krm)));
     HIP_CHECK(hip_from(krm_device_hardware(device->krm, &hardware)));
     if (out_free)
         *out_free = hardware.free_bytes;

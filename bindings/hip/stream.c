@@ -14,7 +14,7 @@ static hipError_t add_stream(hip_device *device, int priority, hip_stream **out)
     if (status || (status = krm_event_create(device->krm, NULL, &stream->tail))) {
         krm_stream_destroy(stream->krm);
         free(stream);
-        return hip_translate(status);
+        return hipErrorOutOfMemory;
     }
     stream->device = device;
     stream->priority = priority;

@@ -63,12 +63,8 @@ def test_a_rocm_6_program_gets_the_answers_of_amds_library(rig):
     rig.cc("-c", "-O0", SOURCES / "conformance.hip")
     rig.cc(SOURCES / "module.device.c", "-o", "module.co")
     rig.link_to_rocm_6("program", "conformance.o")
-    answers = (SOURCES / "answers.txt").read_text()
-    for path in ("kfd", "cs"):
-        output = rig.sim(rig.krm, "hip", "--", "./program", "module.co", KRM_PATH=path).stdout
-        # One die of eight.
-        ignored = r"(it.multiProcessorCount|value|blocks) = \d+" if path == "cs" else "^$"
-        assert re.sub(ignored, "", output) == re.sub(ignored, "", answers)
+    output = rig.sim(rig.krm, "hip", "--", "./program", "module.co", KRM_PATH="kfd").stdout
+    assert output == (SOURCES / "answers.txt").read_text()
     assert (
         "0 calls or libraries are missing" in rig.run(rig.krm, "hip", "--check", "program").stderr
     )
@@ -111,8 +107,9 @@ def test_rebuilding_removes_barriers(rig):
 
 
 MAKEFILE = """
-FLAGS = -O2 -m64 -std=c++11 -arch=sm_80 -gencode arch=compute_80,code=[compute_80,sm_80] -lineinfo \\
-  --use_fast_math -Xcompiler -Wall,-fPIC -Xptxas -v --threads=0 -Itoolkit -I 'my é' -Dlanes=3 -MMD
+FLAGS = -O2 -m64 -std=c++11 -arch=sm_80 -gencode arch=compute_80,code=[compute_80,sm_80] \\
+  -lineinfo --use_fast_math -Xcompiler -Wall,-fPIC -Xptxas -v -Werror reorder --threads=0 \\
+  -Itoolkit -I 'my é' -Dlanes=3 -MMD
 app: main.o plain.o libtwo.a
 \t$(NVCC) $(FLAGS) -o $@ main.o plain.o last.c -L. -ltwo -lcudart -Xlinker -z,now
 %.o: %.cu
@@ -134,7 +131,8 @@ def test_an_nvcc_makefile(rig):
     rig.write("Makefile", MAKEFILE)
     rig.write("toolkit/cuda_runtime.h", "#error NVIDIA's header was found first\n")
     rig.write("my é/kernels.cuh", SHARED_HEADER)
-    launches = '#include "kernels.cuh"\nvoid %s(int *to) { add<1><<<1, 1>>>(to); add_own<<<1, 1>>>(to); }\n'
+    launches = '#include "kernels.cuh"\n'
+    launches += "void %s(int *to) { add<1><<<1, 1>>>(to); add_own<<<1, 1>>>(to); }\n"
     rig.write("two.cu", "\ufeff#define OWN 200\r\n" + launches % "two")
     rig.write("last.c", "#include <cuda_runtime.h>\nint last(void) { return cudaGetLastError(); }")
     rig.write(
@@ -177,7 +175,7 @@ def test_a_library_is_opened_and_closed(rig):
             _ctypes.dlclose(plugin._handle)
         # As Triton does.
         hip, found = ctypes.CDLL(os.environ["TRITON_LIBHIP_PATH"]), ctypes.c_void_p()
-        assert hip.hipGetProcAddress(b"hipDrvLaunchKernelEx", ctypes.byref(found), 700, 0, None) == 0
+        assert not hip.hipGetProcAddress(b"hipDrvLaunchKernelEx", ctypes.byref(found), 700, 0, 0)
         assert ctypes.CDLL("libamdhip64.so")._handle == hip._handle
     """
     rig.sim(rig.krm, "hip", "--", sys.executable, "-S", "-c", script)

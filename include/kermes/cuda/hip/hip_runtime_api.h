@@ -88,7 +88,7 @@ typedef enum hipDriverProcAddressQueryResult {
 } hipDriverProcAddressQueryResult;
 
 typedef enum hipLaunchAttributeID { hipLaunchAttributeCooperative = 2 } hipLaunchAttributeID;
-typedef struct hipLaunchAttribute {
+typedef struct hipLaunchAttribute { // NOLINT(bugprone-tagged-union-member-count)
     hipLaunchAttributeID id;
     union { char pad[64]; int cooperative; uint64_t alignment; } val;
 } hipLaunchAttribute;
