@@ -160,6 +160,14 @@ def test_attention(normal):
     )
 
 
+def test_attention_splits_keys_in_its_workspace(normal):
+    q, k = normal(1, 1, 16, 64, dtype=np.float16), normal(1, 1, 4096, 64, dtype=np.float16)
+    workspace = kermes.zeros(1 << 20, np.uint8)
+    out = kermes.attention(array(q), array(k), array(k), causal=True, workspace=workspace)
+    near(out, weights_of(q, k, 1 / 8)[0] @ k, 1e-2)
+    assert workspace.numpy().any()
+
+
 def test_attention_options_and_gradients(normal):
     q, k, v, d_o = (normal(1, 2, 24, 64, dtype=np.float16) for _ in range(4))
     inputs, mask, sums = [*map(array, (q, k, v))], normal(24, 24), kermes.empty((1, 2, 24))

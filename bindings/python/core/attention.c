@@ -23,7 +23,10 @@ static PyObject *attention(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const krm_tensor *q, *k, *v, *o;
     krm_attention_options options = {.size = sizeof options};
-    READ_OP(ATTENTION_FORMAT, ATTENTION(options));
+    workspace work;
+    READ_OP(ATTENTION_FORMAT "O&", ATTENTION(options), WORKSPACE(work));
+    options.workspace = work.start;
+    options.workspace_bytes = work.bytes;
     return command_done(stream, args, krm_attention(stream->native, q, k, v, o, &options));
 }
 

@@ -68,12 +68,13 @@ def attention(
     *,
     out: Array | None = None,
     log_sum_exp: Array | None = None,
+    workspace: Array | None = None,
     stream: Stream | None = None,
     **scores: Unpack[Scores],
 ) -> Array:
     """softmax(scale q k^T + mask) v. `log_sum_exp` is an output, which the gradients need."""
     out = empty_like(q) if out is None else out
-    _core.attention(stream, q, k, v, out, *_scores(**scores), log_sum_exp)
+    _core.attention(stream, q, k, v, out, *_scores(**scores), log_sum_exp, workspace)
     return out
 
 
