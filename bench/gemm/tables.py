@@ -16,6 +16,9 @@ class Row(Times):
     def bandwidth_share(self, side: str, time: str = "ns") -> float:
         return self.memory_ns / float(self.sides[side][time])
 
+    def roof_share(self, side: str) -> float:
+        return max(self.memory_ns, self.arithmetic_ns) / self.ns(side)
+
     def beats_roof(self, side: str) -> bool:
         # The result may stay in a cache, but the inputs must come from memory.
         read_ns = sum(self.shape.operand_bytes[:2]) / CHIPS[self.chip].achievable_gbps
@@ -52,8 +55,9 @@ def summary_line(chip: str, rows: list[Row], peer: str) -> list[str]:
         cells.append(margin(geometric_mean(ratios), error) if ratios else "")
     worst = min(both, key=lambda row: row.speedup(peer))
     counts = tally(both, peer)
-    roof = geometric_mean(row.ns(peer) / max(row.memory_ns, row.arithmetic_ns) for row in both)
-    return [*cells, f"{roof:.2f}", counts, f"{worst.margin(peer)} at {worst.shape.name}"]
+    shares = (geometric_mean(row.roof_share(side) for row in both) for side in ("kermes", peer))
+    roof = " / ".join(f"{share:.0%}" for share in shares)
+    return [*cells, roof, counts, f"{worst.margin(peer)} at {worst.shape.name}"]
 
 
 def bandwidth_line(chip: str, rows: list[Row]) -> list[str]:
@@ -94,8 +98,8 @@ def notes(results: Json) -> str:
     lines = [
         "Every figure is **modelled**: one call on cold caches, with its dispatch costs. The peers "
         f"are {releases}; tinygrad runs without BEAM. A margin is the peer's time over Kermes's, "
-        'and is "level" inside the model\'s error. The roof is the margin of a kernel that ran at '
-        "the chip's peak rate or bandwidth, and cost nothing to launch."
+        "and is \"level\" inside the model's error. The roof is the chip's peak rate or "
+        "bandwidth, with no cost to launch; its shares are Kermes's and the peer's."
     ]
     rows = results["rows"]
     if earlier := sum(row.get(peer, {}).get("ranked_earlier", 0) for row in rows for peer in PEERS):
@@ -159,6 +163,27 @@ def summary(results: Json) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def brief_cell(row: Row) -> str:
+    if not (row.has("kermes") and row.has("triton")):
+        return "failed"
+    ratio = row.speedup("triton")
+    is_level = row.margin("triton").startswith("level")
+    return f"{row.ns('kermes') / 1e3:,.1f} ({'level' if is_level else f'{ratio:.2f}'})"
+
+
+def overview(results: Json) -> str:
+    chips = rows_by_chip(results)
+    return table(
+        "Kermes's time in µs, and its margin over Triton",
+        ["MxNxK", "Half", *chips],
+        (
+            [rows[0].shape.name, rows[0].shape.half, *map(brief_cell, rows)]
+            for rows in zip(*chips.values(), strict=True)
+            if rows[0].shape.half in HALVES
+        ),
+    )
+
+
 def details(results: Json) -> str:
     heads = ["Layer", "MxNxK", "Half", *NAMES.values(), "Against tinygrad", "Against Triton"]
     parts = [
@@ -169,4 +194,4 @@ def details(results: Json) -> str:
         )
         for chip, rows in rows_by_chip(results).items()
     ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join(filter(None, [overview(results), *parts])) + "\n"
