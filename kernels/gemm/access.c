@@ -35,7 +35,7 @@ void krm_plan_loads(const gemm_problem *p, gemm_arguments *out)
 
 bool krm_crowds_channels(const gemm_problem *p)
 {
-    int64_t period = 8 * GEMM_CHANNEL_BYTES / krm_dtype_bytes(p->type);
+    int64_t period = 8 * KRM_CHANNEL_BYTES / krm_dtype_bytes(p->type);
     return (p->a.inner_stride == 1 && p->a.row_stride % period == 0) ||
            (p->b.inner_stride == 1 && p->b.row_stride % period == 0);
 }

@@ -30,7 +30,7 @@ KRM_KERNEL(THREADS) gemm(gemm_arguments arguments)
     if (block >= tiling.whole) {
         uint32_t index = sort_by_die(block - tiling.whole, tiling.split * tiling.parts.value,
                                      arguments.die_shift);
-        tile = tiling.whole + divide(index, tiling.parts);
+        tile = tiling.whole + quotient(index, tiling.parts);
         part = index - (tile - tiling.whole) * tiling.parts.value;
         end = krm_min((part + 1) * arguments.part_k, end);
     }
@@ -47,7 +47,7 @@ KRM_KERNEL(THREADS) gemm(gemm_arguments arguments)
     sums c = {};
     uint32_t stagger = (place.m & arguments.stagger[0]) | (place.n & arguments.stagger[1]);
     sum_range(&c, &arguments, from, part * arguments.part_k, end,
-              stagger * (GEMM_CHANNEL_BYTES / (DEPTH * BYTES)));
+              stagger * (KRM_CHANNEL_BYTES / (DEPTH * BYTES)));
     add_depths(&c);
     write_tile(&c, &arguments, corner, tile, part);
 }

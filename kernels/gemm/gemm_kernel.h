@@ -1,27 +1,23 @@
 /* What the tiled GEMM kernels and the host code that launches them agree on. */
 #pragma once
 
+#include "kernels/channels.h"
+#include "kernels/divisor.h"
 #include "kernels/gemm/operands.h"
 
 /* A block makes one tile of C, and walks along K this many bytes at a time. In wave64 the narrowest
  * tiles go twice as deep, which gives them a wave for each SIMD. */
 #define GEMM_DEPTH_BYTES(tile_n, wave_size) ((tile_n) == 64 && (wave_size) == 64 ? 256 : 128)
 #define GEMM_THREADS(tile_n, wave_size) ((tile_n) * GEMM_DEPTH_BYTES(tile_n, wave_size) / 64)
-#define GEMM_CHANNEL_BYTES 256 /* what each channel of memory takes in turn */
 #define GEMM_REDUCE_THREADS 256
 #define GEMM_REDUCE_ELEMENTS (8 * GEMM_REDUCE_THREADS)
-
-/* For x under 2^31, x / value is x * multiplier >> (31 + shift). */
-typedef struct gemm_divisor {
-    uint32_t value, multiplier, shift;
-} gemm_divisor;
 
 /* Blocks walk down a band of tiles before they move across. The first `whole` tiles have a block
  * each. The `split` others have `parts` blocks each, which leave their sums in `partials`. */
 typedef struct gemm_tiling {
-    gemm_divisor band, height, last_height; /* a band's tiles, and its rows of them */
+    divisor band, height, last_height; /* a band's tiles, and its rows of them */
     uint32_t last_band, whole, split;
-    gemm_divisor parts;
+    divisor parts;
     uint32_t batch_width; /* the length of the inner batch axis */
     float *partials;      /* [batch][split][part], each as partial_offset() says */
 } gemm_tiling;

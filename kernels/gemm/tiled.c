@@ -29,12 +29,6 @@ static const krm_kernel_source *source_of(const gemm_chip *chip, uint32_t varian
     return exists ? sources[variant / GEMM_TILES][variant % GEMM_TILES] : NULL;
 }
 
-static gemm_divisor divisor_of(uint32_t value)
-{
-    uint32_t shift = value > 1 ? 32 - (uint32_t)__builtin_clz(value - 1) : 0;
-    return (gemm_divisor){value, (uint32_t)krm_div_up(UINT64_C(1) << (31 + shift), value), shift};
-}
-
 static size_t partial_bytes(const gemm_cut *c, uint32_t parts)
 {
     return c->rest * parts * sizeof(float) << c->tile->m_shift << c->tile->n_shift;
@@ -48,13 +42,13 @@ static gemm_tiling tiling_of(const gemm_cut *c, uint32_t whole, uint32_t parts)
         sqrtf(krm_cut_together(c, parts) / (float)(1u << (c->tile->m_shift - c->tile->n_shift)));
     uint32_t bands = KRM_MAX((uint32_t)((float)rows / side + 0.5f), 1);
     uint32_t height = (rows + bands - 1) / bands, last_band = (rows - 1) / height;
-    return (gemm_tiling){.band = divisor_of(height * columns),
-                         .height = divisor_of(height),
-                         .last_height = divisor_of(rows - last_band * height),
+    return (gemm_tiling){.band = krm_divisor(height * columns),
+                         .height = krm_divisor(height),
+                         .last_height = krm_divisor(rows - last_band * height),
                          .last_band = last_band,
                          .whole = whole,
                          .split = rows * columns - whole,
-                         .parts = divisor_of(parts)};
+                         .parts = krm_divisor(parts)};
 }
 
 static krm_status launch_packed(krm_stream *stream, const gemm_problem *p,

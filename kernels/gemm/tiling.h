@@ -11,17 +11,12 @@ typedef struct position {
     uint32_t m, n;
 } position;
 
-KRM_DEVICE uint32_t divide(uint32_t x, gemm_divisor by)
-{
-    return (uint32_t)((uint64_t)(2 * x) * by.multiplier >> 32) >> by.shift;
-}
-
 /* In tiles. Those that run together are near each other, and so share their operands in L2. */
 KRM_DEVICE position tile_position(gemm_tiling tiling, uint32_t tile)
 {
-    uint32_t band = divide(tile, tiling.band), within = tile - band * tiling.band.value;
-    gemm_divisor height = band == tiling.last_band ? tiling.last_height : tiling.height;
-    uint32_t column = divide(within, height);
+    uint32_t band = quotient(tile, tiling.band), within = tile - band * tiling.band.value;
+    divisor height = band == tiling.last_band ? tiling.last_height : tiling.height;
+    uint32_t column = quotient(within, height);
     return (position){band * tiling.height.value + within - column * height.value, column};
 }
 

@@ -2,11 +2,10 @@
  * x W^T, where x is the activations and a row of W holds one column's weights. */
 #pragma once
 
+#include "kernels/channels.h"
 #include "kernels/gemm/operands.h"
 
 #define SKINNY_MAX_THREADS 512
-/* What a memory channel takes before the next one's turn. Source: Mesa, ac_gpu_info.c. */
-#define SKINNY_CHANNEL_BYTES 256
 
 /* How the weights lie: which axis is contiguous, or in quantised blocks along the depth. */
 typedef enum skinny_form { SKINNY_DEPTH, SKINNY_COLUMNS, SKINNY_QUANTISED } skinny_form;

@@ -63,8 +63,7 @@ KRM_DEVICE skinny_block place_block(const skinny_arguments *arguments, uint32_t 
                           .rows = krm_min(arguments->m - m, most_rows),
                           .n = n,
                           .repeated = own - n,
-                          .stagger =
-                              (column_block & arguments->stagger_mask) * SKINNY_CHANNEL_BYTES,
+                          .stagger = (column_block & arguments->stagger_mask) * KRM_CHANNEL_BYTES,
                           .x = batch_of(arguments->x) + m * arguments->x.row_stride,
                           .w = batch_of(arguments->w)};
 }

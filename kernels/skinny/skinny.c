@@ -110,7 +110,7 @@ static uint32_t vector_k_of(const gemm_problem *p, const product *s, geometry g)
 
 static uint32_t stagger_mask_of(const gemm_problem *p)
 {
-    uint64_t channels = (uint64_t)p->k * krm_dtype_bytes(p->type) / SKINNY_CHANNEL_BYTES;
+    uint64_t channels = (uint64_t)p->k * krm_dtype_bytes(p->type) / KRM_CHANNEL_BYTES;
     return channels ? (1u << KRM_MIN(log2_up(channels + 1) - 1, MOST_CHANNELS_LOG2)) - 1 : 0;
 }
 
