@@ -177,7 +177,7 @@ static const char *unit_name(const build_plan *plan, const char *source, const c
     return name;
 }
 
-/* `product` is what a rule for make is about. */
+/* With no `object`, text goes to standard output. `product` is what a rule for make is about. */
 static int compile(build *it, const char *source, const char *object, const char *product)
 {
     const build_plan *plan = &it->plan;
@@ -190,7 +190,7 @@ static int compile(build *it, const char *source, const char *object, const char
     add_words(&command, plan->rule.items);
     if (object)
         ADD(&command, "-o", object);
-    if (plan->goal == GOAL_TEXT)
+    if (!object || plan->goal == GOAL_TEXT)
         return run(it, &command);
     if (plan->rule.count && !plan->has_rule_file)
         ADD(&command, "-MF", with_suffix(product, ".d"));
@@ -267,7 +267,7 @@ static int make_all(build *it)
         const char *object = links ? text_of("%s/%zu-%s", it->run.directory, i, name)
                              : plan->output || plan->goal == GOAL_TEXT ? plan->output
                                                                        : name;
-        int status = compile(it, *input, object, links ? output : object ? object : name);
+        int status = compile(it, *input, object, links || plan->output ? output : name);
         if (status)
             return status;
         *input = object;

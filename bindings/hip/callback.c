@@ -60,7 +60,7 @@ static void *wait_and_call(void *context)
 }
 
 /* The thread must not take the program's signals. */
-static hipError_t start_thread(pending *it)
+static bool start_thread(pending *it)
 {
     sigset_t all, original;
     pthread_t thread;
@@ -68,17 +68,18 @@ static hipError_t start_thread(pending *it)
     pthread_sigmask(SIG_SETMASK, &all, &original);
     int error = pthread_create(&thread, NULL, wait_and_call, it);
     pthread_sigmask(SIG_SETMASK, &original, NULL);
-    return error || pthread_detach(thread) ? hipErrorOutOfMemory : hipSuccess;
+    if (!error)
+        pthread_detach(thread);
+    return !error;
 }
 
-static hipError_t start(hip_stream *stream, pending *it)
+static hipError_t hold_stream(hip_stream *stream, pending *it)
 {
     if ((it->done_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return hipErrorOperatingSystem;
     HIP_TRY(hip_from(krm_event_create(stream->device->krm, NULL, &it->before)));
     HIP_TRY(hip_from(krm_event_record(it->before, stream->krm)));
-    HIP_TRY(hip_from(krm_stream_wait_readable(stream->krm, it->done_fd)));
-    return start_thread(it);
+    return hip_from(krm_stream_wait_readable(stream->krm, it->done_fd));
 }
 
 hipError_t hip_run_host_function(hip_stream *stream, hipHostNodeParams call)
@@ -88,10 +89,11 @@ hipError_t hip_run_host_function(hip_stream *stream, hipHostNodeParams call)
         return hipErrorOutOfMemory;
     TEMP_FAILURE_RETRY(sem_wait(&room));
     it->call = call;
-    hipError_t error = start(stream, it);
-    if (error)
-        finish(it);
-    return error; // NOLINT(clang-analyzer-unix.Malloc): the thread frees it
+    hipError_t error = hold_stream(stream, it);
+    if (!error && start_thread(it))
+        return hipSuccess;
+    finish(it);
+    return error ? error : hipErrorOutOfMemory;
 }
 
 hipError_t hipLaunchHostFunc(hipStream_t handle, hipHostFn_t function, void *data)
@@ -116,5 +118,5 @@ hipError_t hipStreamAddCallback(hipStream_t handle, hipStreamCallback_t function
     hipError_t error = hipLaunchHostFunc(handle, call_back, it);
     if (error)
         free(it);
-    return error;
+    return error; // NOLINT(clang-analyzer-unix.Malloc): call_back frees it
 }

@@ -10,8 +10,8 @@ static hipError_t add_stream(hip_device *device, int priority, hip_stream **out)
         return hipErrorOutOfMemory;
     /* In HIP the lower number is the more urgent. */
     krm_stream_options options = {sizeof options, -priority};
-    krm_status status = krm_stream_create(device->krm, &options, &stream->krm);
-    if (status || (status = krm_event_create(device->krm, NULL, &stream->tail))) {
+    if (hip_from(krm_stream_create(device->krm, &options, &stream->krm)) ||
+        hip_from(krm_event_create(device->krm, NULL, &stream->tail))) {
         krm_stream_destroy(stream->krm);
         free(stream);
         return hipErrorOutOfMemory;
