@@ -69,7 +69,7 @@
     .generic_machine = 0x59, SINCE_RDNA3, .vgpr_bytes_per_cu = 384 << 10, \
     .max_scratch_granules = 0x3FFFF, .acquire_data = NEAR_CACHES,         \
     .acquire_system = NEAR_CACHES | PM4_GCR_GL2_INV | PM4_GCR_GL2_WB,     \
-    .release_host = WRITE_BACK_L2, .processor_bypasses_l2 = true
+    .release_host = WRITE_BACK_L2, .processor_bypasses_l2 = true, .short_block_ids = true
 
 #define CDNA2 CDNA, .lds_bytes = 65536, .lds_granule = 512
 #define CDNA3 \

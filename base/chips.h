@@ -19,6 +19,7 @@ typedef struct krm_chip {
     uint32_t lds_granule;                            /* of RSRC2's field */
     uint32_t rsrc3_register, high_cu_masks_register; /* the second for shader engines from 4 up */
     bool preloads_arguments;
+    bool short_block_ids; /* Y and Z have 16 bits each: the RDNA4 ISA manual, on TTMP7 */
 
     uint32_t scratch_granule, max_scratch_granules; /* of one wave's scratch */
     bool scratch_waves_per_engine;                  /* TMPRING_SIZE counts them so, or by die */

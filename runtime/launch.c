@@ -23,6 +23,8 @@ static inline bool fits_lds(const krm_chip *chip, const krm_program *program, ui
     return shared_bytes <= chip->lds_bytes - program->descriptor.lds_bytes;
 }
 
+#define SHORT_BLOCK_IDS 65536u
+
 static krm_status check_shape(const krm_chip *chip, const krm_program *program,
                               const krm_launch_desc *launch)
 {
@@ -43,6 +45,11 @@ static krm_status check_shape(const krm_chip *chip, const krm_program *program,
         return krm_refuse_kernel(
             program, "was given a grid of %u x %u x %u blocks; keep each axis below 2^32 threads",
             grid.x, grid.y, grid.z);
+    if (chip->short_block_ids && (grid.y > SHORT_BLOCK_IDS || grid.z > SHORT_BLOCK_IDS))
+        return krm_refuse_kernel(program,
+                                 "was given a grid of %u x %u x %u blocks; %s takes %u along Y and "
+                                 "Z, so put more along X",
+                                 grid.x, grid.y, grid.z, chip->name, SHORT_BLOCK_IDS);
     if (!fits_lds(chip, program, launch->shared_bytes))
         return krm_refuse_kernel(
             program,
@@ -52,23 +59,28 @@ static krm_status check_shape(const krm_chip *chip, const krm_program *program,
     return KRM_OK;
 }
 
+static inline bool has_arguments(const krm_program *program, const krm_launch_desc *launch)
+{
+    return launch->args          ? !launch->packed_args
+           : launch->packed_args ? launch->packed_size >= program->explicit_bytes
+                                 : !program->explicit_count;
+}
+
 static krm_status check_arguments(const krm_program *program, const krm_launch_desc *launch)
 {
-    if (launch->args && launch->packed_args)
+    for (uint32_t i = 0; launch->args && i < program->explicit_count; i++)
+        if (!launch->args[i])
+            return krm_refuse_kernel(program,
+                                     "was given NULL in args[%u]; pass each argument's address", i);
+    if (has_arguments(program, launch))
+        return KRM_OK;
+    if (launch->args)
         return krm_refuse_kernel(program, "was given both args and packed_args; pass one");
-    if (launch->args) {
-        for (uint32_t i = 0; i < program->explicit_count; i++)
-            if (!launch->args[i])
-                return krm_refuse_kernel(
-                    program, "was given NULL in args[%u]; pass each argument's address", i);
-    } else if (!launch->packed_args && program->explicit_count) {
+    if (!launch->packed_args)
         return krm_refuse_kernel(program, "was given no arguments; it takes %u",
                                  program->explicit_count);
-    } else if (launch->packed_size < program->explicit_bytes) {
-        return krm_refuse_kernel(program, "was given %zu bytes of arguments; it takes %u",
-                                 launch->packed_size, program->explicit_bytes);
-    }
-    return KRM_OK;
+    return krm_refuse_kernel(program, "was given %zu bytes of arguments; it takes %u",
+                             launch->packed_size, program->explicit_bytes);
 }
 
 /* The command processor can copy block counts, but not multiply them, nor put them in registers. */
@@ -146,13 +158,6 @@ __attribute__((noinline)) static uint32_t track_footprint(krm_lane *lane, const 
     return krm_track_kernel(&queue->hazards, &footprint);
 }
 
-static inline bool has_arguments(const krm_program *program, const krm_launch_desc *launch)
-{
-    return launch->args          ? !launch->packed_args
-           : launch->packed_args ? launch->packed_size >= program->explicit_bytes
-                                 : !program->explicit_count;
-}
-
 KRM_INLINE uint32_t prepare_quickly(krm_stream *stream, krm_queue *queue,
                                     const krm_launch_desc *launch)
 {
@@ -182,8 +187,8 @@ KRM_INLINE bool submit_quickly(krm_stream *stream, const krm_launch_desc *launch
 {
     const uint32_t safe_blocks = UINT32_MAX / KRM_MAX_BLOCK_THREADS;
     const krm_dim3 grid = launch->grid;
-    if (!stream || !launch->kernel || launch->indirect_grid ||
-        ((grid.x - 1) | (grid.y - 1) | (grid.z - 1)) >= safe_blocks)
+    if (!stream || !launch->kernel || launch->indirect_grid || grid.x - 1 >= safe_blocks ||
+        ((grid.y - 1) | (grid.z - 1)) >= SHORT_BLOCK_IDS)
         return false;
     const krm_program *program = launch->kernel->program;
     krm_queue *queue = atomic_load_explicit(&stream->client.queue, memory_order_acquire);

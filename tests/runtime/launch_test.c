@@ -118,6 +118,21 @@ static void bad_launches_are_refused(void **state)
     assert_device_works();
 }
 
+static void a_grid_whose_ids_would_wrap_is_refused(void **state)
+{
+    (void)state;
+    const krm_dim3 grids[] = {{1, 65537, 1}, {1, 1, 65537}, {1, 65536, 1}};
+    for (int i = 0; i < 3; i++) {
+        krm_status status =
+            krm_launch(stream, kernel_from("v6", "nothing"), grids[i], dim(1), 0, NULL);
+        if (i < 2 && on_chip("gfx1201"))
+            assert_refused(status, KRM_ERR_INVALID, "65536 along Y and Z");
+        else
+            assert_ok(status);
+    }
+    assert_ok(krm_stream_sync(stream));
+}
+
 static void an_empty_grid_launches_nothing(void **state)
 {
     (void)state;
@@ -186,6 +201,7 @@ int main(void)
         device_test(shared_memory_reaches_its_limit),
         device_test(scratch_grows_with_work_in_flight),
         device_test(bad_launches_are_refused),
+        device_test(a_grid_whose_ids_would_wrap_is_refused),
         device_test(an_empty_grid_launches_nothing),
         device_test(threads_share_a_stream_across_ring_wraps),
     };
