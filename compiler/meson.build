@@ -1,14 +1,12 @@
-libkermes_compiler = library('kermes-compiler', compiler_sources,
+libkermes_compiler = shared_library('kermes-compiler', compiler_sources,
+  c_args: [archivable, worker_home],
   include_directories: includes,
   dependencies: [kermes, xxhash, threads],
   link_depends: compiler_worker,
   gnu_symbol_visibility: 'hidden',
   version: library_version,
   install: true,
+  install_rpath: beside_itself,
 )
 kermes_compiler = declare_dependency(link_with: libkermes_compiler, dependencies: kermes)
-install_headers('../include/kermes/compiler.h', subdir: 'kermes')
-pkgconfig.generate(libkermes_compiler,
-  description: 'Compiles C, CUDA, HIP and LLVM IR for Kermes',
-  requires: libkermes,
-)
+krm_opens += libkermes_compiler

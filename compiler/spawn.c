@@ -39,13 +39,17 @@ __attribute__((constructor)) static void find_worker(void)
     if (!dladdr1(worker_path, &symbol, (void **)&object, RTLD_DL_LINKMAP) ||
         !realpath(*object->l_name ? object->l_name : "/proc/self/exe", self))
         return;
+    bool linked_statically = !strstr(self, "/libkermes-compiler.so");
     const char *directory = dirname(self);
     for (size_t i = 0; i < KRM_COUNT(places); i++)
         if (snprintf(worker_path, PATH_MAX, "%s/%s/" KRM_WORKER_NAME, directory, places[i]) <
                 PATH_MAX &&
             !access(worker_path, F_OK))
             return;
-    *worker_path = '\0';
+    /* Such a program may be anywhere. */
+    const char *installed = KRM_WORKER_HOME "/" KRM_WORKER_NAME;
+    snprintf(worker_path, PATH_MAX, "%s",
+             linked_statically && !access(installed, F_OK) ? installed : "");
 }
 
 const char *krm_worker_path(void)

@@ -25,3 +25,13 @@ KRM_DECODE_VARIANTS(KRM_DECLARE_VARIANT)
 KRM_DECODE_FNUZ_VARIANTS(KRM_DECLARE_VARIANT)
 
 #define KRM_LIST_VARIANT(variant) &krm_code_##variant,
+
+/* Returns the failure of a load, which it explains afresh if the build left this chip out. */
+krm_status krm_explain_embedded(const krm_device *device, krm_status failure);
+
+static inline krm_status krm_embedded_kernel(krm_device *device, const krm_kernel_source *source,
+                                             krm_kernel **out)
+{
+    krm_status status = krm_kernel_get(device, source, out);
+    return status ? krm_explain_embedded(device, status) : KRM_OK;
+}

@@ -14,7 +14,7 @@ krm_status krm_ops_prepare(krm_device *device)
     krm_load_tuning();
     for (const krm_kernel_source *const *source = sources; *source; source++) {
         krm_kernel *kernel;
-        KRM_TRY(krm_kernel_get(device, *source, &kernel));
+        KRM_TRY(krm_embedded_kernel(device, *source, &kernel));
     }
     KRM_TRY(krm_prepare_decode(device));
     return krm_prepare_tiled(device);

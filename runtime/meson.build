@@ -6,19 +6,21 @@ core_sources += files(
 )
 hot_sources += files('launch.c', 'effects.c')
 
-core_dependencies = [libdrm, libdrm_amdgpu, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')]
+core_dependencies = [libdrm, libdrm_amdgpu, libelf, msgpack, threads, zlib, zstd, libdl]
 # What every command runs is built for speed, and the rest for size.
 hot = static_library('kermes-hot', hot_sources,
   # Their loops are a few turns long.
-  c_args: [core_arguments, '-fno-unroll-loops', '-fno-tree-vectorize'],
+  c_args: [core_arguments, archivable, '-fno-unroll-loops', '-fno-tree-vectorize'],
   include_directories: includes,
+  dependencies: core_dependencies,
+  pic: true,
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=2'],
 )
-libkermes = library('kermes', core_sources,
+libkermes = shared_library('kermes', core_sources,
   link_whole: hot,
   override_options: ['optimization=s'],
-  c_args: core_arguments,
+  c_args: [core_arguments, archivable],
   include_directories: includes,
   dependencies: core_dependencies,
   gnu_symbol_visibility: 'hidden',
@@ -26,10 +28,3 @@ libkermes = library('kermes', core_sources,
   install: true,
 )
 kermes = declare_dependency(link_with: libkermes, include_directories: public_includes)
-install_headers(
-  '../include/kermes/kermes.h', '../include/kermes/device.h', '../include/kermes/launch.h',
-  '../include/kermes/graph.h', '../include/kermes/interop.h',
-  subdir: 'kermes',
-)
-install_subdir('../include/kermes/device', install_dir: get_option('includedir') / 'kermes')
-pkgconfig.generate(libkermes, description: 'A kernel-bypass compute runtime for AMD GPUs')

@@ -1,5 +1,3 @@
-cmocka = dependency('cmocka', include_type: 'system')
-
 subdir('vgpu/shader')
 subdir('vgpu/timing')
 subdir('vgpu/driver')

@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "tools/cc.h"
 #include "tools/cc_program.h"
+#include "tools/child.h"
 #include "tools/commands.h"
 
 #define LIBRARY "libkermes-compiler.so.0"
@@ -35,7 +36,7 @@ int command_cc(int argc, char **argv)
         return build_program(argv + 1);
     void *library = open_compiler();
     if (!library) {
-        warnx("%s; install Kermes's compiler", dlerror());
+        warnx("%s (%s)", how_to_get("compiler"), dlerror());
         return 1;
     }
     compiler_calls calls = {dlsym(library, "krm_compile"), dlsym(library, "krm_compile_file"),

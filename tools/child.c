@@ -17,6 +17,22 @@
 
 #define fail(...) (warnx(__VA_ARGS__), false)
 
+const char *how_to_get(const char *built_in)
+{
+    static const char *const parts[][2] = {
+        {"vgpu", "the virtual GPU is not installed; install the package kermes-vgpu, or build "
+                 "Kermes with -Dvgpu=enabled"},
+        {"compiler", "the compiler is not installed; install the package kermes-compiler, or build "
+                     "Kermes with -Dcompiler=enabled"},
+        {"trace", "the tracer is not installed; build Kermes with -Dtrace=enabled"},
+        {"hip", "the HIP library is not installed; build Kermes with -Dhip=enabled"},
+    };
+    for (size_t i = 0; i < KRM_COUNT(parts); i++)
+        if (strstr(built_in, parts[i][0]))
+            return parts[i][1];
+    return "a part of Kermes is missing; install it again";
+}
+
 bool find_library(const char *built_in, const char *name, char path[PATH_MAX])
 {
     char self[PATH_MAX], candidate[2 * PATH_MAX];
@@ -30,7 +46,7 @@ bool find_library(const char *built_in, const char *name, char path[PATH_MAX])
     snprintf(candidate, sizeof candidate, "%s/" KRM_INSTALLED_LIBRARIES "/%s",
              *KRM_INSTALLED_LIBRARIES == '/' ? "" : directory, name);
     return realpath(candidate, path) ||
-           fail("cannot find %s; build or install the whole of Kermes", candidate);
+           fail("%s (there is no %s)", how_to_get(built_in), candidate);
 }
 
 bool child_prepare(child *run)

@@ -21,6 +21,9 @@ bool child_prepare(child *run);
  * in `name` is for the second alone. */
 bool find_library(const char *built_in, const char *name, char path[PATH_MAX]);
 
+/* The sentence for a part that a build or an installation lacks. */
+const char *how_to_get(const char *built_in);
+
 /* These change the environment that the program will get. */
 bool child_preload(const char *built_in, const char *name, char path[PATH_MAX]);
 bool child_set(const char *variable, const char *value);

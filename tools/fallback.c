@@ -8,7 +8,9 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "tools/child.h"
 #include "tools/commands.h"
+#include "tools/sim.h"
 
 #define PCI_DEVICES "/sys/bus/pci/devices"
 #define RESTARTED "KRM_RESTARTED"
@@ -46,7 +48,11 @@ int restart_on_virtual_gpu(int argc, char **argv, bool null)
         warnx("the virtual GPU did not appear under `krm sim`; check that LD_PRELOAD is allowed");
         return 1;
     }
-    char self[PATH_MAX];
+    char self[PATH_MAX], library[PATH_MAX];
+    if (!find_library("vgpu", VGPU_LIBRARY, library)) {
+        warnx("this machine has no AMD GPU either, so there is nothing to run on");
+        return 1;
+    }
     char *plain[] = {"krm sim", "--", self};
     char *timed[] = {"krm sim", "--null", "--no-check", "--", self};
     size_t prefix = null ? KRM_COUNT(timed) : KRM_COUNT(plain);

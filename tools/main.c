@@ -6,21 +6,33 @@
 #include "base/util.h"
 #include "tools/commands.h"
 
+#ifdef KRM_WITH_OPS
+#define WITH_OPS(run) run
+#else
+#define WITH_OPS(run) left_out
+static int left_out(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    warnx("this krm was built without the built-in kernels; build Kermes with -Dops=enabled");
+    return 1;
+}
+#endif
+
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
     {"info", command_info, "list the GPUs, and the path taken to each"},
-    {"gemm", command_gemm, "multiply two .npy matrices"},
-    {"attention", command_attention, "run attention on .npy tensors"},
-    {"tune", command_tune, "find and store the fastest way to run each of some GEMMs"},
+    {"gemm", WITH_OPS(command_gemm), "multiply two .npy matrices"},
+    {"attention", WITH_OPS(command_attention), "run attention on .npy tensors"},
+    {"tune", WITH_OPS(command_tune), "find and store the fastest way to run each of some GEMMs"},
     {"cc", command_cc, "compile C, CUDA, HIP, LLVM IR or assembly to a code object"},
     {"inspect", command_inspect, "describe a code object: effects, registers, occupancy, code"},
     {"sim", command_sim, "run a program on the virtual GPU"},
     {"hip", command_hip, "run a HIP program on Kermes, or list the calls that it would miss"},
     {"trace", command_trace, "record a Kermes or HIP program, and say where it waits"},
-    {"bench", command_bench, "time Kermes and AMD's HIP on the same GPU"},
+    {"bench", WITH_OPS(command_bench), "time Kermes and AMD's HIP on the same GPU"},
 };
 
 static void usage(FILE *to)

@@ -1,39 +1,56 @@
-# krm looks for the libraries that it preloads relative to itself.
+# krm looks for its libraries relative to itself, so that an installation can be moved.
 installed_at = get_option('libdir')
 foreach _ : get_option('bindir').split('/')
   installed_at = '..' / installed_at
 endforeach
 if wheel
   installed_at = '.'
+elif fs.is_absolute(get_option('bindir'))
+  installed_at = get_option('prefix') / get_option('libdir')
 endif
 
+krm_sources = files(
+  'fallback.c', 'info.c', 'main.c', 'output.c',
+  'cc.c', 'cc_open.c', 'cc_flags.c', 'cc_program.c',
+  'hip.c', 'hip_check.c',
+  'child.c', 'trace.c', 'trace_output.c',
+)
+krm_arguments = [
+  '-DKRM_VERSION="' + meson.project_version() + '"',
+  '-DKRM_INSTALLED_LIBRARIES="' + installed_at + '"',
+  '-DKRM_CLANG="' + llvm_root / 'bin/clang"',
+]
+krm_dependencies = [kermes, jansson, libdl, libelf, libm, msgpack, threads, zlib, zstd]
+
 # `krm inspect` has its own copy of the loader and the disassembler, which no library exports.
-inspect_sources = loader_sources + files(
+krm_sources += loader_sources + files(
   'inspect.c', 'inspect_code.c', 'inspect_effects.c', 'inspect_json.c', 'inspect_object.c',
   'inspect_text.c', '../base/chips.c', '../base/effects_note.c', '../compiler/bytes.c',
   '../vgpu/shader/disassembler.c', '../vgpu/shader/isa.c',
 )
 
-subdir('bench')
+krm_sources += files(
+  'sim.c', 'sim_options.c', 'sim_report.c', 'sim_sysfs.c', 'sim_constants.c', 'sim_timing.c',
+  '../vgpu/chip.c', '../vgpu/driver/machine.c', '../vgpu/timing/constants.c',
+)
 
-krm = executable('krm',
-  'array_command.c', 'attention.c', 'fallback.c', 'gemm.c', 'info.c', 'main.c', 'npy.c', 'output.c',
-  'cc.c', 'cc_open.c', 'cc_flags.c', 'cc_program.c',
-  'hip.c', 'hip_check.c',
-  'child.c', 'trace.c', 'trace_output.c',
-  'tune.c', 'tune_store.c', 'tune_time.c', '../kernels/gemm/tuning_file.c',
-  inspect_sources,
-  sim_sources,
-  bench_sources,
-  c_args: [
-    '-DKRM_VERSION="' + meson.project_version() + '"',
-    '-DKRM_INSTALLED_LIBRARIES="' + installed_at + '"',
-    '-DKRM_CLANG="' + llvm_root / 'bin/clang"',
-    bench_argument,
-  ],
+# The commands that run kernels of ours.
+if with['ops']
+  subdir('bench')
+  krm_sources += bench_sources + files(
+    'array_command.c', 'attention.c', 'gemm.c', 'npy.c',
+    'tune.c', 'tune_store.c', 'tune_time.c', '../kernels/gemm/tuning_file.c',
+  )
+  krm_arguments += ['-DKRM_WITH_OPS', bench_argument]
+  krm_dependencies += kermes_ops
+endif
+
+krm = executable('krm', krm_sources,
+  c_args: krm_arguments,
   include_directories: includes,
-  dependencies: [kermes_ops, jansson, libm, libelf, msgpack, threads, zlib, zstd, cc.find_library('dl')],
-  link_depends: [libkermes_compiler, libamdhip64_6],
+  dependencies: krm_dependencies,
+  link_depends: krm_opens,
   install: true,
   install_dir: get_option(wheel ? 'libdir' : 'bindir'),
+  install_rpath: wheel ? '' : '$ORIGIN' / installed_at,
 )

@@ -88,8 +88,7 @@ int command_sim(int argc, char **argv)
     status = W_EXITCODE(EXIT_TOOL_FAILED, 0);
     unsetenv(KRM_LOG_SIM_VARIABLE); /* an outer run's */
     if (sim_write_sysfs(directory, &described.machine) &&
-        (run = share_run(directory, &described)) &&
-        child_preload("vgpu", "libkermes-vgpu.so", library) &&
+        (run = share_run(directory, &described)) && child_preload("vgpu", VGPU_LIBRARY, library) &&
         child_set(VGPU_RUN_VARIABLE, directory) &&
         (!options.trace || trace_begin(&timeline, directory, KRM_LOG_SIM_VARIABLE))) {
         status = child_run(&program, options.program);

@@ -5,6 +5,8 @@
 
 #include "vgpu/driver/machine.h"
 
+#define VGPU_LIBRARY "kermes/libkermes-vgpu.so"
+
 typedef struct sim_options {
     const char *report, *trace;
     char **program;

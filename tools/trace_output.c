@@ -17,7 +17,7 @@
 static const trace_writer *open_writer(void)
 {
     char path[PATH_MAX];
-    if (!find_library("trace", "libkermes-trace-writer.so", path))
+    if (!find_library("trace", "kermes/libkermes-trace-writer.so", path))
         return NULL;
     void *library = dlopen(path, RTLD_NOW);
     const trace_writer *writer = library ? dlsym(library, TRACE_WRITER_SYMBOL) : NULL;

@@ -15,11 +15,6 @@ libkermes_vgpu = shared_library('kermes-vgpu', vgpu_sources,
   gnu_symbol_visibility: 'hidden',
   link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,now'],
   install: true,
+  install_dir: private_libdir,
 )
-
-# What `krm sim` adds to the krm command.
-sim_sources = [
-  files('../tools/sim.c', '../tools/sim_options.c', '../tools/sim_report.c',
-        '../tools/sim_sysfs.c', '../tools/sim_constants.c', '../tools/sim_timing.c'),
-  vgpu_chip_source, vgpu_machine_source, vgpu_timing_constants_source,
-]
+krm_opens += libkermes_vgpu

@@ -1,5 +1,5 @@
 # In a directory of its own, which no loader searches unless it is told to.
-hip_home = get_option('libdir') / 'kermes/hip'
+hip_home = private_libdir / 'hip'
 hip_includes = include_directories('../../include/kermes/cuda')
 hip_exports = files('exports.map')
 hip_versions = '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'
@@ -16,7 +16,7 @@ libamdhip64 = shared_library('amdhip64', hip_stand_ins,
   'function.c', 'graph.c', 'lacking.c', 'launch.c', 'lookup.c', 'mapping.c', 'memory.c', 'module.c',
   'per_thread.c', 'pointer.c', 'properties.c', 'registry.c', 'stream.c', 'transfer.c',
   include_directories: [includes, hip_includes],
-  dependencies: [kermes, threads, cc.find_library('dl')],
+  dependencies: [kermes, threads, libdl],
   # Its calls use each other, and its threads and devices outlive any dlclose.
   link_args: [hip_versions, '-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete'],
   link_depends: hip_exports,
@@ -39,3 +39,4 @@ libamdhip64_6 = shared_library('libamdhip64.so', 'rocm6.c',
   install_dir: hip_home,
   install_rpath: '$ORIGIN',
 )
+krm_opens += libamdhip64_6

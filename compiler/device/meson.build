@@ -1,9 +1,9 @@
 # The device library's functions, as bitcode for no chip in particular. Plain clang builds them,
 # since our compiler needs them.
-libclc = dependency('libclc').get_variable('libexecdir')
+libclc_code = libclc.get_variable('libexecdir') / 'amdgcn-amd-amdhsa.bc'
 device_library_parts = []
 foreach name, flags : {
-  'math': ['-Xclang', '-mlink-builtin-bitcode', '-Xclang', libclc / 'amdgcn-amd-amdhsa.bc'],
+  'math': ['-Xclang', '-mlink-builtin-bitcode', '-Xclang', libclc_code],
   'print': [],
 }
   device_library_parts += custom_target(

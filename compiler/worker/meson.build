@@ -1,10 +1,6 @@
 # The worker, and what runs it during the build. Neither needs the runtime, so it can use both.
-xxhash = dependency('libxxhash', include_type: 'system')
-compiler_home = get_option('libdir') / 'kermes'
 compiler_shared_sources = files('../bytes.c', '../inputs.c')
 
-llvm_config = find_program('llvm-config-22')
-llvm_root = run_command(llvm_config, '--prefix', check: true).stdout().strip()
 llvm = declare_dependency(
   compile_args: ['-isystem', llvm_root / 'include'],
   link_args: ['-L' + llvm_root / 'lib', '-lLLVM-22'],
@@ -38,8 +34,8 @@ device_library = custom_target(
   input: device_library_parts,
   output: 'device-library.bc',
   command: [llvm_root / 'bin/llvm-link', '@INPUT@', '-o', '@OUTPUT@'],
-  install: true,
-  install_dir: compiler_home,
+  install: with['compiler'],
+  install_dir: private_libdir,
 )
 
 # A sanitizer would only slow LLVM down: it cannot see into it.
@@ -50,36 +46,30 @@ compiler_worker = executable('kermes-compiler', worker_sources, worker_bridges, 
   link_args: ['-llldELF', '-llldCommon', '-lclang-cpp', '-lstdc++'],
   dependencies: [llvm, libelf, msgpack, xxhash, threads, zlib, zstd, libm],
   override_options: ['b_sanitize=none'],
-  install: true,
-  install_dir: compiler_home,
+  install: with['compiler'],
+  install_dir: private_libdir,
 )
 
 # The worker finds its headers beside itself. Those in includedir have other people's as neighbours.
 run_command('ln', '-sfn', meson.project_source_root() / 'include',
   meson.current_build_dir() / 'include', check: true)
-install_subdir(meson.project_source_root() / 'include', install_dir: compiler_home)
+if with['compiler']
+  install_subdir(meson.project_source_root() / 'include', install_dir: private_libdir)
+endif
 
 compiler_sources = compiler_shared_sources + files(
   '../bundle.c', '../cache.c', '../compile.c', '../exchange.c', '../pool.c', '../spawn.c',
   '../task.c', '../../base/process.c',
 )
+worker_home = '-DKRM_WORKER_HOME="' + get_option('prefix') / private_libdir + '"'
 
 # `krm cc` with nothing of the runtime, for our own device code. Linking it again when the worker
 # changes has that code built again too.
 krm_cc = executable('krm-cc', compiler_sources,
   '../../base/error.c', '../../tools/cc.c', '../../tools/cc_main.c', '../../tools/output.c',
+  c_args: worker_home,
   include_directories: includes,
   dependencies: [xxhash, threads],
   link_depends: compiler_worker,
   override_options: ['b_sanitize=none'],
 )
-
-device_compiler = get_option('krm_cc') == '' ? krm_cc : find_program(get_option('krm_cc'))
-
-# A custom_target's command: append '--chip=CHIPS', and name a depfile.
-device_compile = [
-  device_compiler, '--cache', device_compiler.full_path() + '.cache',
-  '--jobs=1', '-Wall', '-Wextra', '-Werror',
-  '-I', meson.project_source_root() / 'include', '-I', meson.project_source_root(),
-  '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
-]

@@ -22,7 +22,8 @@ static krm_status make_plan(krm_device *device, const attention_problem *problem
     while (sizes[index] < q->shape[ATTENTION_HEAD_SIZE])
         index++;
     krm_kernel_info info;
-    KRM_TRY(krm_kernel_get(device, variants[2 * index + (q->dtype == KRM_BF16)], &out->kernel));
+    KRM_TRY(
+        krm_embedded_kernel(device, variants[2 * index + (q->dtype == KRM_BF16)], &out->kernel));
     KRM_TRY(krm_kernel_query(out->kernel, &info));
     out->threads = info.max_threads;
     attention_machine machine = {krm_device_get_info(device)->compute_units, info.wave_size,

@@ -80,7 +80,7 @@ static krm_status launch(const job *j, const krm_kernel_source *source, krm_dim3
             spans[count++] = (krm_span){(const void *)operands[i].first, operands[i].bytes,
                                         writes & ONE(i) ? KRM_WRITE : KRM_READ};
     krm_kernel *kernel;
-    KRM_TRY(krm_kernel_get(krm_stream_device(j->stream), source, &kernel));
+    KRM_TRY(krm_embedded_kernel(krm_stream_device(j->stream), source, &kernel));
     krm_launch_desc desc = {sizeof desc,
                             kernel,
                             grid,

@@ -107,8 +107,8 @@ static krm_status choose_blocks(krm_device *device, decode_plan *plan)
     plan->units = (uint64_t)arguments->key_heads.value * plan->sharers;
     plan->shared_bytes = arguments->block_rows * DECODE_QUERY_BYTES(plan->kernel_size) +
                          DECODE_WALKERS * partial_bytes(plan);
-    return krm_kernel_get(device, variants[SIZE_CLASSES * arguments->cache.type + size_class],
-                          &plan->kernel);
+    return krm_embedded_kernel(device, variants[SIZE_CLASSES * arguments->cache.type + size_class],
+                               &plan->kernel);
 }
 
 /* A slot's counter is padded, to keep the partial results aligned. */
@@ -289,6 +289,6 @@ krm_status krm_prepare_decode(krm_device *device)
 {
     krm_kernel *kernel;
     for (int i = 0; i < SIZE_CLASSES * (CACHE_E4M3_FNUZ + krm_has_fnuz(device)); i++)
-        KRM_TRY(krm_kernel_get(device, variants[i], &kernel));
-    return krm_kernel_get(device, &krm_code_rope, &kernel);
+        KRM_TRY(krm_embedded_kernel(device, variants[i], &kernel));
+    return krm_embedded_kernel(device, &krm_code_rope, &kernel);
 }

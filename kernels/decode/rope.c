@@ -33,7 +33,7 @@ krm_status krm_launch_rope(krm_stream *stream, const decode_step *step, bool in_
                                 .in_place = in_place,
                                 .head_threads = krm_divisor(head_threads)};
     krm_kernel *kernel;
-    KRM_TRY(krm_kernel_get(device, &krm_code_rope, &kernel));
+    KRM_TRY(krm_embedded_kernel(device, &krm_code_rope, &kernel));
     krm_span spans[STEP_VIEWS];
     krm_launch_desc desc = {sizeof desc,
                             kernel,

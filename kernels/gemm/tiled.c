@@ -57,7 +57,7 @@ static krm_status launch_packed(krm_stream *stream, const gemm_problem *p,
                                 size_t span_count)
 {
     krm_kernel *kernel;
-    KRM_TRY(krm_kernel_get(p->device, source, &kernel));
+    KRM_TRY(krm_embedded_kernel(p->device, source, &kernel));
     krm_launch_desc desc = {sizeof desc,
                             kernel,
                             {(uint32_t)blocks, p->batch[1], p->batch[0]},
@@ -166,6 +166,6 @@ krm_status krm_prepare_tiled(krm_device *device)
     krm_kernel *kernel;
     for (uint32_t i = 0; i < GEMM_ELEMENTS * GEMM_TILES; i++)
         if (source_of(chip, i))
-            KRM_TRY(krm_kernel_get(device, source_of(chip, i), &kernel));
-    return krm_kernel_get(device, &krm_code_gemm_reduce, &kernel);
+            KRM_TRY(krm_embedded_kernel(device, source_of(chip, i), &kernel));
+    return krm_embedded_kernel(device, &krm_code_gemm_reduce, &kernel);
 }

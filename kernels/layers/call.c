@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernels/embedded.h"
 #include "kernels/gemm/chips.h"
 #include "kernels/skinny/quantised.h"
 
@@ -250,7 +251,7 @@ krm_status krm_layer_launch_groups(const layer_call *call, const krm_kernel_sour
         return krm_fail(KRM_ERR_UNSUPPORTED, "%s is too large for one launch; split it",
                         call->views[LAYER_X].name);
     krm_kernel *kernel;
-    KRM_TRY(krm_kernel_get(call->device, source, &kernel));
+    KRM_TRY(krm_embedded_kernel(call->device, source, &kernel));
     krm_span spans[LAYER_ROLES + 1];
     size_t span_count = krm_layer_spans(call, end, spans);
     if (extra)

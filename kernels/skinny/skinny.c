@@ -148,7 +148,7 @@ static krm_status launch(krm_stream *stream, const gemm_problem *p, const gemm_p
         return krm_fail(KRM_ERR_UNSUPPORTED, "C is too large for one launch; split it");
     krm_kernel *kernel;
     uint32_t weights = s.form + (p->quantised ? p->quantised - KRM_Q4_0 : 0);
-    KRM_TRY(krm_kernel_get(p->device, sources[g.matrix][2 * weights + g.large], &kernel));
+    KRM_TRY(krm_embedded_kernel(p->device, sources[g.matrix][2 * weights + g.large], &kernel));
     krm_launch_desc desc = {sizeof desc,
                             kernel,
                             {(uint32_t)blocks, p->batch[1], p->batch[0]},

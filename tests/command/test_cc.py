@@ -206,7 +206,7 @@ def test_an_installation_works_wherever_it_is_moved(build, tmp_path):
     assert "worker is missing" in run().stderr
     for library in libraries.glob("libkermes-compiler*"):
         library.unlink()
-    assert "install Kermes's compiler" in run().stderr
+    assert "-Dcompiler=enabled" in run().stderr
     assert run("--version").returncode == 0
 
 

@@ -4,9 +4,7 @@ vgpu_shader_arguments = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-
 # Not every loop vectorises, and the fences order simulated memory, which TSan need not follow.
 vgpu_shader_arguments += cc.get_supported_arguments('-Wno-pass-failed', '-Wno-tsan')
 
-vgpu_shader_needs = [
-  libm, threads, libelf, cc.find_library('dl'), dependency('libdw', include_type: 'system'),
-]
+vgpu_shader_needs = [libm, threads, libelf, libdl, libdw]
 vgpu_shader_library = static_library('vgpu-shader',
   'atomics.c', 'code_search.c', 'control.c', 'convert.c', 'decode.c', 'disassembler.c',
   'dispatch.c', 'division.c', 'floats.c', 'footprint.c', 'handovers.c', 'host.c', 'isa.c',

@@ -1,9 +1,7 @@
-vgpu_timing_constants_source = files('constants.c')
-
 # With the shader cores' flags, so that times do not depend on the host.
 vgpu_timing_library = static_library('vgpu-timing',
-  'banks.c', 'caches.c', 'conclude.c', 'costs.c', 'model.c', 'occupancy.c', 'replay.c',
-  'sample.c', 'trace.c', 'unit.c', 'workload.c', vgpu_timing_constants_source,
+  'banks.c', 'caches.c', 'conclude.c', 'constants.c', 'costs.c', 'model.c', 'occupancy.c', 'replay.c',
+  'sample.c', 'trace.c', 'unit.c', 'workload.c',
   c_args: vgpu_shader_arguments,
   include_directories: includes,
   gnu_symbol_visibility: 'hidden',

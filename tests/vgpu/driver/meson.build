@@ -22,7 +22,7 @@ driver_test_environment = {
   'VGPU': libkermes_vgpu.full_path(),
   'OFFENDER': offender.full_path(),
   'BINDIR': get_option('bindir'),
-  'LIBDIR': get_option('libdir'),
+  'LIBDIR': private_libdir,
   'LIBRARIES': ':'.join(meson.project_build_root() / 'runtime',
                         meson.project_build_root() / 'kernels'),
 }
