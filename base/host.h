@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/util.h"
 
@@ -40,12 +41,21 @@ static inline void krm_sleep_ns(uint64_t ns)
     nanosleep(&pause, NULL);
 }
 
+/* x86-64 keeps ordinary loads and stores in order. On AArch64 a device may lie outside the inner
+ * shareable domain that C's atomics order, so these are Linux's dma_wmb and dma_rmb, which its
+ * writel and readl use (arch/arm64/include/asm/io.h), as does rdma-core (util/udma_barrier.h). */
 #if defined(__x86_64__)
 #define KRM_STORE_FENCE "sfence"
+#define KRM_ORDER_STORES ""
+#define KRM_ORDER_LOADS ""
 #define KRM_SPIN_HINT "pause"
+#define KRM_HOST_PAGE_BYTES 4096L
 #elif defined(__aarch64__)
 #define KRM_STORE_FENCE "dmb oshst"
+#define KRM_ORDER_STORES "dmb oshst"
+#define KRM_ORDER_LOADS "dmb oshld"
 #define KRM_SPIN_HINT "yield"
+#define KRM_HOST_PAGE_BYTES sysconf(_SC_PAGESIZE)
 #else
 #error "Kermes knows the device fences of x86-64 and AArch64 only"
 #endif
@@ -54,6 +64,18 @@ static inline void krm_sleep_ns(uint64_t ns)
 static inline void krm_store_fence(void)
 {
     __asm__ volatile(KRM_STORE_FENCE ::: "memory");
+}
+
+/* The same for ordinary stores to cached memory: data, and then the flag that a device polls. */
+static inline void krm_order_stores(void)
+{
+    __asm__ volatile(KRM_ORDER_STORES ::: "memory");
+}
+
+/* After reading a device's flag: later loads see what it wrote first, and later stores wait. */
+static inline void krm_order_loads(void)
+{
+    __asm__ volatile(KRM_ORDER_LOADS ::: "memory");
 }
 
 static inline void krm_spin_hint(void)

@@ -81,6 +81,11 @@ krm_status krm_gpu_open(int index, krm_path path, krm_gpu *gpu)
 {
     krm_watch_for_fork();
     reset(gpu);
+    if (KRM_HOST_PAGE_BYTES != KRM_PAGE_BYTES)
+        return krm_fail(KRM_ERR_UNSUPPORTED,
+                        "this kernel has pages of %ld KiB, and Kermes needs 4 KiB; boot one built "
+                        "with CONFIG_ARM64_4K_PAGES",
+                        KRM_HOST_PAGE_BYTES >> 10);
     const char *sync = getenv("KRM_SYNC");
     if (sync && *sync && strcmp(sync, "full") != 0)
         return krm_fail(KRM_ERR_INVALID, "KRM_SYNC is \"%.40s\"; set it to full, or unset it",

@@ -6,6 +6,7 @@
 
 #include "base/amdhsa.h"
 #include "base/chips.h"
+#include "base/host.h"
 #include "base/process.h"
 
 #define KRM_PAGE_BYTES 4096
@@ -166,9 +167,17 @@ typedef struct krm_timeline {
 krm_status krm_timeline_create(krm_gpu *gpu, uint32_t index, krm_timeline *out);
 void krm_timeline_destroy(krm_timeline *timeline);
 
+/* The host may then use, or reuse, the memory of the work up to that value. */
+static inline uint64_t krm_timeline_value(const krm_timeline *timeline)
+{
+    uint64_t value = atomic_load_explicit(timeline->value, memory_order_acquire);
+    krm_order_loads();
+    return value;
+}
+
 static inline bool krm_timeline_reached(const krm_timeline *timeline, uint64_t value)
 {
-    return atomic_load_explicit(timeline->value, memory_order_acquire) >= value;
+    return krm_timeline_value(timeline) >= value;
 }
 
 /* For work that will never finish. */

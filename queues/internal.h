@@ -201,6 +201,7 @@ static inline amdhsa_dispatch_packet *krm_aql_slot(const krm_queue *queue, uint6
  * firmware may look ahead, and takes a packet to be whole once it has a header. */
 static inline void krm_submit_aql_slots(krm_queue *queue, uint32_t count, uint32_t first_dword)
 {
+    krm_order_stores();
     atomic_store_explicit((_Atomic uint32_t *)krm_aql_slot(queue, queue->aql_packets), first_dword,
                           memory_order_release);
     queue->aql_packets += count;

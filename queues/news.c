@@ -30,7 +30,8 @@ void krm_queue_expose(krm_queue *queue, uint64_t value)
 static void announce(krm_queue *queue)
 {
     krm_hazards *hazards = &queue->hazards;
-    uint64_t reached = *queue->timeline.value, exposed = queue->gpu->news & queue->own_news;
+    uint64_t reached = krm_timeline_value(&queue->timeline);
+    uint64_t exposed = queue->gpu->news & queue->own_news;
     queue->gpu->news += ONE_ITEM - (reached >= queue->exposed_until ? exposed : 0);
     queue->announced = reached;
     if (reached >= queue->horizon)

@@ -189,7 +189,7 @@ krm_status krm_queue_wait(krm_queue *queue, uint64_t value, uint64_t deadline_ns
             krm_tracer->blocked(begin_ns);
         KRM_TRY(status);
     }
-    uint64_t reached = *queue->timeline.value;
+    uint64_t reached = krm_timeline_value(&queue->timeline);
     krm_queue_reached(queue, reached);
     KRM_TRY(krm_gpu_check_finished(queue->gpu));
     queue->checked = reached;

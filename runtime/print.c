@@ -173,6 +173,7 @@ static void print_records(krm_printer *printer)
     uint32_t taken = take_backwards(ring->complete, oldest);
     taken += take_backwards(ring->complete + oldest, KRM_PRINT_CELLS - oldest);
     atomic_thread_fence(memory_order_acquire);
+    krm_order_loads();
     flockfile(stdout);
     for (uint32_t i = oldest; taken && i < oldest + KRM_PRINT_CELLS; i++)
         if (ring->complete[i % KRM_PRINT_CELLS] == CELL_TAKEN) {
@@ -183,13 +184,17 @@ static void print_records(krm_printer *printer)
     funlockfile(stdout);
     while (ring->complete[printer->released % KRM_PRINT_CELLS] == CELL_PRINTED)
         ring->complete[printer->released++ % KRM_PRINT_CELLS] = CELL_EMPTY;
+    krm_order_loads();
+    krm_order_stores();
     __atomic_store_n(&ring->released, printer->released, __ATOMIC_RELEASE);
 }
 
 static bool take_flag(uint32_t *flag)
 {
-    return __atomic_load_n(flag, __ATOMIC_RELAXED) &&
-           __atomic_exchange_n(flag, 0, __ATOMIC_SEQ_CST);
+    bool taken =
+        __atomic_load_n(flag, __ATOMIC_RELAXED) && __atomic_exchange_n(flag, 0, __ATOMIC_SEQ_CST);
+    krm_order_loads();
+    return taken;
 }
 
 static krm_status collect(krm_device *device)
@@ -198,6 +203,7 @@ static krm_status collect(krm_device *device)
     krm_print_ring *ring = ring_of(printer);
     /* Read first, so that what the failing thread printed comes out with its failure. */
     bool failed = __atomic_load_n(&ring->failed, __ATOMIC_ACQUIRE);
+    krm_order_loads();
     pthread_mutex_lock(&printer->lock);
     if (take_flag(&ring->written))
         print_records(printer);

@@ -29,6 +29,7 @@ static void close_descriptors(const krm_watch *watch)
 
 static void deliver(krm_watch *watch)
 {
+    krm_order_stores();
     if (watch->flag)
         *watch->flag = 1;
     if (watch->target_fd >= 0)
