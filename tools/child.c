@@ -60,7 +60,9 @@ bool child_prepare(child *run)
 
     const char *parent = getenv("TMPDIR");
     char pattern[PATH_MAX / 2];
-    parent = parent && *parent ? parent : "/tmp";
+    /* A container with a read-only root still has the second. */
+    if (!parent || !*parent)
+        parent = access("/tmp", W_OK) && !access("/dev/shm", W_OK) ? "/dev/shm" : "/tmp";
     snprintf(pattern, sizeof pattern, "%s/krm-run-XXXXXX", parent);
     return (mkdtemp(pattern) && realpath(pattern, run->directory)) ||
            fail("cannot make a directory in %s: %s; set TMPDIR to one that is writable", parent,

@@ -54,3 +54,13 @@ krm = executable('krm', krm_sources,
   install_dir: get_option(wheel ? 'libdir' : 'bindir'),
   install_rpath: wheel ? '' : '$ORIGIN' / installed_at,
 )
+
+if not wheel and not meson.is_cross_build()
+  custom_target(
+    input: 'krm.1.in',
+    output: 'krm.1',
+    command: [find_program('write_manual.py'), krm, '@INPUT@', '@OUTPUT@'],
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+  )
+endif
