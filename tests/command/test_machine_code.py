@@ -218,7 +218,7 @@ def test_a_store_fence_precedes_the_write_pointer_and_the_doorbell(build, functi
 @pytest.mark.parametrize(
     ("library", "headers"),
     [
-        ("runtime/libkermes.so", ["kermes.h", "launch.h", "graph.h"]),
+        ("runtime/libkermes.so", ["kermes.h", "launch.h", "graph.h", "interop.h"]),
         ("kernels/libkermes-ops.so", ["ops.h", "ops/*.h"]),
         ("compiler/libkermes-compiler.so", ["compiler.h"]),
     ],
