@@ -21,3 +21,4 @@ gram_code = custom_target('gram.co',
 gram = executable('gram', 'gram.c', dependencies: kermes)
 
 subdir('llm')
+subdir('split')
