@@ -13,7 +13,8 @@ extern "C" {
 #endif
 
 /* An op loads its kernel on first use. This loads them all now, so that after krm_stream_prepare
- * no later op allocates memory or opens a file, as long as each GEMM is given a workspace. */
+ * no later op opens a file, nor allocates memory if it has the workspace that it needs and does not
+ * have to copy an operand. */
 KRM_API krm_status krm_ops_prepare(krm_device *device);
 
 #ifdef __cplusplus

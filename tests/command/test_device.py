@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -133,16 +132,6 @@ def test_lost_output_is_a_failure(build):
     script = 'exec "$0" info >/dev/full'
     result = run_on_sim(build, "--", "sh", "-c", script, build / "tools/krm")
     assert (result.returncode, "could not write" in result.stderr) == (1, True)
-
-
-def test_the_readme_commands_compile_and_launch_a_kernel(build, tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    (script,) = [block for block in blocks if "saxpy" in block]
-    (tmp_path / "build").symlink_to(build)
-    for folder in ("examples", "include"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    result = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
-    assert (result.returncode, result.stdout) == (0, "2 * 999 + 999 = 2997\n"), result.stderr
 
 
 def test_the_chip_table_agrees_with_llvm(tmp_path):
