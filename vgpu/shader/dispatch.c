@@ -118,6 +118,24 @@ static void read_resources(run *r)
                "its WAVES field.");
 }
 
+/* A bit for each axis whose workgroup id the waves are given. */
+static unsigned group_id_axes(const vgpu_dispatch *dispatch)
+{
+    return dispatch->rsrc2 >> 7 & 7;
+}
+
+/* Source: RDNA4 ISA 3.5.3.4, where TTMP7 holds 16 bits of each. */
+static void check_group_ids(run *r)
+{
+    const vgpu_dispatch *dispatch = r->dispatch;
+    for (unsigned axis = 1; axis < 3 && r->isa->group_ids_in_ttmp; axis++)
+        if (group_id_axes(dispatch) >> axis & 1 &&
+            (uint64_t)dispatch->first_group[axis] + dispatch->groups[axis] > 1 << 16)
+            refuse(r, "bad-dispatch",
+                   "This chip has 16 bits for each of a workgroup's Y and Z ids, and these would "
+                   "wrap. Put more of the grid along X.");
+}
+
 static unsigned most_resident(const run *r)
 {
     const vgpu_chip *chip = r->dispatch->chip;
@@ -152,8 +170,8 @@ static void start_scalars(wave *w, const uint32_t id[3])
     EACH_BIT (i, user & dispatch->user_data_set & low_bits(COMPUTE_USER_DATA_COUNT))
         w->s[i] = dispatch->user_data[i];
 
-    enum { GROUP_ID_SHIFT = 7, GROUP_INFO = 1 << 10 };
-    unsigned axes = dispatch->rsrc2 >> GROUP_ID_SHIFT & 7;
+    enum { GROUP_INFO = 1 << 10 };
+    unsigned axes = group_id_axes(dispatch);
     if (r->isa->group_ids_in_ttmp) {
         w->s[TTMP + 7] = (axes & 4 ? id[2] << 16 : 0) | (id[1] & 0xFFFF);
         w->s[TTMP + 8] = w->index << 25 | (axes & 6 ? 1u << 30 : 0);
@@ -328,6 +346,7 @@ static void run_grid(core *c)
     if (!r->groups_to_run)
         return;
     read_resources(r);
+    check_group_ids(r);
     unsigned resident = 0, limit = most_resident(r), admit = 1, idle_rounds = 0;
     while (resident || started < r->groups_to_run) {
         for (; admit && resident < limit && started < r->groups_to_run; admit--, started++) {

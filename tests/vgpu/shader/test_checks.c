@@ -218,6 +218,24 @@ static void too_little_scratch_is_reported(void **state)
     }
 }
 
+static void group_ids_that_would_wrap_halt(void **state)
+{
+    (void)state;
+    EACH_VARIANT (v) {
+        for (unsigned axis = 0; axis < 3; axis++) {
+            launch l = prepare_case(v, "trap", 1, BLOCK);
+            l.dispatch.rsrc2 |= 1u << (7 + axis);
+            l.dispatch.first_group[axis] = UINT16_MAX;
+            assert_on(v, rig_clean(rig_run(&l.dispatch)));
+            l.dispatch.groups[axis] = 2;
+            if (axis && !strcmp(v->chip, "gfx1201"))
+                expect(v, rig_run(&l.dispatch), "bad-dispatch");
+            else
+                assert_on(v, rig_clean(rig_run(&l.dispatch)));
+        }
+    }
+}
+
 static void traps_and_unknown_code_halt(void **state)
 {
     (void)state;
@@ -335,6 +353,7 @@ int main(void)
         cmocka_unit_test(only_reading_an_unset_user_sgpr_is_reported),
         cmocka_unit_test(padding_sgprs_matter_only_as_addresses),
         cmocka_unit_test(too_little_scratch_is_reported),
+        cmocka_unit_test(group_ids_that_would_wrap_halt),
         cmocka_unit_test(traps_and_unknown_code_halt),
         cmocka_unit_test(code_for_another_chip_halts),
         cmocka_unit_test(random_bytes_are_decoded_or_refused),
