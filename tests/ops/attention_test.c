@@ -353,7 +353,7 @@ static void many_small_weights_add_up(void **state)
                             &options));
     assert_ok(krm_stream_sync(stream));
     double small = (KEYS - 1) * exp(-10);
-    assert_float_equal((float)*o, small / (1 + small), 2e-4);
+    assert_near(*o, small / (1 + small), 2e-4);
 }
 
 /* Q, K, V and O interleave in a buffer of 4.5 GiB, with the largest stride that the kernel takes,
@@ -404,8 +404,8 @@ static void a_graph_reads_the_starts_on_each_launch(void **state)
         memcpy(starts, (int32_t[]){0, split, ROWS}, 3 * sizeof *starts);
         assert_ok(krm_graph_launch(stream, graph));
         assert_ok(krm_stream_sync(stream));
-        assert_float_equal((float)o[0][0], SIZE * (split - 1) / 2.0, 0.02);
-        assert_float_equal((float)o[ROWS - 1][0], SIZE * (split + ROWS - 1) / 2.0, 0.02);
+        assert_near(o[0][0], SIZE * (split - 1) / 2.0, 0.02);
+        assert_near(o[ROWS - 1][0], SIZE * (split + ROWS - 1) / 2.0, 0.02);
     }
     krm_graph_destroy(graph);
 }

@@ -172,7 +172,7 @@ static void replay_growing(bool own_workspace)
         for (int i = 0; i < ELEMENTS; i++) {
             int old = (step - 1) * CHUNK, seen = i / SIZE + 1;
             double mean = step * (old / 2.0 + seen) / (old + seen);
-            assert_float_equal((float)o[i], mean, mean * 0x1p-10);
+            assert_near(o[i], mean, mean * 0x1p-10);
         }
     }
     krm_graph_destroy(graph);

@@ -96,9 +96,9 @@ void compare(deviation *worst, const array *result, const int64_t at[4], double 
     double error = fabs(array_get(result, at) - exact);
     error = isnan(error) ? INFINITY : error;
     worst->largest = fmax(worst->largest, error);
+    double share = error / (slack + rounding(result->dtype, fabs(exact) + slack));
     if (error > 0)
-        worst->of_bound =
-            fmax(worst->of_bound, error / (slack + rounding(result->dtype, fabs(exact) + slack)));
+        worst->of_bound = isnan(share) ? INFINITY : fmax(worst->of_bound, share);
 }
 
 double *lines_of(const array *a, int64_t batch, int64_t head, int axis)

@@ -50,8 +50,8 @@ static void caches_keep_what_fits_for_the_next_dispatch(void **state)
         timing_model model = {0};
         stream("gfx1151", cases[i].mib, -1, &model);
         timing_estimate again = stream("gfx1151", cases[i].mib, -1, &model);
-        assert_float_equal(again.hit_rate[L2], cases[i].l2, 0.03);
-        assert_float_equal(again.dram_bytes / (double)KRM_MIB(cases[i].mib), cases[i].dram, 0.03);
+        assert_near(again.hit_rate[L2], cases[i].l2, 0.03);
+        assert_near(again.dram_bytes / (double)KRM_MIB(cases[i].mib), cases[i].dram, 0.03);
         memory_destroy(&model.memory);
     }
 }
@@ -62,9 +62,9 @@ static void each_die_has_its_own_l2(void **state)
     /* Eight workgroups read each block. Neighbours land on eight dies; every 16th on the same. */
     timing_estimate spread = stream("gfx942", 8, ~7, NULL),
                     together = stream("gfx942", 8, 15, NULL);
-    assert_float_equal(spread.hit_rate[L2], 0, 0.001);
-    assert_float_equal(spread.hit_rate[MALL], 7 / 8.0, 0.001);
-    assert_float_equal(together.hit_rate[L2], 7 / 8.0, 0.001);
+    assert_near(spread.hit_rate[L2], 0, 0.001);
+    assert_near(spread.hit_rate[MALL], 7 / 8.0, 0.001);
+    assert_near(together.hit_rate[L2], 7 / 8.0, 0.001);
     assert_near(spread.dram_bytes, KRM_MIB(1), 0.001);
 }
 
