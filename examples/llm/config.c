@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MAX_LENGTH (1 << 24)
 #define REQUIRED 0
@@ -12,7 +11,7 @@ json_t *read_json(const char *folder, const char *name, bool optional)
 {
     char *path = path_in(folder, name);
     json_t *object = NULL;
-    if (!optional || !access(path, F_OK)) {
+    if (!optional || has_file(folder, name)) {
         file text = map_file(path);
         size_t mark = text.size >= 3 && !memcmp(text.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
         json_error_t error;
@@ -72,8 +71,8 @@ static double llama3_frequency(const json_t *rope, double frequency)
 static void read_rope(const json_t *json, config *c)
 {
     /* transformers 5 writes the second of these, with the base inside it. */
-    const json_t *rope =
-        field(json, field(json, "rope_scaling") ? "rope_scaling" : "rope_parameters");
+    const json_t *rope = field(
+        json, json_object_size(field(json, "rope_scaling")) ? "rope_scaling" : "rope_parameters");
     const char *kind = text(rope, "rope_type", text(rope, "type", "default"));
     double base = number(rope, "rope_theta", number(json, "rope_theta", 10000));
     if (number(rope, "partial_rotary_factor", number(json, "partial_rotary_factor", 1)) != 1)
@@ -100,6 +99,7 @@ static void read_family(const json_t *json, config *c)
     } else if (!strcmp(family, "mistral")) {
         if (!json_is_null(json_object_get(json, "sliding_window")))
             c->window = (int32_t)length(json, "sliding_window", 4096);
+        c->layer_types = json_incref(field(json, "layer_types"));
     } else if (!strcmp(family, "qwen2")) {
         c->qkv_bias = true;
         if (json_is_true(field(json, "use_sliding_window")))
@@ -142,6 +142,18 @@ config read_config(const char *folder)
     json_decref(generation);
     json_decref(json);
     return c;
+}
+
+void free_config(const config *c)
+{
+    json_decref(c->layer_types);
+    json_decref(c->end_tokens);
+}
+
+int32_t window_of(const config *c, int64_t layer)
+{
+    const char *type = json_string_value(json_array_get(c->layer_types, (size_t)layer));
+    return type && !strcmp(type, "full_attention") ? 0 : c->window;
 }
 
 bool ends_text(const config *c, int32_t token)

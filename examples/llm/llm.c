@@ -164,6 +164,6 @@ int main(int argc, char **argv)
                 c.vocabulary);
     generate(&o, &c, text, prompt, length);
     free(prompt);
-    json_decref(c.end_tokens);
+    free_config(&c);
     return 0;
 }

@@ -54,6 +54,14 @@ char *path_in(const char *folder, const char *name)
     return path;
 }
 
+bool has_file(const char *folder, const char *name)
+{
+    char *path = path_in(folder, name);
+    bool found = !access(path, F_OK);
+    free(path);
+    return found;
+}
+
 file map_file(const char *path)
 {
     struct stat status;

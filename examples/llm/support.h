@@ -17,6 +17,7 @@ void check(krm_status status);
 void *allocate(int64_t count, size_t size); /* zeroed */
 void *allocate_on(krm_stream *stream, int64_t count, size_t size);
 char *path_in(const char *folder, const char *name);
+bool has_file(const char *folder, const char *name);
 
 typedef struct file {
     const char *data;

@@ -49,12 +49,13 @@ static void attend(const transformer *t, int64_t index, int64_t count, int64_t s
     if (seen) {
         check(krm_rope_append(t->stream, q, k, v, &cache, &rope));
         shape[2] = seen;
-        krm_attention_options options = {sizeof options, .causal = 1, .window = c->window};
+        krm_attention_options options = {sizeof options, .causal = 1,
+                                         .window = window_of(c, index)};
         check(krm_attention(t->stream, q, &keys, &values, out, &options));
     } else {
         /* One launch rotates, appends and attends. */
         krm_decode_options options = {sizeof options,
-                                      .window = c->window,
+                                      .window = window_of(c, index),
                                       .new_k = k,
                                       .new_v = v,
                                       .rope = &rope,

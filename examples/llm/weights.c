@@ -7,7 +7,8 @@
 
 #include "safetensors.h"
 
-#define INDEX "model.safetensors.index.json"
+#define WHOLE "model.safetensors"
+#define INDEX WHOLE ".index.json"
 
 enum { PART_BYTES = 64 << 20, HALF = 2 };
 
@@ -30,8 +31,8 @@ typedef struct loader {
 
 static const shard *shard_of(loader *l, const char *tensor)
 {
-    const char *name = l->shard_names ? json_string_value(json_object_get(l->shard_names, tensor))
-                                      : "model.safetensors";
+    const char *name =
+        l->shard_names ? json_string_value(json_object_get(l->shard_names, tensor)) : WHOLE;
     if (!name || strchr(name, '/'))
         die(INDEX " names no file in its folder for %s; download it again", tensor);
     char *path = path_in(l->folder, name);
@@ -46,6 +47,13 @@ static const shard *shard_of(loader *l, const char *tensor)
     if (!safetensors_parse(opened->mapped.data, opened->mapped.size, &opened->index))
         die("cannot read %s: %s; download it again", path, opened->index.error);
     return l->shards = opened;
+}
+
+static bool has_tensor(loader *l, const char *name)
+{
+    if (l->shard_names)
+        return json_object_get(l->shard_names, name);
+    return safetensors_find(&shard_of(l, name)->index, name);
 }
 
 static krm_dtype type_of(const safetensor *tensor)
@@ -168,7 +176,12 @@ static layer load_layer(loader *l, const config *c)
 
 static void load_all(loader *l, const config *c, weights *w)
 {
-    const safetensor *table = find(l, "model.embed_tokens", "weight", c->vocabulary, c->hidden);
+    /* Tied weights are saved under either name. Files that have both were perhaps trained apart,
+     * so as in transformers, each is then used. */
+    bool has_head = has_tensor(l, "lm_head.weight");
+    bool tied = c->tied && has_head != has_tensor(l, "model.embed_tokens.weight");
+    const safetensor *table = find(l, tied && has_head ? "lm_head" : "model.embed_tokens", "weight",
+                                   c->vocabulary, c->hidden);
     if (!l->type)
         l->type = type_of(table) == KRM_F16 ? KRM_F16 : KRM_BF16;
     w->type = l->type;
@@ -181,7 +194,7 @@ static void load_all(loader *l, const config *c, weights *w)
     l->prefix[0] = 0;
     w->head = (linear){c->vocabulary, c->hidden, w->embedding,
                        load_norm(l, "model.norm", c->hidden), NULL};
-    if (!c->tied) {
+    if (!tied) {
         w->head.weight = reserve(l, c->vocabulary * c->hidden);
         load_outputs(l, "lm_head", false, &w->head, 0, c->vocabulary, 1);
     }
@@ -189,7 +202,14 @@ static void load_all(loader *l, const config *c, weights *w)
 
 weights load_weights(krm_stream *stream, const char *folder, const config *c, krm_dtype type)
 {
-    json_t *index = read_json(folder, INDEX, true);
+    /* Saving a model again may leave its old index behind, so transformers looks there second. */
+    bool whole = has_file(folder, WHOLE);
+    if (!whole && !has_file(folder, INDEX))
+        die("%s has neither " WHOLE " nor " INDEX "; download or convert the model as safetensors",
+            folder);
+    json_t *index = whole ? NULL : read_json(folder, INDEX, false);
+    if (index && !json_object_get(index, "weight_map"))
+        die("%s/" INDEX " has no weight_map; download it again", folder);
     loader l = {
         .folder = folder, .shard_names = json_object_get(index, "weight_map"), .type = type};
     weights w = {.layers = allocate(c->layers, sizeof(layer))};

@@ -31,6 +31,11 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 48,
 }
+MINISTRAL = {
+    "model_type": "mistral",
+    "sliding_window": 5,
+    "layer_types": ["full_attention", "sliding_attention"],
+}
 PROMPT = [(i * i * 7 + 3) % 257 for i in range(21)]
 
 
@@ -89,7 +94,7 @@ def reference_logits(config, stored, tokens):
     weights = {name: array.astype(np.float64) for name, array in stored.items()}
     turn = np.exp(1j * np.outer(np.arange(len(tokens)), frequencies_of(config)))
     behind = np.subtract.outer(np.arange(len(tokens)), np.arange(len(tokens)))
-    seen = (behind >= 0) & (behind < (config.get("sliding_window") or len(tokens)))
+    types = config.get("layer_types", ["sliding_attention"] * config["num_hidden_layers"])
 
     def linear(name, x):
         return x @ weights[f"{name}.weight"].T + weights.get(f"{name}.bias", 0)
@@ -107,7 +112,9 @@ def reference_logits(config, stored, tokens):
         return (real + 1j * imaginary) * turn
 
     x = weights["model.embed_tokens.weight"][tokens]
-    for layer in (f"model.layers.{i}" for i in range(config["num_hidden_layers"])):
+    for i, kind in enumerate(types):
+        layer, window = f"model.layers.{i}", kind != "full_attention" and config.get("sliding_window")
+        seen = (behind >= 0) & (behind < (window or len(tokens)))
         y = norm(f"{layer}.input_layernorm", x)
         q, k, v = (heads(f"{layer}.self_attn.{name}_proj", y) for name in "qkv")
         scores = (rotated(q) @ rotated(k).conj().swapaxes(1, 2)).real / config["head_dim"] ** 0.5
@@ -117,7 +124,7 @@ def reference_logits(config, stored, tokens):
         y = norm(f"{layer}.post_attention_layernorm", x)
         gate, up = (linear(f"{layer}.mlp.{name}_proj", y) for name in ("gate", "up"))
         x = x + linear(f"{layer}.mlp.down_proj", gate / (1 + np.exp(-gate)) * up)
-    head = "model.embed_tokens" if config.get("tie_word_embeddings") else "lm_head"
+    head = "lm_head" if "lm_head.weight" in weights else "model.embed_tokens"
     return linear(head, norm("model.norm", x))
 
 
@@ -182,6 +189,7 @@ def check_against_numpy(done, config, weights, prompt, rounding):
         ("gfx1201", {"tie_word_embeddings": True, "rope_scaling": None}, bfloat16, 1, None),
         ("gfx942", {"model_type": "mistral", "sliding_window": 9}, np.float16, 1, None),
         ("gfx950", {"model_type": "qwen2", "head_dim": 128}, np.float32, 2, "fp16"),
+        ("gfx1103", MINISTRAL, np.float16, 1, None),
         (
             "gfx1030",
             {"attention_bias": True, "mlp_bias": True, "head_dim": 80},
@@ -191,7 +199,7 @@ def check_against_numpy(done, config, weights, prompt, rounding):
         ),
         (
             "gfx90a",
-            {"rope_parameters": {"type": "linear", "factor": 4, "rope_theta": 90}},
+            {"rope_scaling": {}, "rope_parameters": {"type": "linear", "factor": 4, "rope_theta": 90}},
             np.float32,
             1,
             None,
@@ -206,6 +214,22 @@ def test_logits_match_numpy(llm, folder, chip, changes, dtype, shards, computed)
     rounding = 2.0**-11 if computed or dtype == np.float16 else 2.0**-8
     assert check_against_numpy(done, config, weights, PROMPT, rounding) == 4
     assert "GB: 100%" in done.stderr
+
+
+def test_a_folder_is_read_as_transformers_reads_it(llm, folder):
+    config = LLAMA | {"num_hidden_layers": 1}
+
+    def check(weights):
+        check_against_numpy(llm("--logits", "-n1", prompt=[5, 6]), config, weights, [5, 6], 2.0**-11)
+
+    weights = save(folder, config, shards=2)
+    (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))
+    check(weights)  # with a head of its own, whatever the config says
+    head = -weights["lm_head.weight"]
+    del weights["model.embed_tokens.weight"]
+    save_file(weights | {"lm_head.weight": head}, folder / "model.safetensors")
+    # The one file comes before the old shards, and its head is also its table.
+    check(weights | {"lm_head.weight": head, "model.embed_tokens.weight": head})
 
 
 def test_a_long_prompt_is_read_in_chunks(llm, folder):
@@ -333,9 +357,13 @@ def test_damaged_weights_are_refused_by_name(llm, folder):
         assert_refused(done, words)
         assert str(path) in done.stderr
 
+    path.rename(folder / "pytorch_model.bin")
+    assert_refused(llm(), "convert the model as safetensors")
     save(folder, LLAMA, shards=2)
     (folder / "model-1-é.safetensors").unlink()
     assert_refused(llm(), "model-1-é.safetensors: No such file")
     outside = {"weight_map": {"model.embed_tokens.weight": "../model.safetensors"}}
     (folder / "model.safetensors.index.json").write_text(json.dumps(outside))
     assert_refused(llm(), "names no file in its folder")
+    (folder / "model.safetensors.index.json").write_text("{}")
+    assert_refused(llm(), "has no weight_map")

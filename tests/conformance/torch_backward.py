@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from outcomes import report
 
 CHIPS = ["gfx1030", "gfx1100", "gfx1103", "gfx1151", "gfx1201", "gfx90a", "gfx942", "gfx950"]
 ROUNDING = {"float16": 2.0**-11, "bfloat16": 2.0**-8}
@@ -119,12 +120,7 @@ def checks(build: Path, chips: list[str]) -> Iterator[tuple[bool, str]]:
 
 def main() -> int:
     torch.manual_seed(1)
-    results = []
-    for passed, text in checks(Path(sys.argv[1]), sys.argv[2:] or CHIPS):
-        print("ok  " if passed else "FAIL", text, flush=True)
-        results.append(passed)
-    print(f"{sum(results)} passed, {results.count(False)} failed, 0 skipped")
-    return int(not all(results))
+    return report(checks(Path(sys.argv[1]), sys.argv[2:] or CHIPS))
 
 
 if __name__ == "__main__":

@@ -48,11 +48,13 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 48,
 }
+LAYER_TYPES = ["sliding_attention", "full_attention", "sliding_attention"]
 FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "Llama with biases": ("llama", {"attention_bias": True, "mlp_bias": True}),
     "Llama 3's RoPE": ("llama", {"rope_parameters": LLAMA3_ROPE, "tie_word_embeddings": True}),
     "linear RoPE": ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 4.0}}),
     "Mistral": ("mistral", {"sliding_window": 9}),
+    "Mistral with whole layers": ("mistral", {"sliding_window": 9, "layer_types": LAYER_TYPES}),
     "Qwen2": ("qwen2", {}),
 }
 
