@@ -14,21 +14,17 @@ typedef struct backward_chip {
     int family;
     uint32_t paired_size; /* up to this head size, a CU holds two blocks */
     float extra_columns;  /* what the work between the products costs, as part of the head size */
-    float cache_mib, cache_bytes_per_ns; /* of the Infinity Cache */
-    bool lifts_f16; /* its dS is then scaled row by row, and so cannot be stored */
+    float cache_mib;      /* of the Infinity Cache */
+    bool lifts_f16;       /* its dS is then scaled row by row, and so cannot be stored */
 } backward_chip;
 
 /* The first that matches is taken. */
 static const backward_chip chips[] = {
-    {"gfx10", BACKWARD_RDNA2, 64, 24, 128, 1800, false},
-    {"gfx1103", BACKWARD_RDNA3, 0, 40, 0, 0, false},
-    {"gfx110", BACKWARD_RDNA3, 128, 26, 64, 1779, false},
-    {"gfx1151", BACKWARD_RDNA3, 128, 26, 32, 953, false},
-    {"gfx11", BACKWARD_RDNA3, 0, 40, 0, 0, false},
-    {"gfx12", BACKWARD_RDNA4, 96, 36, 64, 1800, false},
-    {"gfx90a", BACKWARD_CDNA, 64, 20, 0, 0, true},
-    {"gfx942", BACKWARD_CDNA, 64, 30, 256, 11000, false},
-    {"", BACKWARD_CDNA4, 64, 45, 256, 12000, false},
+    {"gfx10", BACKWARD_RDNA2, 64, 24, 128, false},  {"gfx1103", BACKWARD_RDNA3, 0, 40, 0, false},
+    {"gfx110", BACKWARD_RDNA3, 128, 26, 64, false}, {"gfx1151", BACKWARD_RDNA3, 128, 26, 32, false},
+    {"gfx11", BACKWARD_RDNA3, 0, 40, 0, false},     {"gfx12", BACKWARD_RDNA4, 96, 36, 64, false},
+    {"gfx90a", BACKWARD_CDNA, 64, 20, 0, true},     {"gfx942", BACKWARD_CDNA, 64, 30, 256, false},
+    {"", BACKWARD_CDNA4, 64, 45, 256, false},
 };
 
 /* Stored dS takes at most this many times Q's bytes, which keeps the workspace linear; or the
@@ -122,7 +118,7 @@ static estimates estimate(const krm_device_info *info, const backward_chip *chip
         .edge_ns = EDGE_CYCLES / rates->ghz,
         .barrier_ns = 2 * rates->launch_ns,
         .bytes_per_ns = rates->bytes_per_ns,
-        .cache_bytes_per_ns = chip->cache_bytes_per_ns,
+        .cache_bytes_per_ns = rates->cache_bytes_per_ns,
         .cache_bytes = 0.7f * chip->cache_mib * (float)KRM_MIB(1),
         .sharing = size <= chip->paired_size ? 1.7f : 1,
         .stored_bytes = (float)(2 * pairs),
@@ -228,7 +224,7 @@ void krm_plan_backward(const krm_device_info *info, const backward_problem *p, b
     const backward_chip *chip = chips;
     while (strncmp(info->chip, chip->prefix, strlen(chip->prefix)) != 0)
         chip++;
-    uint32_t index = 0, die_cus = krm_gemm_chip(info)->die_cus;
+    uint32_t index = 0;
     while (sizes[index] < p->head_size)
         index++;
     uint32_t size = sizes[index];
@@ -239,7 +235,7 @@ void krm_plan_backward(const krm_device_info *info, const backward_problem *p, b
         .tile_rows = BACKWARD_TILE_ROWS(chip->family, size),
         .halves = size > BACKWARD_MAX_COLUMNS ? 2 : 1,
         .compute_units = info->compute_units,
-        .dies = die_cus ? KRM_MAX(info->compute_units / die_cus, 1) : 1,
+        .dies = krm_dies(krm_gemm_chip(info), info->compute_units),
         .heads_per_unit = p->heads_per_key_head,
     };
     reserve_least(p, &least);

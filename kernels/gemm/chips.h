@@ -47,6 +47,11 @@ typedef struct gemm_chip {
 
 const gemm_chip *krm_gemm_chip(const krm_device_info *info);
 
+static inline uint32_t krm_dies(const gemm_chip *chip, uint32_t compute_units)
+{
+    return chip->die_cus && compute_units > chip->die_cus ? compute_units / chip->die_cus : 1;
+}
+
 static inline const gemm_tile *krm_gemm_tile(const gemm_chip *chip, uint32_t variant)
 {
     return (variant / GEMM_TILES == GEMM_F32 ? chip->f32_tiles : chip->tiles) +

@@ -32,7 +32,7 @@ gemm_cut krm_cut(const gemm_problem *p, const gemm_chip *chip, uint32_t variant)
         tiles_along(e->m, tile->m_shift),
         tiles_along(e->n, tile->n_shift),
         .units = (cus + tile->unit_cus - 1) / tile->unit_cus,
-        .dies = chip->die_cus ? KRM_MAX(cus / chip->die_cus, 1) : 1,
+        .dies = krm_dies(chip, cus),
         .depth = GEMM_DEPTH_BYTES(1u << tile->n_shift, chip->wave_size) / bytes,
         .may_join = e->n % 8 == 0 && krm_plan_output(p, &terms) != GEMM_STRIDED,
     };
