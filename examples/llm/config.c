@@ -17,8 +17,8 @@ json_t *read_json(const char *folder, const char *name, bool optional)
         json_error_t error;
         object = json_loadb(text.data + mark, text.size - mark, 0, &error);
         if (!json_is_object(object))
-            die("%s is damaged: %s; download it again", path,
-                object ? "it is not an object" : error.text);
+            die("%s is damaged at line %d: %s; mend it, or download it again", path,
+                object ? 1 : error.line, object ? "it is not an object" : error.text);
         unmap_file(text);
     }
     free(path);
@@ -52,9 +52,18 @@ static int64_t length(const json_t *object, const char *key, int64_t otherwise)
 static const char *text(const json_t *object, const char *key, const char *otherwise)
 {
     const json_t *given = field(object, key);
-    if (given && !json_is_string(given))
+    const char *value = given ? json_string_value(given) : otherwise;
+    if (!value)
         die("config.json needs a string for %s", key);
-    return given ? json_string_value(given) : otherwise;
+    return value;
+}
+
+static bool flag(const json_t *object, const char *key)
+{
+    const json_t *given = field(object, key);
+    if (given && !json_is_boolean(given))
+        die("config.json needs true or false for %s", key);
+    return json_is_true(given);
 }
 
 /* Llama 3 slows the pairs that made few turns in its first context, and blends those between. */
@@ -92,17 +101,17 @@ static void read_rope(const json_t *json, config *c)
 
 static void read_family(const json_t *json, config *c)
 {
-    const char *family = text(json, "model_type", "");
+    const char *family = text(json, "model_type", NULL);
     if (!strcmp(family, "llama")) {
-        c->qkv_bias = c->output_bias = json_is_true(field(json, "attention_bias"));
-        c->mlp_bias = json_is_true(field(json, "mlp_bias"));
+        c->qkv_bias = c->output_bias = flag(json, "attention_bias");
+        c->mlp_bias = flag(json, "mlp_bias");
     } else if (!strcmp(family, "mistral")) {
         if (!json_is_null(json_object_get(json, "sliding_window")))
             c->window = (int32_t)length(json, "sliding_window", 4096);
         c->layer_types = json_incref(field(json, "layer_types"));
     } else if (!strcmp(family, "qwen2")) {
         c->qkv_bias = true;
-        if (json_is_true(field(json, "use_sliding_window")))
+        if (flag(json, "use_sliding_window"))
             die("Qwen2's use_sliding_window is not supported; use a model without it");
     } else {
         die("models of type \"%s\" are not supported; use llama, mistral or qwen2", family);
@@ -128,7 +137,7 @@ config read_config(const char *folder)
     c.key_heads = length(json, "num_key_value_heads", c.heads);
     c.head_size = length(json, "head_dim", c.hidden / c.heads);
     c.norm_epsilon = (float)number(json, "rms_norm_eps", 1e-6);
-    c.tied = json_is_true(field(json, "tie_word_embeddings"));
+    c.tied = flag(json, "tie_word_embeddings");
     if (c.heads % c.key_heads)
         die("config.json is damaged: num_key_value_heads must divide num_attention_heads");
     if (c.head_size % 8 || c.head_size > MAX_HEAD_SIZE)

@@ -309,6 +309,8 @@ def test_unsupported_models_are_refused_by_name(llm, folder):
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"quantization_config": {}}, "quantization_config"),
         ({"head_dim": 512}, "head size of 512"),
+        ({"model_type": None}, "a string for model_type"),
+        ({"mlp_bias": "true"}, "true or false for mlp_bias"),
         ({"hidden_size": None}, "hidden_size"),
         ({"vocab_size": 1 << 40}, "vocab_size"),
         ({"num_key_value_heads": 3}, "num_key_value_heads"),
@@ -321,7 +323,7 @@ def test_unsupported_models_are_refused_by_name(llm, folder):
         (folder / "config.json").write_text(json.dumps(LLAMA | changes))
         assert_refused(llm(), words)
     (folder / "config.json").write_text(json.dumps(LLAMA)[:-1])
-    assert_refused(llm(), "config.json is damaged")
+    assert_refused(llm(), "config.json is damaged at line 1")
     save(folder, LLAMA, np.int8)
     assert_refused(llm(), "model.embed_tokens.weight is I8")
     assert_refused(llm(prompt=[]), "the prompt has 0 tokens")
