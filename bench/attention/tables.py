@@ -1,6 +1,7 @@
 """Turns the benchmark's results into Markdown."""
 
 from collections.abc import Iterator
+from itertools import product
 from statistics import geometric_mean
 
 from modelled.chips import CHIPS
@@ -56,6 +57,14 @@ def margin_lines(chips: dict[str, list[Row]]) -> Iterator[list[str]]:
             parts += [[row for row in both if row.shape.half == half] for half in HALVES]
             counts = tally(both, peer)
             yield [NAMES.get(peer, "Public"), chip, *(mean_margin(p, peer) for p in parts), counts]
+
+
+def calibrated_lines(results: Json) -> Iterator[list[str]]:
+    chips = group_by_chip(results | {"rows": results.get("calibrated", [])}, Row, Shape)
+    for chip, stage, mask in product(chips, STAGES, ("none", "causal")):
+        if rows := [r for r in chips[chip] if (r.shape.stage, r.shape.mask) == (stage, mask)]:
+            best = (f"{max(row.tflops(side) for row in rows):,.0f}" for side in ("kermes", "public"))
+            yield [chip, stage, mask, *best, mean_margin(rows, "public"), tally(rows, "public")]
 
 
 def span(shares: list[float]) -> str:
@@ -130,6 +139,11 @@ def summary(results: Json) -> str:
                 "Ahead / level / behind",
             ],
             margin_lines(chips),
+        ),
+        table(
+            "Against the calibration's public kernels, on their shapes",
+            ["Chip", "Stage", "Mask", "Best TFLOPS", "Theirs", "Margin", "Ahead / level / behind"],
+            calibrated_lines(results),
         ),
         table(
             f"Head size 128, {LONG:,} keys or more",

@@ -9,6 +9,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 
 from attention import tables
+from attention.public import calibrated_shape
 from attention.shapes import STAGES, Shape, model_shapes
 from attention.suite import LAUNCHER, Attention
 from attention.triton_configs import configs_for
@@ -21,6 +22,16 @@ from modelled.suite import HALVES
 def test_halves_follow_their_rule():
     for stage in STAGES:
         assert [shape.half for shape in model_shapes() if shape.stage == stage] == [*HALVES] * 4
+
+
+def test_the_calibrations_names_give_shapes():
+    names = {
+        "attention v139 B4 N4096": "prefill B4 H32/32 N4096 D128 bf16",
+        "opus causal attention B16 H64/8 N8192": "prefill B16 H64/8 N8192 D128 bf16 causal",
+        "causal backward B8 H32/8 N1024": "backward B8 H32/8 N1024 D128 bf16 causal",
+    }
+    assert {kernel: calibrated_shape(kernel).name for kernel in names} == names
+    assert calibrated_shape("bf16 gemm 256x256 32768x4608x16384") is None
 
 
 def test_tritons_tiles_divide_the_lengths():
