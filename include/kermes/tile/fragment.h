@@ -92,13 +92,6 @@ KRM_DEVICE uint32_t krm_fragment_start(void)
     return KRM_LANE_DEPTH == 16 ? 0 : krm_product_start();
 }
 
-/* `row` is this lane's, in global memory. */
-KRM_DEVICE krm_fragment krm_load_fragment(const uint16_t *row)
-{
-    typedef krm_fragment unaligned __attribute__((aligned(2)));
-    return *(const KRM_GLOBAL unaligned *)(row + krm_fragment_start());
-}
-
 /* Rounds to nearest even. */
 KRM_DEVICE krm_narrowed krm_narrow(krm_element type, krm_product values)
 {

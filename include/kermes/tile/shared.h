@@ -72,32 +72,3 @@ KRM_DEVICE void krm_schedule_fence(void)
 {
     __builtin_amdgcn_sched_barrier(0);
 }
-
-/* Reads all of a tile's `across` fragments in turn, down the rows and then along the depth. It
- * stays two ahead, which hides LDS's latency behind two multiplications. */
-typedef struct krm_reader {
-    krm_tile tile;
-    uint32_t loaded;
-    krm_fragment ahead[2];
-} krm_reader;
-
-KRM_DEVICE krm_fragment krm_reader_next(krm_reader *reader)
-{
-    krm_fragment oldest = reader->ahead[0];
-    uint32_t down = reader->tile.rows / 16, index = reader->loaded++;
-    krm_schedule_fence();
-    reader->ahead[0] = reader->ahead[1];
-    if (index < down * (reader->tile.depth / 16))
-        reader->ahead[1] =
-            krm_tile_fragment(reader->tile, index % down * 16, krm_across_row(), index / down);
-    krm_schedule_fence();
-    return oldest;
-}
-
-KRM_DEVICE krm_reader krm_reader_start(krm_tile tile)
-{
-    krm_reader reader = {.tile = tile};
-    krm_reader_next(&reader);
-    krm_reader_next(&reader);
-    return reader;
-}
