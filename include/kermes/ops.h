@@ -13,8 +13,9 @@ extern "C" {
 #endif
 
 /* An op loads its kernel on first use. This loads them all now, so that after krm_stream_prepare
- * no later op opens a file, nor allocates memory if it has the workspace that it needs and does not
- * have to copy an operand. */
+ * no later op allocates memory or opens a file, as long as each that takes a workspace is given one
+ * that is large enough. Those are GEMM, attention, its gradients, decoding, softmax, argmax and
+ * sampling. krm_attention also allocates for any tensor that it must first copy. */
 KRM_API krm_status krm_ops_prepare(krm_device *device);
 
 #ifdef __cplusplus

@@ -67,7 +67,12 @@ static krm_status launch(krm_stream *stream, const attention_problem *problem, p
                             .spans = spans,
                             .span_count = count,
                             .unwatched = 1};
-    return krm_launch_ex(stream, &desc, NULL);
+    for (uint32_t y = 0; y < how->grid.blocks.y; y += KRM_MAX_GRID_YZ) {
+        arguments->first_y = y;
+        desc.grid.y = KRM_MIN(how->grid.blocks.y - y, KRM_MAX_GRID_YZ);
+        KRM_TRY(krm_launch_ex(stream, &desc, NULL));
+    }
+    return KRM_OK;
 }
 
 static size_t copy_bytes(const attention_problem *problem, int index)

@@ -33,7 +33,8 @@ KRM_DEVICE block_work find_work(const attention_arguments *a)
     uint32_t pair =
         (a->splits > 1 ? 0 : krm_block_index(2)) * a->pairs_together + krm_block_index(0);
     uint32_t entry = quotient(pair, a->key_heads), key_head = pair - entry * a->key_heads.value;
-    uint32_t y = krm_block_index(1) / PARTS, from_last = quotient(y, a->blocks_across);
+    uint32_t y = (a->first_y + krm_block_index(1)) / PARTS;
+    uint32_t from_last = quotient(y, a->blocks_across);
     /* Under a causal mask the last queries have the most work, so they start first. */
     attention_packed_tile at = {entry, a->tiles - 1 - from_last};
     if (RARELY(a->batch.query_starts != nullptr))

@@ -29,6 +29,7 @@ typedef struct attention_arguments {
     uint32_t head_size, entries;
     divisor key_heads;
     uint32_t pairs_together; /* the grid's x */
+    uint32_t first_y;        /* of this launch, where y is too long for one */
     uint32_t tiles, tile_queries;
     divisor block_heads;   /* a block takes a tile of queries of this many heads */
     divisor blocks_across; /* and this many such share a key head */

@@ -120,6 +120,7 @@ static uint64_t pairs_together(const workload *w, const division *d)
     uint64_t blocks = uneven ? (uint64_t)ROUNDS_TOGETHER * w->machine.compute_units : 1;
     uint64_t least = krm_div_up(blocks, KRM_MAX(d->blocks_per_pair, 1));
     uint64_t sets = d->splits > 1 ? 1 : KRM_MAX(w->pairs / krm_align_up(least, dies), 1);
+    sets = KRM_MIN(sets, KRM_MAX_GRID_YZ);
     return KRM_MIN(krm_align_up(krm_div_up(w->pairs, sets), dies), w->pairs);
 }
 

@@ -98,9 +98,9 @@ typedef struct decode_arguments {
     decode_split split;
     uint32_t window; /* INT32_MAX for none */
     uint32_t helpers;
-    /* The grid's width. Blocks go to the dies in turn, so those of one column share an L2. They
+    /* A multiple of the dies. Blocks go to those in turn, so the ones in a column share an L2. They
      * take the same tiles, for other rows or columns of the result. */
-    uint32_t dies;
+    uint32_t grid_width;
     divisor key_heads, page_tiles;
     uint32_t group;        /* the query heads for each of the cache's */
     uint32_t block_rows;   /* the most that a block takes */

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "base/util.h"
+#include "kernels/channels.h"
 #include "kernels/decode/step.h"
 #include "kernels/embedded.h"
 #include "kernels/gemm/chips.h"
@@ -15,9 +16,10 @@ enum {
     /* Fewer CUs hold only some of the heads at once, and so may use only some channels of memory.
      * More and smaller blocks even that out. */
     FEW_CUS = 32,
-    CHANNEL_BYTES = 256,
     /* Each block that meets a new token appends them all. More take a launch of their own. */
     MOST_FUSED_TOKENS = 16,
+    /* The queries for one head of the cache. Their blocks, two if the head is wide, lie along Y. */
+    MOST_ROWS = KRM_MAX_GRID_YZ / 2 * DECODE_ROWS,
 };
 
 typedef struct decode_plan {
@@ -30,6 +32,7 @@ typedef struct decode_plan {
     uint32_t kernel_size; /* the largest head size that it takes */
     uint32_t sharers;     /* the blocks that take the same tiles */
     uint64_t units;       /* those that take the same piece of a sequence, in any head */
+    krm_dim3 grid;
     uint32_t threads, shared_bytes;
 } decode_plan;
 
@@ -58,6 +61,11 @@ static krm_status describe(krm_device *device, const krm_tensor *q, const krm_kv
     if (heads * KRM_MAX(step->tokens.count.value, step->tokens.sequences) > INT32_MAX / 2)
         return krm_fail(KRM_ERR_UNSUPPORTED,
                         "there are too many tokens for one launch; split them");
+    if (heads / key_heads * step->tokens.count.value > MOST_ROWS)
+        return krm_fail(KRM_ERR_UNSUPPORTED,
+                        "Q, of shape %s, has over %d queries for each head of a sequence's cache; "
+                        "use krm_attention for a prompt",
+                        krm_shape_of(&views[STEP_Q]).text, MOST_ROWS);
     step->written = 1 << STEP_O | 1 << STEP_LOG_SUM_EXP;
     if (options->new_k)
         step->written |= 1 << STEP_CACHE_K | 1 << STEP_CACHE_V;
@@ -184,7 +192,7 @@ static krm_status choose_helpers(const krm_device_info *info, decode_plan *plan)
     uint32_t fewer = KRM_MIN((uint32_t)krm_align_up(staging, chip->wave_size), walking);
     uint32_t head_bytes =
         arguments->tokens.head_size * krm_dtype_bytes(plan->step.views[STEP_CACHE_K].dtype);
-    if (info->compute_units < FEW_CUS && head_bytes < CHANNEL_BYTES)
+    if (info->compute_units < FEW_CUS && head_bytes < KRM_CHANNEL_BYTES)
         fewer = chip->wave_size;
     bool fits = plan->units * most_pieces(arguments) <= resident.blocks;
     arguments->helpers = fits ? DECODE_MAX_HELPERS : fewer;
@@ -206,20 +214,28 @@ static void choose_merging(decode_plan *plan)
                                   (uint32_t)krm_div_up(items, arguments->helpers)));
 }
 
+static void choose_grid(const krm_device_info *info, decode_plan *plan)
+{
+    decode_arguments *arguments = &plan->arguments;
+    uint64_t tasks = (uint64_t)arguments->key_heads.value * most_pieces(arguments);
+    uint32_t dies = krm_dies(krm_gemm_chip(info), info->compute_units);
+    uint32_t width = dies * (uint32_t)(tasks / dies / KRM_MAX_GRID_YZ + 1);
+    arguments->grid_width = width;
+    plan->grid = (krm_dim3){width, plan->sharers, (uint32_t)krm_div_up(tasks, width)};
+}
+
 static krm_status make_plan(krm_device *device, const krm_tensor *q, const krm_kv_cache *cache,
                             const krm_tensor *o, const krm_decode_options *options,
                             bool any_workspace, decode_plan *plan)
 {
     const krm_device_info *info = krm_device_get_info(device);
-    const gemm_chip *chip = krm_gemm_chip(info);
     KRM_TRY(describe(device, q, cache, o, options, plan));
     KRM_TRY(choose_blocks(device, plan));
     bool limited = plan->options.workspace && !any_workspace;
     choose_split(info, limited ? plan->options.workspace_bytes : SIZE_MAX, plan);
     KRM_TRY(choose_helpers(info, plan));
     choose_merging(plan);
-    plan->arguments.dies =
-        chip->die_cus ? (uint32_t)krm_div_up(info->compute_units, chip->die_cus) : 1;
+    choose_grid(info, plan);
     return KRM_OK;
 }
 
@@ -238,18 +254,16 @@ static krm_status launch(krm_stream *stream, decode_plan *plan, void *workspace)
         KRM_TRY(krm_launch_rope(stream, &plan->step, false));
         arguments->tokens.k.data = NULL;
     }
-    uint64_t tasks = (uint64_t)arguments->key_heads.value * most_pieces(arguments);
-    krm_launch_desc desc = {
-        sizeof desc,
-        plan->kernel,
-        {arguments->dies, plan->sharers, (uint32_t)krm_div_up(tasks, arguments->dies)},
-        {plan->threads, 1, 1},
-        plan->shared_bytes,
-        .packed_args = arguments,
-        .packed_size = sizeof *arguments,
-        .spans = plan->spans,
-        .span_count = plan->span_count,
-        .unwatched = 1};
+    krm_launch_desc desc = {sizeof desc,
+                            plan->kernel,
+                            plan->grid,
+                            {plan->threads, 1, 1},
+                            plan->shared_bytes,
+                            .packed_args = arguments,
+                            .packed_size = sizeof *arguments,
+                            .spans = plan->spans,
+                            .span_count = plan->span_count,
+                            .unwatched = 1};
     return krm_launch_ex(stream, &desc, NULL);
 }
 

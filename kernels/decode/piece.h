@@ -98,8 +98,7 @@ KRM_DEVICE piece search_batch(const decode_arguments *arguments, uint32_t block)
         if (reached) {
             uint32_t found = (uint32_t)__builtin_ctzll(reached), sequence = first + found;
             uint32_t start = from_lane(end - count, found);
-            /* 2 (n - 1) slots are enough for n pieces and their groups.
-             */
+            /* 2 (n - 1) slots are enough for n pieces and their groups. */
             return (piece){sequence, from_lane(length, found), block - start,
                            sequence < sequences ? from_lane(count, found) : 0,
                            2 * (start - sequence)};
@@ -116,7 +115,7 @@ KRM_DEVICE piece search_batch(const decode_arguments *arguments, uint32_t block)
 /* It counts the cache's heads, and then the pieces of all sequences. */
 KRM_DEVICE uint32_t task_index(const decode_arguments *arguments)
 {
-    return krm_block_index(2) * arguments->dies + krm_block_index(0);
+    return krm_block_index(2) * arguments->grid_width + krm_block_index(0);
 }
 
 KRM_DEVICE uint32_t key_head(const decode_arguments *arguments)

@@ -24,11 +24,13 @@ krm_status krm_launch_rope(krm_stream *stream, const decode_step *step, bool in_
                         "there are too many tokens for one launch; split them");
     uint32_t blocks = (uint32_t)krm_div_up(rows * head_threads, ROPE_THREADS);
     uint64_t spare = blocks * heads / ENOUGH_BLOCKS / krm_device_get_info(device)->compute_units;
+    uint64_t heads_each =
+        KRM_MAX(KRM_MIN(spare, MOST_HEADS_EACH), krm_div_up(heads, KRM_MAX_GRID_YZ));
     rope_arguments arguments = {.tokens = *tokens,
                                 .cache = step->cache,
                                 .query_heads = (uint32_t)query_heads,
                                 .key_heads = (uint32_t)k->shape[ATTENTION_HEADS],
-                                .heads_each = (uint32_t)KRM_MIN(KRM_MAX(spare, 1), MOST_HEADS_EACH),
+                                .heads_each = (uint32_t)heads_each,
                                 .wide = wide,
                                 .in_place = in_place,
                                 .head_threads = krm_divisor(head_threads)};
@@ -37,7 +39,7 @@ krm_status krm_launch_rope(krm_stream *stream, const decode_step *step, bool in_
     krm_span spans[STEP_VIEWS];
     krm_launch_desc desc = {sizeof desc,
                             kernel,
-                            {blocks, (uint32_t)krm_div_up(heads, arguments.heads_each), 1},
+                            {blocks, (uint32_t)krm_div_up(heads, heads_each), 1},
                             {ROPE_THREADS, 1, 1},
                             .packed_args = &arguments,
                             .packed_size = sizeof arguments,

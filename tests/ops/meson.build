@@ -34,6 +34,22 @@ foreach name : ['layers', 'layers_choice']
   endforeach
 endforeach
 
+far_test = executable('far_test', 'far_test.c', dependencies: [fixture, kermes_ops])
+foreach chip, generic : test_chips
+  test(f'far apart on @chip@', krm,
+    args: ['sim', '--chip', chip, '--', far_test],
+    depends: libkermes_vgpu,
+    suite: 'ops',
+  )
+endforeach
+
+grid_test = executable('grid_test', 'grid_test.c', dependencies: [fixture, kermes_ops])
+test('large grids', krm,
+  args: ['sim', '--chip', 'gfx1201', '--null', '--', grid_test, '--launch-only'],
+  depends: libkermes_vgpu,
+  suite: 'ops',
+)
+
 prepare_test = executable('prepare_test', 'prepare_test.c',
   c_args: get_option('b_sanitize') == 'none' ? [] : '-DSANITIZED',
   export_dynamic: true,
