@@ -3,7 +3,7 @@ kernel_targets = ['gfx10-3-generic', 'gfx11-generic', 'gfx12-generic', 'gfx90a',
 # gfx942 and gfx950 differ in their fp8 formats, matrix instructions and LDS.
 fp8_targets = ['gfx12-generic', 'gfx942', 'gfx950']
 
-ops_sources = files('embedded.c', 'prepare.c', 'view.c')
+ops_sources = files('embedded.c', 'overlap.c', 'prepare.c', 'view.c')
 # Each variant is [folder/kernel, name, definitions] and perhaps its targets, and becomes an offload
 # bundle.
 variants = []

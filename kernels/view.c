@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernels/overlap.h"
 #include "kernels/skinny/quantised.h"
 
 const char *krm_dtype_name(krm_dtype dtype)
@@ -115,10 +116,8 @@ krm_status krm_check_output(const krm_view *output, const krm_view *inputs, int 
                         "the axes of %s overlap in memory; give it the strides of a dense tensor, "
                         "or of a slice or transpose of one",
                         output->name);
-    /* Strided views of one buffer may interleave without touching, so those are left alone. */
     for (const krm_view *input = inputs; input < inputs + input_count; input++)
-        if (input->first < output->end && output->first < input->end &&
-            (input->data == output->data || (input->dense && output->dense)))
+        if (krm_views_overlap(input, output))
             return krm_fail(KRM_ERR_INVALID, "%s overlaps %s; give the result its own memory",
                             output->name, input->name);
     return KRM_OK;
