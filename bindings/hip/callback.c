@@ -25,6 +25,12 @@ __attribute__((constructor)) static void make_room(void)
     sem_init(&room, 0, MAX_PENDING);
 }
 
+bool hip_has_host_functions(void)
+{
+    int free_places;
+    return !sem_getvalue(&room, &free_places) && free_places < MAX_PENDING;
+}
+
 typedef struct callback {
     hipStreamCallback_t function;
     hipStream_t stream;
@@ -52,6 +58,7 @@ static void finish(pending *it)
 static void *wait_and_call(void *context)
 {
     pending *it = context;
+    hip_this_thread.holds_stream = true;
     /* After a failure only a callback runs, since it can be told. */
     if (!hip_done(hip_from(krm_event_wait(it->before, KRM_FOREVER))) || it->call.fn == call_back)
         it->call.fn(it->call.userData);

@@ -116,8 +116,8 @@ BOTH(hipMemcpyDtoH, (void *to, void *from, size_t size),
      copy(FLAT, hipMemcpyDeviceToHost, stream, waits))
 BOTH(hipMemcpyDtoD, (void *to, void *from, size_t size),
      copy(FLAT, hipMemcpyDeviceToDevice, stream, waits))
-BOTH(hipMemcpyPeer, (void *to, int to_device, const void *from, int from_device, size_t size),
-     copy_peer(FLAT, to_device, from_device, stream, waits))
+ALL(hipMemcpyPeer, (void *to, int to_device, const void *from, int from_device, size_t size),
+    copy_peer(FLAT, to_device, from_device, stream, waits))
 ALL(hipMemcpy2D, (void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
                   size_t rows, hipMemcpyKind kind),
     copy(rectangle(to, to_pitch, from, from_pitch, width, rows), kind, stream, waits))

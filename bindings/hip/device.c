@@ -144,6 +144,9 @@ hipError_t hipGetDeviceFlags(unsigned *out)
 
 hipError_t hip_sync_device(hip_device *device)
 {
+    /* A host function comes here through exit, and would wait for itself. */
+    if (hip_this_thread.holds_stream)
+        return hipErrorIllegalState;
     for (hip_stream *stream = device->streams; stream; stream = stream->next)
         HIP_TRY(hip_from(krm_stream_sync(stream->krm)));
     return hipSuccess;

@@ -29,6 +29,7 @@ typedef struct hip_thread {
     int device;
     hipError_t last_result, last_failure;
     hipStreamCaptureMode capture_mode;
+    bool holds_stream; /* it is running a host function */
 } hip_thread;
 
 extern _Thread_local KRM_INTERNAL hip_thread hip_this_thread;
@@ -267,6 +268,7 @@ hipError_t hip_launch_command(hip_device *device, const hipKernelNodeParams *lau
 krm_status hip_queue_transfer(krm_stream *stream, const hip_transfer *transfer);
 hipError_t hip_run_transfer(hip_stream *stream, const hip_transfer *transfer);
 hipError_t hip_run_host_function(hip_stream *stream, hipHostNodeParams call);
+bool hip_has_host_functions(void); /* any that have not returned */
 
 static inline hip_transfer hip_flat_copy(void *to, const void *from, size_t size)
 {

@@ -144,12 +144,14 @@ hipError_t hipFreeAsync(void *ptr, hipStream_t handle)
 {
     hip_stream *stream;
     hip_allocation found;
-    HIP_NEED(ptr, hipErrorInvalidValue);
     HIP_CHECK(hip_find_stream(handle, &stream));
+    if (!ptr)
+        return hip_done(hip_serves_rocm_6() ? hipErrorInvalidValue : hipSuccess);
     if (!hip_find_allocation(ptr, &found)) {
         HIP_NEED(!stream->capture, hipErrorInvalidValue);
+        /* It counts as a command, since whatever follows it may be given the memory. */
         HIP_CHECK(hip_begin_command(stream));
-        return hip_done(hip_from(krm_free_async(stream->krm, ptr)));
+        return hip_done(hip_end_command(stream, hip_from(krm_free_async(stream->krm, ptr))));
     }
     HIP_NEED(found.kind == HIP_DEVICE && (!stream->capture || found.in_graph),
              hipErrorInvalidValue);

@@ -25,6 +25,10 @@ PER_THREAD(hipLaunchKernel,
 PER_THREAD(hipLaunchCooperativeKernel,
            (const void *stub, dim3 grid, dim3 block, void **args, unsigned shared, STREAM),
            (stub, grid, block, args, shared, stream))
+PER_THREAD(hipMallocAsync, (void **out, size_t size, STREAM), (out, size, stream))
+PER_THREAD(hipMallocFromPoolAsync, (void **out, size_t size, hipMemPool_t pool, STREAM),
+           (out, size, pool, stream))
+PER_THREAD(hipFreeAsync, (void *ptr, STREAM), (ptr, stream))
 PER_THREAD(hipStreamBeginCapture, (STREAM, hipStreamCaptureMode mode), (stream, mode))
 PER_THREAD(hipStreamEndCapture, (STREAM, hipGraph_t *out), (stream, out))
 PER_THREAD(hipStreamIsCapturing, (STREAM, hipStreamCaptureStatus *out), (stream, out))

@@ -125,9 +125,18 @@ static hipError_t helper_on(hip_device *device, hip_stream **out)
     return hip_begin_command(*out);
 }
 
+/* The host reads ordinary memory at once, which a host function that the stream follows, through an
+ * event or the null stream, may not have written yet. */
+static bool may_pass_host_function(const hip_transfer *it)
+{
+    return it->from && hip_has_host_functions() && !hip_locate(it->from, &(hip_allocation){0});
+}
+
 /* Another device's memory is moved by that device, while the caller waits. */
 hipError_t hip_run_transfer(hip_stream *stream, const hip_transfer *it)
 {
+    if (may_pass_host_function(it))
+        HIP_TRY(hip_from(krm_stream_sync(stream->krm)));
     bool may_cross = hip_device_count > 1 && !is_empty(it);
     hip_device *to = may_cross ? owner_of(it->to) : NULL;
     hip_device *from = may_cross && it->from ? owner_of(it->from) : NULL;

@@ -72,9 +72,10 @@ def test_a_rocm_6_program_gets_the_answers_of_amds_library(rig):
 
 def test_what_amds_library_cannot_be_asked(rig):
     rig.cc(SOURCES / "beyond.cu", "-o", "beyond")
-    rig.sim("./beyond", "cuda", "callbacks", "graphs", "threads", "mapping", "cooperative")
+    rig.sim("./beyond", "cuda", "callbacks", "pool", "graphs", "threads", "mapping", "cooperative")
     rig.sim("./beyond", "two_gpus", "graphs", gpus=2)
     assert rig.sim("./beyond", "unfinished").stdout == "said 5\n"
+    rig.sim("./beyond", "leaving", status=3)
     assert rig.sim("./beyond", "lacking").stderr.count("hipMallocArray is not supported") == 1
     assert "number > 0" in rig.sim("./beyond", "assertion").stderr
     fault = rig.sim("./beyond", "fault", status=70, KRM_PATH="kfd")
@@ -86,6 +87,11 @@ def test_what_amds_library_cannot_be_asked(rig):
     both, second = devices(), devices(HIP_VISIBLE_DEVICES="1,7,0")
     assert (both[0], second[0]) == ("2", "1") and both[1] != second[1]
     assert devices(CUDA_VISIBLE_DEVICES="") == ["0"]
+
+
+def test_random_commands_keep_cudas_order(rig):
+    rig.cc(SOURCES / "orders.cu", "-o", "orders")
+    rig.sim("./orders", "1", "1500", KRM_PATH="kfd")
 
 
 def test_rebuilding_removes_barriers(rig):
@@ -159,13 +165,32 @@ def test_an_nvcc_makefile(rig):
     assert elsewhere.stdout == "0 209" and "gfx1100" in elsewhere.stderr
 
 
+# Each null stream here is the thread's own, so all of it is captured.
+PLUGIN = """
+#include <hip/hip_runtime.h>
+__global__ void set(int *to) { *to = 7; }
+extern "C" int run()
+{
+    int *out, *brief;
+    hipGraph_t graph;
+    hipGraphExec_t exec;
+    hipHostMalloc(&out, 4);
+    hipStreamBeginCapture(0, hipStreamCaptureModeGlobal);
+    hipMallocAsync(&brief, 4, 0);
+    set<<<1, 1>>>(brief);
+    hipMemcpyPeerAsync(out, 0, brief, 0, 4, 0);
+    hipFreeAsync(brief, 0);
+    hipStreamEndCapture(hipStreamPerThread, &graph);
+    hipGraphInstantiate(&exec, graph);
+    hipGraphLaunch(exec, 0);
+    hipStreamSynchronize(hipStreamPerThread);
+    return hipGetLastError() ? -1 : *out;
+}
+"""
+
+
 def test_a_library_is_opened_and_closed(rig):
-    rig.write(
-        "plugin.cpp",
-        "#include <hip/hip_runtime.h>\n__global__ void set(int *to) { *to = 7; }\n"
-        'extern "C" int run() { int *p; (void)hipHostMalloc(&p, 4); set<<<1, 1>>>(p);'
-        "  return hipStreamSynchronize(hipStreamPerThread) ? -1 : *p; }",
-    )
+    rig.write("plugin.cpp", PLUGIN)
     rig.cc("-shared", "-fgpu-default-stream=per-thread", "plugin.cpp", "-o", "plugin.so")
     script = """if True:
         import ctypes, _ctypes, os

@@ -3,6 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_runtime.h>
 #include <pthread.h>
+#include <semaphore.h>
 
 #define OK(...) assert((int)(__VA_ARGS__) == 0)
 
@@ -71,6 +72,7 @@ static void cuda()
     step<<<1, 2048>>>(value, 1);
     OK(cudaDeviceSynchronize());
     assert(!strcmp(cudaGetErrorName(cudaGetLastError()), "cudaErrorInvalidConfiguration"));
+    OK(cudaFreeAsync(nullptr, 0));
     OK(cudaGetLastError());
     assert(cudaDeviceSetLimit(cudaLimitStackSize, 8192) == cudaErrorSetOnActiveProcess);
     OK(cudaDeviceReset());
@@ -133,6 +135,25 @@ static void graphs()
     OK(cudaGraphDestroy(graph));
 }
 
+// A blocking stream gets memory that another still uses, with only the null stream between them.
+static void pool()
+{
+    static sem_t go;
+    cudaStream_t first, second;
+    int *old, *fresh;
+    OK(sem_init(&go, 0, 0));
+    OK(cudaStreamCreate(&first));
+    OK(cudaStreamCreateWithPriority(&second, 0, -1));
+    OK(cudaMallocAsync(&old, sizeof *old, 0));
+    OK(cudaLaunchHostFunc(first, [](void *) { sem_wait(&go); }, nullptr));
+    OK(cudaMemsetAsync(old, 1, sizeof *old, first));
+    OK(cudaFreeAsync(old, 0));
+    OK(cudaMallocAsync(&fresh, sizeof *fresh, 0));
+    OK(cudaMemsetAsync(fresh, 0, sizeof *fresh, second));
+    sem_post(&go);
+    assert(fresh == old && fetch(fresh) == 0);
+}
+
 // Each thread's stream is ordered with the null stream, whichever thread uses that.
 static void threads()
 {
@@ -189,6 +210,13 @@ static void assertion()
 {
     speak<<<1, 1>>>(0);
     assert(cudaDeviceSynchronize() == cudaErrorAssert);
+}
+
+static void leaving()
+{
+    speak<<<1, 1>>>(1);
+    OK(cudaLaunchHostFunc(0, [](void *) { exit(3); }, nullptr));
+    cudaDeviceSynchronize();
 }
 
 static void unfinished()
@@ -249,5 +277,5 @@ int main(int argc, char **argv)
     for (int i = 1; i < argc; i++)
         CASE(cuda) CASE(callbacks) CASE(graphs) CASE(threads) CASE(two_gpus) CASE(devices)
         CASE(fault) CASE(assertion) CASE(unfinished) CASE(lacking) CASE(mapping)
-        CASE(cooperative) abort();
+        CASE(cooperative) CASE(leaving) CASE(pool) abort();
 }
