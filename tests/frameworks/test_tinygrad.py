@@ -56,6 +56,12 @@ def test_our_ops_take_its_tensors():
     assert_allclose((tensor + 1).numpy(), x * 3 + 1)
 
 
+def test_a_tensor_sees_writes_to_its_array():
+    for tensor in (Tensor(normal(2, 2)) + 1, Tensor(normal(2, 2)).realize().T, Tensor.arange(4)):
+        kermes.tinygrad.as_array(tensor)[...] = 7
+        assert tensor.flatten().tolist() == [7] * 4
+
+
 def test_a_program_is_timed_and_has_spans():
     from tinygrad.engine.realize import runtime_cache, time_call
 

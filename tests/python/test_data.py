@@ -2,6 +2,7 @@ import copy
 import gc
 import pickle
 import weakref
+from contextlib import nullcontext
 
 import kermes
 import ml_dtypes
@@ -53,6 +54,41 @@ def test_overlapping_assignment():
     there[1:] = there[:-1]
     there[:] = there[::-1]
     assert there.numpy().tolist() == [6, 5, 4, 3, 2, 1, 0, 0]
+
+
+def test_overlap_is_found_between_owners():
+    there = kermes.array(np.arange(8, dtype=np.int32))
+    there[1:] = kermes.from_dlpack(there)[:-1]
+    assert there.numpy().tolist() == [0, 0, 1, 2, 3, 4, 5, 6]
+
+
+def test_an_op_refuses_just_the_outputs_that_share_a_byte_with_an_input():
+    random, outcomes = np.random.default_rng(9), set()
+    host = np.zeros((12, 12), np.float32)
+    there = kermes.array(host)
+
+    def any_view():
+        dtype, turned = random.choice(["f2", "f4"]), random.integers(2)
+        starts, steps = random.integers(4, 8, 2), random.choice([-2, -1, 1, 2], 2)
+        index = tuple(map(slice, starts, (None, None), steps))
+        views = [each.view(dtype)[index][:3, :3] for each in (host, there)]
+        return [each.T for each in views] if turned else views
+
+    for _ in range(300):
+        (x, x_there), (y, y_there) = any_view(), any_view()
+        shares = np.shares_memory(x, y) and x.__array_interface__ != y.__array_interface__
+        outcomes.add(shares)
+        with pytest.raises(kermes.InvalidError, match="overlaps") if shares else nullcontext():
+            kermes.convert(x_there, out=y_there)
+    assert outcomes == {False, True}
+
+
+def test_awkward_layouts_are_copied():
+    deep = np.arange(2.0**8).reshape((2,) * 8)
+    assert_array_equal(kermes.array(deep).T.numpy(), deep.T)
+    raw = np.arange(36, dtype=np.uint8)
+    assert_array_equal(kermes.array(raw)[1:33].view("i8")[::2].numpy(), raw[1:33].view("i8")[::2])
+    assert kermes.empty(2).assign([[[1, 2]]]).numpy().tolist() == [1, 2]
 
 
 def test_overlapping_arithmetic():
@@ -129,6 +165,11 @@ def test_an_upload_is_finished_with_pinned_memory():
         (lambda: kermes.zeros(3)[[0, 1]], IndexError),
         (lambda: kermes.zeros(3).reshape(2), ValueError),
         (lambda: kermes.zeros(3).assign([1, 2]), ValueError),
+        (lambda: kermes.zeros(1) == 0, TypeError),
+        (lambda: kermes.zeros(1) != kermes.zeros(1), TypeError),
+        (lambda: 0 in kermes.zeros(1), TypeError),
+        (lambda: kermes.zeros(1, device=1, stream=kermes.Stream(0)), kermes.InvalidError),
+        (lambda: kermes.softmax(kermes.zeros(1), scale=1e-50), kermes.InvalidError),
         (kermes.Array, TypeError),
     ],
 )

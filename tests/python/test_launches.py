@@ -136,7 +136,7 @@ def test_compiler_options_errors_and_warnings(tmp_path):
     out = kermes.empty(1, np.int32)
     with pytest.warns(kermes.CompileWarning, match="careful"):
         module = kermes.compile(
-            f"#warning careful\n{source}", defines={"N": 41}, include_paths=[tmp_path]
+            f"#warning careful\n{source}", defines={"N": 41}, include_paths=tmp_path
         )
     module.kernel("k").launch(1, 1, out)
     assert out.item() == 42

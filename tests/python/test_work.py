@@ -19,6 +19,8 @@ def test_a_wait_times_out_and_lets_other_threads_run(held):
     assert not stream.done() and not event.done()
     with pytest.raises(TimeoutError, match="has not finished"):
         stream.synchronize(0.01)
+    with pytest.raises(TimeoutError):
+        kermes.device().synchronize(0.01)
     threading.Timer(0.01, flag.fill, [1]).start()
     event.synchronize()
     assert stream.done()
@@ -137,7 +139,7 @@ def test_a_failed_capture_leaves_its_stream_usable():
     ):
         x.numpy()
     stream.synchronize()
-    with pytest.raises(TypeError):
+    with pytest.raises(kermes.InvalidError, match="capture failed"):
         graph.launch()
 
 
@@ -183,7 +185,7 @@ def test_a_device_in_a_cycle_is_collected():
 
 def test_fork_and_exit(script):
     done = script("""
-        import os, threading
+        import os, sys, threading
         x = kermes.array([1.0])
         with kermes.capture() as graph:
             y = x + x
@@ -204,8 +206,11 @@ def test_fork_and_exit(script):
 
         threading.Thread(target=work, daemon=True).start()
         graph.launch()
+        sys.stdout.flush()
+        speak = kermes.compile('extern "C" __global__ void k() { printf("last"); }')
+        speak.kernel("k").launch(1, 1, stream=kermes.Stream())
     """)
-    assert (done.stdout, done.stderr, done.returncode) == ("lost 4.0\n0\n2.0\n", "", 0)
+    assert (done.stdout, done.stderr, done.returncode) == ("lost 4.0\n0\n2.0\nlast", "", 0)
 
 
 def test_a_fault_is_an_exception_and_the_device_opens_again(script):

@@ -17,7 +17,11 @@ static const char *const kind_names[] = {
 handle *handle_from(PyObject *object, handle_kind kind)
 {
     handle *self = (handle *)object;
-    if (!PyObject_TypeCheck(object, handle_type) || self->kind != kind)
+    bool is_handle = PyObject_TypeCheck(object, handle_type);
+    if (is_handle && !self->kind && kind == HANDLE_GRAPH)
+        return (handle *)raise_as(KRM_ERR_INVALID, "the graph's capture failed or has not ended; "
+                                                   "use it after its `with` block");
+    if (!is_handle || self->kind != kind)
         return (handle *)PyErr_Format(PyExc_TypeError, "expected a kermes %s, not %S%s",
                                       kind_names[kind], type_name_of(object),
                                       kind == HANDLE_VIEW ? "; make one with kermes.array" : "");

@@ -259,6 +259,7 @@ static PyMemberDef members[] = {
     {"shape", T_OBJECT_EX, offsetof(array_view, shape_object), READONLY, NULL},
     {"dtype", T_OBJECT_EX, offsetof(array_view, dtype), READONLY, NULL},
     {"address", T_ULONG, offsetof(array_view, tensor.data), READONLY, NULL},
+    {"_lowest", T_ULONG, offsetof(array_view, extent.start), READONLY, NULL},
     {"_extent", T_ULONG, offsetof(array_view, extent.size), READONLY, NULL},
     {0},
 };

@@ -28,6 +28,7 @@ class View(Handle):
     @property
     def contiguous(self) -> bool: ...
     dtype: Any
+    _lowest: int
     _extent: int
 
 class Kernel(Handle):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from numbers import Number
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex
 
@@ -17,7 +18,11 @@ from kermes.errors import InvalidError, number_of
 from kermes.layouts import ShapeLike
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from numpy.typing import ArrayLike, NDArray
+
+    _Move = Callable[["Array", "Array", Stream | None], None]
 
 Index = SupportsIndex | slice | EllipsisType | None
 
@@ -61,6 +66,14 @@ class Array(_core.View):
 
     def __bool__(self) -> bool:
         return bool(self.numpy())
+
+    def __eq__(self, other: object) -> bool:
+        # Python would compare their identities, and `x == 0` would always be false.
+        if isinstance(other, Array | Number | np.ndarray | np.generic | list | tuple):
+            raise TypeError("kermes Arrays are not compared; compare x.numpy() or x.item()")
+        return NotImplemented
+
+    __hash__ = _core.View.__hash__
 
     # Views
 
@@ -319,7 +332,9 @@ def _is_same(a: Array, b: Array) -> bool:
 
 def apart_from(out: Array, source: Array, stream: Stream | None) -> Array:
     """`source`, or a copy if writing `out` element by element might change it."""
-    safe = source is out or _root(source) is not _root(out) or _is_same(source, out)
+    # By address, since DLPack and tinygrad give one memory several owners.
+    meets = -source._extent < source._lowest - out._lowest < out._extent
+    safe = not meets or source is out or _is_same(source, out)
     return source if safe else source.copy(stream=stream)
 
 
@@ -332,28 +347,49 @@ def _copy(to: Array, source: Array, stream: Stream | None) -> None:
         return
     source = apart_from(to, source, stream)
     if to.shape != source.shape:
-        source = source.broadcast_to(to.shape)
+        # As in NumPy, the value may have more axes if the first have one element.
+        source = source.broadcast_to((1,) * (source.ndim - to.ndim) + to.shape).reshape(to.shape)
     if not to.size:
         return
     if to.dtype == source.dtype and to.contiguous and source.contiguous:
         _core.copy(stream, to, source)
         return
     if to.dtype == source.dtype and not row_of(to.dtype).op_type:
-        word = {0: np.int32, 2: np.float16}.get(to.dtype.itemsize % 4, np.int8)
-        to, source = (
-            each._view(each.dtype, (*each.shape, 1), (*each.strides, 1)).view(word)
-            for each in (to, source)
-        )
-    _convert(to, source, stream)
+        _in_parts(_move_words, _MAX_OP_RANK - 1, to, source, stream)
+    else:
+        _in_parts(_convert, _MAX_OP_RANK, to, source, stream)
 
 
 def _convert(to: Array, source: Array, stream: Stream | None) -> None:
-    if to.ndim <= _MAX_OP_RANK:
-        _core.convert(stream, source, None, to)
+    _core.convert(stream, source, None, to)
+
+
+def _move_words(to: Array, source: Array, stream: Stream | None) -> None:
+    """For a type that no op takes, whose elements become a last axis."""
+    misalignment = (to.dtype.itemsize | to.address | source.address) % 4
+    word = {0: np.int32, 2: np.float16}.get(misalignment, np.int8)
+    to, source = (
+        each._view(each.dtype, (*each.shape, 1), (*each.strides, 1)).view(word)
+        for each in (to, source)
+    )
+    _convert(to, source, stream)
+
+
+def _in_parts(move: _Move, most_axes: int, to: Array, source: Array, stream: Stream | None) -> None:
+    if to.ndim <= most_axes:
+        move(to, source, stream)
         return
     shortest = (slice(None),) * to.shape.index(min(to.shape))
     for i in range(min(to.shape)):
-        _convert(to[(*shortest, i)], source[(*shortest, i)], stream)
+        _in_parts(move, most_axes, to[(*shortest, i)], source[(*shortest, i)], stream)
+
+
+def _device_of(stream: Stream | None, device: Device | int | None) -> Device | int | None:
+    if stream is None:
+        return device
+    if device is not None and device not in (stream.device, stream.device.index):
+        raise InvalidError("the stream is of another device than `device`; give only one of them")
+    return stream.device
 
 
 def empty(
@@ -383,7 +419,7 @@ def zeros(
     pinned: bool = False,
     stream: Stream | None = None,
 ) -> Array:
-    made = empty(shape, dtype, device=stream.device if stream else device, pinned=pinned)
+    made = empty(shape, dtype, device=_device_of(stream, device), pinned=pinned)
     if pinned:
         _bytes_of(made.mapped())[:] = 0
     else:
@@ -400,6 +436,7 @@ def array(
     stream: Stream | None = None,
 ) -> Array:
     """A copy of anything that NumPy takes. Python's own numbers become float32 or int32."""
+    device = _device_of(stream, device)
     if isinstance(value, Array):
         device = value.device if device is None else device
     elif dtype is not None:
@@ -408,7 +445,6 @@ def array(
         typed, host = hasattr(value, "dtype") or isinstance(value, memoryview), np.asarray(value)
         narrow = None if typed else {"float64": "float32", "int64": "int32"}.get(host.dtype.name)
         value = np.asarray(value, narrow) if narrow else host
-    device = stream.device if stream else device
     made = empty(value.shape, value.dtype if dtype is None else dtype, device=device, pinned=pinned)
     if not pinned:
         return made.assign(value, stream=stream)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import threading
+import time
 import weakref
 from typing import Literal, NamedTuple, Self
 
 from kermes import _core, errors
 
 _FOREVER = 2**64 - 1
+_EXIT_PATIENCE_SECONDS = 2  # as krm_device_close has
 
 
 class DeviceInfo(NamedTuple):
@@ -67,15 +70,14 @@ class Device(_core.Handle):
         """Where this thread's commands for the device go."""
         return _core.current_stream(self)
 
-    def synchronize(self) -> None:
-        """Waits for the work of all its streams."""
-        self.stream.synchronize()
+    def synchronize(self, timeout: float | None = None) -> None:
+        """Waits for the work of all its streams, or raises TimeoutError after that many seconds."""
+        start = time.monotonic()
         with self._lock:
-            streams = [each for each in self._streams if each._capture is None]
-        for stream in streams:
-            stream.synchronize()
-        for event in tuple(self._last_events):
-            event.synchronize()
+            others = [each for each in self._streams if each._capture is None]
+        work: tuple[Stream | Event, ...] = (self.stream, *others, *tuple(self._last_events))
+        for each in work:
+            each.synchronize(timeout and timeout - (time.monotonic() - start))
 
     def trim(self) -> None:
         """Gives unused memory and idle hardware queues back to the kernel."""
@@ -109,6 +111,14 @@ def _forget_parent() -> None:
 
 
 os.register_at_fork(after_in_child=_forget_parent)
+
+
+@atexit.register
+def _let_kernels_print() -> None:
+    # Closing would too, but Python need not free a device as it exits.
+    for each in tuple(_shared.values()):
+        with contextlib.suppress(errors.Error):
+            each.synchronize(_EXIT_PATIENCE_SECONDS)
 
 
 def device_count() -> int:

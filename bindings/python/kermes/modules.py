@@ -129,8 +129,8 @@ def load(path: Path, *, device: Device | int | None = None) -> Module:
         return Module(file.read(), device=device)
 
 
-def _encoded(texts: Iterable[Path]) -> tuple[bytes, ...]:
-    return (os.fsencode(texts),) if isinstance(texts, str) else tuple(map(os.fsencode, texts))
+def _encoded(texts: Path | Iterable[Path]) -> tuple[bytes, ...]:
+    return tuple(map(os.fsencode, [texts] if isinstance(texts, str | os.PathLike) else texts))
 
 
 def compile_code(
@@ -140,7 +140,7 @@ def compile_code(
     language: Language | None = None,
     name: Path | None = None,
     defines: Mapping[str, object] | None = None,
-    include_paths: Iterable[Path] = (),
+    include_paths: Path | Iterable[Path] = (),
     flags: Iterable[str] = (),
     output: Literal["linked", "unlinked", "assembly", "ir"] = "linked",
     timeout: float | None = None,
@@ -183,7 +183,7 @@ def compile(
     language: Language | None = None,
     name: Path | None = None,
     defines: Mapping[str, object] | None = None,
-    include_paths: Iterable[Path] = (),
+    include_paths: Path | Iterable[Path] = (),
     flags: Iterable[str] = (),
     timeout: float | None = None,
     device: Device | int | None = None,

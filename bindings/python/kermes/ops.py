@@ -21,6 +21,7 @@ Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 _ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu")
 _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _MINIMUM, _MAXIMUM = range(1, 7)
 _INT8, _INT32, _FLOAT32 = map(np.dtype, ("int8", "int32", "float32"))
+_HALF_LEAST_FLOAT32 = 2.0**-150
 
 
 class GemmConfig(NamedTuple):
@@ -42,8 +43,8 @@ def new(beside: _core.View, shape: Shape, dtype: DTypeLike) -> Array:
 
 def nonzero(name: str, value: float | None) -> float:
     """To the library, zero means the default."""
-    if value == 0:
-        raise InvalidError(f"{name} cannot be 0; leave it out for its default")
+    if value is not None and abs(value) <= _HALF_LEAST_FLOAT32:
+        raise InvalidError(f"{name} cannot be 0 as a float32; leave it out for its default")
     return value or 0
 
 

@@ -114,9 +114,12 @@ class KRMProgram(Program[KRMDevice]):
 
 def as_array(tensor: Tensor) -> Array:
     """Realises a tensor of KRM's, and gives its memory to Kermes's own ops and kernels."""
+    if tensor.device is None:  # a constant, such as Tensor.arange gives
+        tensor.replace(tensor.clone("KRM"))
     if not isinstance(tensor.device, str) or not tensor.device.startswith("KRM"):
         raise kermes.InvalidError(f'the tensor is on {tensor.device}; move it with .to("KRM")')
-    buffer: Buffer = tensor._buffer()
+    # Otherwise the memory would be a copy's, and the tensor would not see what is written there.
+    buffer: Buffer = tensor.replace(tensor.contiguous()).realize()._buffer()
     # The owner keeps tinygrad from handing the memory out again.
     whole: Array = buffer.ensure_allocated()._buf
     row, shape = row_of(_name_of(tensor.dtype)), tuple(map(int, tensor.shape))

@@ -53,8 +53,8 @@ class KRMGraph(GraphRunner):
 
     def _set(self, index: int, place: int, value: object) -> None:
         if self.launches[index][place] != value:
-            self.launches[index][place] = value
             self.changed.add(index)
+            self.launches[index][place] = value
 
     def _take_values(self, var_vals: dict[str, int]) -> None:
         for index, number, value in self.updated_vars(var_vals):
@@ -77,10 +77,11 @@ class KRMGraph(GraphRunner):
         for slot, readers in self.readers.items():
             array = cast("Any", input_uops[slot].buffer).ensure_allocated()._buf
             if array is not self.inputs.get(slot):
-                self.inputs[slot] = array
+                self.inputs[slot] = None  # an interrupt may leave the loop half done
                 for index, place in readers:
-                    self.launches[index][place] = array
                     self.changed.add(index)
+                    self.launches[index][place] = array
+                self.inputs[slot] = array
         if self.vars or self.symbolic_dims:
             self._take_values(var_vals)
         if self.graph is None:
