@@ -36,29 +36,46 @@ def calls() -> dict[str, list[float]]:
     add, mixed = module.kernel("add"), module.kernel("mixed")
     spanned = module.kernel("add", "out *, in *, in *")
     a, b, c = (kermes.zeros((64, 64)) for _ in range(3))
-    q, o = (kermes.zeros((1, 8, 256, 64), np.float16) for _ in range(2))
-    small = np.ones(16, np.float32)
-    with kermes.capture() as graph:
-        for _ in range(100):
-            add.launch(1, 64, c, a, b)
+    small, large = np.ones(16, np.float32), np.ones(4 << 20, np.float32)
+    on_device, large_on_device = kermes.array(small), kermes.array(large)
+    event, other = kermes.Event(), kermes.Stream()
+
+    def capture() -> kermes.Graph:
+        with kermes.capture() as graph:
+            for _ in range(100):
+                add.launch(1, 64, c, a, b)
+        return graph
+
     rows = {
         "launch, 3 arrays": lambda: add.launch(1, 64, c, a, b),
         "the same, with spans": lambda: spanned.launch(1, 64, c, a, b),
         "launch, 3 arrays, 4 numbers, 3 axes and a stream": lambda: mixed.launch(
             (2, 2, 2), (8, 8, 1), c, a, b, 0.5, 1, 2, 3, stream=stream
         ),
-        "replay a graph of 100 launches": graph.launch,
-        "`add` with `out`": lambda: kermes.add(a, b, out=c),
+        "replay a graph of 100 launches": capture().launch,
+        "record an event, and make another stream wait": lambda: other.wait(event.record()),
         "`a + b`": lambda: a + b,
         "`a * 2`": lambda: a * 2,
-        "`gemm` with `out`": lambda: kermes.gemm(a, b, out=c),
         "`a @ b`": lambda: a @ b,
-        "`attention` with `out`": lambda: kermes.attention(q, q, q, out=o, causal=True),
         "`empty`": lambda: kermes.empty((64, 64)),
+        "`zeros`": lambda: kermes.zeros((64, 64)),
         "`array`, 64 bytes": lambda: kermes.array(small),
+        "`copy`, 64 bytes": on_device.copy,
         "a slice": lambda: a[1:, 3],
+        "`reshape`": lambda: a.reshape(16, 256),
+        "`transpose`": lambda: a.transpose(1, 0),
     }
-    return {name: per_call(call, stream.synchronize, 500) for name, call in rows.items()}
+    slow_rows = {
+        "capture 100 launches": capture,
+        "`compile`, from the cache": lambda: kermes.compile(SOURCE),
+        "`numpy`, 64 bytes": on_device.numpy,
+        "`array`, 16 MiB": lambda: kermes.array(large),
+        "`numpy`, 16 MiB": large_on_device.numpy,
+    }
+    return {
+        name: per_call(call, stream.synchronize, 2 if name in slow_rows else 500)
+        for name, call in (rows | slow_rows).items()
+    }
 
 
 if __name__ == "__main__":

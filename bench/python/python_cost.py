@@ -1,6 +1,7 @@
-"""Times the Python package, and tinygrad on it and on its own AMD backend, on the null virtual GPU.
+"""Times the Python package on the null virtual GPU: its ops beside C's, and tinygrad on it and on
+its own AMD backend.
 
-Usage: python_cost.py BUILD_DIR [package] [tinygrad] [resnet]
+Usage: python_cost.py BUILD_DIR [package] [ops] [tinygrad] [resnet]
 """
 
 import json
@@ -14,21 +15,22 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 sys.path += [str(HERE.parent), str(HERE.parents[1] / "tests/conformance")]
 
-from gemm_command import spread  # noqa: E402
+from commands import spread  # noqa: E402
 from tinygrad_client import environment  # noqa: E402
 
 FIRST_RESULTS = 7
+TOKENS = 3, 2900
 
 
-def run(build: Path, env: dict[str, str], *arguments: str | Path) -> tuple[Any, Any]:
+def run(build: Path, env: dict[str, str], *command: str | Path) -> tuple[Any, Any]:
     """Returns the side's rows, and the virtual GPU's report."""
     paths = os.pathsep.join([str(build / "bindings/python"), str(HERE)])
     with tempfile.NamedTemporaryFile() as report:
         sim: list[str | Path] = [build / "tools/krm", "sim", "--null", "--report", report.name]
         # Barriers are counted by the checker, whose time is not the calling thread's.
-        sim += [] if "resnet" in arguments else ["--no-check"]
+        sim += [] if "resnet" in command else ["--no-check"]
         output = subprocess.check_output(
-            [*sim, "--", sys.executable, *arguments],
+            [*sim, "--", *command],
             env=env | {"PYTHONPATH": paths, "PARALLEL": "0", "OPENBLAS_NUM_THREADS": "1"},
         )
         return json.loads(output), json.loads(Path(report.name).read_text())
@@ -36,7 +38,7 @@ def run(build: Path, env: dict[str, str], *arguments: str | Path) -> tuple[Any, 
 
 def package(build: Path) -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip installs a package with its bytecode
-    side = [HERE / "package_side.py"]
+    side: list[str | Path] = [sys.executable, HERE / "package_side.py"]
     rows = run(build, dict(os.environ), *side)[0]
     for _ in range(FIRST_RESULTS):
         for name, times in run(build, dict(os.environ), *side, "first")[0].items():
@@ -46,10 +48,25 @@ def package(build: Path) -> None:
         print(f"| {name} | {spread(times)} |")
 
 
+def ops(build: Path) -> None:
+    sides: dict[str, list[str | Path]] = {
+        "C": [build / "tests/ops/bench_op_calls"],
+        "Python": [sys.executable, HERE / "op_calls.py"],
+    }
+    columns = {
+        f"{side}, {tokens:,} tokens": run(build, dict(os.environ), *command, str(tokens))[0]
+        for side, command in sides.items()
+        for tokens in TOKENS
+    }
+    print(f"\n| Measured, minimum / median | {' | '.join(columns)} |\n|---|---|---|---|---|")
+    for op in next(iter(columns.values())):
+        print(f"| `{op}` | {' | '.join(spread(column[op]) for column in columns.values())} |")
+
+
 def tinygrad(build: Path, work: str) -> None:
     side = HERE / "tinygrad_side.py", work
-    ours = run(build, os.environ | {"DEV": "KRM"}, "-m", "kermes.tinygrad", *side)
-    theirs = run(build, environment(build / "tinygrad-cache"), *side)
+    ours = run(build, os.environ | {"DEV": "KRM"}, sys.executable, "-m", "kermes.tinygrad", *side)
+    theirs = run(build, environment(build / "tinygrad-cache"), sys.executable, *side)
     print("\n| tinygrad | On Kermes | On its AMD backend | Ratio |\n|---|---|---|---|")
     kernels = [rows.pop("kernels", [0])[0] for rows, _ in (ours, theirs)]
     for (name, our), their in zip(ours[0].items(), theirs[0].values(), strict=True):
@@ -66,9 +83,11 @@ def tinygrad(build: Path, work: str) -> None:
 
 def main() -> None:
     build = Path(sys.argv[1]).resolve()
-    for part in sys.argv[2:] or ["package", "tinygrad", "resnet"]:
+    for part in sys.argv[2:] or ["package", "ops", "tinygrad", "resnet"]:
         if part == "package":
             package(build)
+        elif part == "ops":
+            ops(build)
         else:
             tinygrad(build, part)
 

@@ -73,12 +73,7 @@ foreach chip : ['gfx1030', 'gfx1100', 'gfx1201', 'gfx90a', 'gfx950']
   )
 endforeach
 
-benchmark('choosing a GEMM', krm,
-  args: ['sim', '--null', '--',
-    executable('bench_gemm_choice', meson.project_source_root() / 'bench/gemm_choice.c',
-      include_directories: includes,
-      dependencies: kermes_ops,
-    ),
-  ],
-  depends: libkermes_vgpu,
+executable('bench_op_calls', meson.project_source_root() / 'bench/op_calls.c',
+  include_directories: includes,
+  dependencies: kermes_ops,
 )

@@ -64,6 +64,48 @@ static void copy_large(void)
     gpu->sync(scene.stream);
 }
 
+static void download(size_t size)
+{
+    gpu->download(scene.stream, source, scene.out, size);
+    gpu->sync(scene.stream);
+}
+
+static void download_small(void)
+{
+    download(64);
+}
+
+static void download_large(void)
+{
+    download(LARGE_BYTES);
+}
+
+static void make_large_pair(void)
+{
+    scene.out = gpu->allocate(LARGE_BYTES);
+    scene.a = gpu->allocate(LARGE_BYTES);
+}
+
+static void move_small(void)
+{
+    gpu->copy(scene.stream, scene.out, scene.a, 64);
+}
+
+static void move_large(void)
+{
+    gpu->copy(scene.stream, scene.out, scene.a, LARGE_BYTES);
+}
+
+static void fill_small(void)
+{
+    gpu->fill(scene.stream, scene.out, 64);
+}
+
+static void fill_large(void)
+{
+    gpu->fill(scene.stream, scene.out, LARGE_BYTES);
+}
+
 static void make_second_stream(void)
 {
     second_stream = gpu->stream();
@@ -115,6 +157,15 @@ const bench_row call_rows[] = {
      copy_large, .calls = 1},
     {"copy-large-full", "the same with half of VRAM in 16,000 allocations", time_calls,
      make_ordinary_and_fill_memory, copy_large, .calls = 1},
+    {"download", "copy 64 bytes to ordinary memory, and wait", time_calls, make_ordinary,
+     download_small, .calls = 5},
+    {"download-large", "copy 16 MiB to ordinary memory, and wait", time_calls, make_ordinary,
+     download_large, .calls = 1},
+    {"move", "copy 64 bytes within the device", time_calls, .call = move_small, .calls = 200},
+    {"move-large", "copy 16 MiB within the device", time_calls, make_large_pair, move_large,
+     .calls = 2},
+    {"fill", "fill 64 bytes", time_calls, .call = fill_small, .calls = 200},
+    {"fill-large", "fill 16 MiB", time_calls, make_large_pair, fill_large, .calls = 2},
     {"event", "record an event, and make another stream wait", time_calls, make_second_stream,
      pass_event, sync_second_stream, .calls = 200, FASTER(5)},
     {"event-after-launch", "launch, record an event, and make another stream wait", time_calls,

@@ -41,6 +41,9 @@ typedef struct hip_node_parameters {
     X(hipFreeAsync, void *, void *)                                                              \
     X(hipFree, void *)                                                                           \
     X(hipMemcpyHtoDAsync, void *, const void *, size_t, void *)                                  \
+    X(hipMemcpyDtoHAsync, void *, const void *, size_t, void *) \
+    X(hipMemcpyDtoDAsync, void *, const void *, size_t, void *) \
+    X(hipMemsetD32Async, void *, int, size_t, void *) \
     X(hipStreamBeginCapture, void *, int)                                                        \
     X(hipStreamGetCaptureInfo_v2, void *, int *, unsigned long long *, void **, void ***,        \
       size_t *)                                                                                  \
@@ -216,6 +219,21 @@ static void upload(void *stream, void *to, const void *from, size_t size)
     HIP(hipMemcpyHtoDAsync, to, from, size, stream);
 }
 
+static void download(void *stream, void *to, const void *from, size_t size)
+{
+    HIP(hipMemcpyDtoHAsync, to, from, size, stream);
+}
+
+static void copy(void *stream, void *to, const void *from, size_t size)
+{
+    HIP(hipMemcpyDtoDAsync, to, from, size, stream);
+}
+
+static void fill(void *stream, void *to, size_t size)
+{
+    HIP(hipMemsetD32Async, to, 0, size / 4, stream);
+}
+
 static void pass_event(void *from, void *to)
 {
     static void *event;
@@ -302,6 +320,9 @@ const bench_runtime hip_runtime = {
     .stream = create_stream,
     .sync = sync_stream,
     .upload = upload,
+    .download = download,
+    .copy = copy,
+    .fill = fill,
     .pass_event = pass_event,
     .launch = launch,
     .launch_independent = launch_independent,

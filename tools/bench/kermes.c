@@ -98,9 +98,14 @@ static void sync_stream(void *stream)
     check(krm_stream_sync(stream));
 }
 
-static void upload(void *stream, void *to, const void *from, size_t size)
+static void copy(void *stream, void *to, const void *from, size_t size)
 {
     check(krm_copy(stream, to, from, size));
+}
+
+static void fill(void *stream, void *to, size_t size)
+{
+    check(krm_fill(stream, to, 0, size));
 }
 
 static krm_event *record(void *stream)
@@ -206,7 +211,10 @@ const bench_runtime kermes_runtime = {
     .stream = create_stream,
     .prepare = prepare,
     .sync = sync_stream,
-    .upload = upload,
+    .upload = copy,
+    .download = copy,
+    .copy = copy,
+    .fill = fill,
     .pass_event = pass_event,
     .descriptor = descriptor,
     .launch = launch,

@@ -39,6 +39,9 @@ typedef struct bench_runtime {
     void (*prepare)(void *stream); /* optional */
     void (*sync)(void *stream);
     void (*upload)(void *stream, void *to, const void *from, size_t size);
+    void (*download)(void *stream, void *to, const void *from, size_t size);
+    void (*copy)(void *stream, void *to, const void *from, size_t size); /* within the device */
+    void (*fill)(void *stream, void *to, size_t size);
     void (*pass_event)(void *from, void *to); /* record it on one stream, and make another wait */
     int (*descriptor)(void *stream);          /* optional: readable once the stream is done */
 
