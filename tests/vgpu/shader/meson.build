@@ -7,15 +7,24 @@ shader_variants = [
 
 # Our compiler avoids these, and others use them.
 register_halves = ['-Xclang', '-target-feature', '-Xclang', '+real-true16']
+# It also keeps a barrier's waits in loops, and test_mutations.c needs code with none to spare.
+plain_compile = [
+  clang, '--target=amdgcn-amd-amdhsa', '-nogpulib', '-ffreestanding', '-std=c23', '-O3',
+  '-I', meson.project_source_root() / 'include', '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
+]
 shader_test_kernels = []
 foreach source : ['cases', 'formats', 'gemm']
   foreach variant : shader_variants
     name = '-'.join(source, variant[0], variant[1])
+    command = device_compile + ['-g', '--chip=' + variant[0]]
+    if source == 'gemm'
+      command = plain_compile + ['-g', '-mcpu=' + variant[0]]
+    endif
     shader_test_kernels += custom_target(
       input: source + '.device.c',
       output: name + '.co',
       depfile: name + '.d',
-      command: device_compile + ['-g', '--chip=' + variant[0]] +
+      command: command +
         (variant[0].startswith('gfx11') ? register_halves : []) +
         (variant[1] == '64' ? ['-mwavefrontsize64', '-DWAVE64'] : []),
     )
