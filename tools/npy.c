@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
@@ -15,6 +16,7 @@
 
 #define MAGIC "\x93NUMPY"
 #define MAGIC_BYTES 6
+#define HUGE_PAGE_BYTES KRM_MIB(2)
 #define MAX_HEADER_BYTES 65535
 
 #define refuse(path, text, ...) (warnx("%s: " text, path, ##__VA_ARGS__), false)
@@ -52,7 +54,13 @@ bool npy_allocate(npy_array *array, const char *path)
 {
     size_t bytes = npy_bytes(array);
     array->data = bytes == SIZE_MAX ? NULL : malloc(bytes + 1);
-    return array->data || refuse(path, "the array does not fit in host memory; use a smaller one");
+    if (!array->data)
+        return refuse(path, "the array does not fit in host memory; use a smaller one");
+    /* Faulting in small pages would take longer than reading the file. */
+    size_t unaligned = -(uintptr_t)array->data % HUGE_PAGE_BYTES;
+    if (bytes > unaligned + HUGE_PAGE_BYTES)
+        madvise((char *)array->data + unaligned, bytes - unaligned, MADV_HUGEPAGE);
+    return true;
 }
 
 /* The header is a Python dictionary with three keys. Gives what follows one, or "". */
