@@ -33,7 +33,7 @@ libelf = dependency('libelf', include_type: 'system')
 zlib = dependency('zlib', include_type: 'system')
 zstd = dependency('libzstd', include_type: 'system')
 # msgpack-c took its present name in version 6.
-msgpack = dependency('msgpack-c', 'msgpack', include_type: 'system')
+msgpack = dependency('msgpack-c', 'msgpack', method: 'pkg-config', include_type: 'system')
 
 subdir('options')
 
