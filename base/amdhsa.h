@@ -60,6 +60,9 @@ _Static_assert(sizeof(amdhsa_dispatch_packet) == 64, "AQL packet");
 #define AMDHSA_HEADER_BARRIER (1u << 8)
 #define AMDHSA_HEADER_ACQUIRE_SHIFT 9
 #define AMDHSA_HEADER_RELEASE_SHIFT 11
+#define AMDHSA_HEADER_SYSTEM_FENCES                                           \
+    (AMDHSA_SCOPE_SYSTEM << AMDHSA_HEADER_ACQUIRE_SHIFT | AMDHSA_SCOPE_SYSTEM \
+                                                              << AMDHSA_HEADER_RELEASE_SHIFT)
 enum amdhsa_scope { AMDHSA_SCOPE_NONE, AMDHSA_SCOPE_AGENT, AMDHSA_SCOPE_SYSTEM };
 
 /* Source: ROCr hsa.h, hsa_barrier_and_packet_t. */

@@ -1,6 +1,7 @@
 #include "base/chips.h"
 
 #include <stddef.h>
+#include <string.h>
 
 #include "base/pm4.h"
 #include "base/registers.h"
@@ -34,10 +35,10 @@
     .max_dma_bytes = 1 << 25, .max_sdma_bytes = 1 << 21, .saved_waves_per_cu = 40,                 \
     .saved_stack_per_wave = 8, .max_saved_stack = UINT32_MAX
 
-#define RDNA                                                                         \
-    .has_wave32 = true, .simds_per_cu = 2, .waves_per_simd = 16, .lds_bytes = 65536, \
-    .lds_granule = 512, .rsrc3_register = COMPUTE_PGM_RSRC3, .has_gcr = true,        \
-    .acquire_code = PM4_GCR_GLI_INV, .max_sdma_bytes = 1 << 21,                      \
+#define RDNA                                                                                      \
+    .has_wave32 = true, .simds_per_cu = 2, .waves_per_simd = 16, .lds_bytes = 65536,              \
+    .lds_granule = 512, .rsrc3_register = COMPUTE_PGM_RSRC3, .has_gcr = true, .wide_waits = true, \
+    .acquire_code = PM4_GCR_GLI_INV, .max_sdma_bytes = 1 << 21,                                   \
     .sdma_fence_bits = SDMA_FENCE_UNCACHED, .saved_waves_per_cu = 32, .saved_stack_per_wave = 12
 
 #define NEAR_CACHES (PM4_GCR_GLK_INV | PM4_GCR_GLV_INV)
@@ -130,5 +131,25 @@ const char *krm_other_chip_name(uint32_t gc_version)
     for (size_t i = 0; i < KRM_COUNT(others); i++)
         if (others[i].gc_version == gc_version)
             return others[i].name;
+    return NULL;
+}
+
+const char *krm_chip_work_around(krm_chip *chip, const char *list)
+{
+    static const struct {
+        char name[18];
+        uint8_t offset;
+        bool value;
+    } known[] = {
+#define WORKAROUND(name, field, value, assumption) {name, offsetof(krm_chip, field), value},
+#include "base/workarounds.def"
+    };
+    for (size_t length, i; list && *(list += strspn(list, ", ")); list += length) {
+        length = strcspn(list, ", ");
+        for (i = 0; strncmp(known[i].name, list, length) != 0 || known[i].name[length];)
+            if (++i == KRM_COUNT(known))
+                return list;
+        ((bool *)chip)[known[i].offset] = known[i].value;
+    }
     return NULL;
 }

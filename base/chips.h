@@ -39,6 +39,11 @@ typedef struct krm_chip {
 
     bool kfd_needs_priv; /* KFD runs this chip with traps off, and waves must be privileged */
     uint32_t saved_waves_per_cu, saved_stack_per_wave, max_saved_stack;
+    bool wide_waits; /* WAIT_REG_MEM64 even where 32 bits would do */
+
+    /* No chip is known to need these. They are for base/workarounds.def, until one is. */
+    bool kfd_needs_trap_bit, stale_l2, needs_system_scope, loses_registers, flushes_early;
+    bool avoids_batches, avoids_sdma, sdma_needs_flush, avoids_interrupts;
 } krm_chip;
 
 /* NULL for a chip that Kermes does not drive. */
@@ -46,6 +51,10 @@ const krm_chip *krm_chip_find(uint32_t gc_version);
 
 /* The LLVM name of such a chip, where it is known; otherwise NULL. */
 const char *krm_other_chip_name(uint32_t gc_version);
+
+/* Applies the names in a list that commas or spaces separate. Returns the first that it does not
+ * know, or NULL. */
+const char *krm_chip_work_around(krm_chip *chip, const char *list);
 
 /* For messages. */
 #define KRM_CHIP_NAMES "gfx103x, gfx110x, gfx115x, gfx120x, gfx90a, gfx942 and gfx950"

@@ -77,7 +77,25 @@ static void reset(krm_gpu *gpu)
     *gpu = (krm_gpu){.render_fd = -1, .dies = 1, .generation = krm_generation};
 }
 
-krm_status krm_gpu_open(int index, krm_path path, krm_gpu *gpu)
+static krm_status work_around(krm_gpu *gpu, const char *asked)
+{
+    krm_chip *chip = &gpu->own_chip;
+    *chip = *gpu->chip;
+    gpu->chip = chip;
+    const char *unknown = krm_chip_work_around(chip, getenv("KRM_WORKAROUNDS"));
+    if (unknown || (unknown = krm_chip_work_around(chip, asked)))
+        return krm_fail(KRM_ERR_INVALID,
+                        "there is no workaround at \"%.40s\"; `krm selftest --list` has the names "
+                        "that KRM_WORKAROUNDS and the device's option take",
+                        unknown);
+    chip->loses_registers |= gpu->full_sync;
+    chip->flushes_early |= gpu->full_sync;
+    chip->avoids_batches |= chip->loses_registers || chip->flushes_early;
+    gpu->has_sdma &= !chip->avoids_sdma;
+    return KRM_OK;
+}
+
+krm_status krm_gpu_open(int index, const krm_device_options *options, krm_gpu *gpu)
 {
     krm_watch_for_fork();
     reset(gpu);
@@ -90,9 +108,11 @@ krm_status krm_gpu_open(int index, krm_path path, krm_gpu *gpu)
     if (sync && *sync && strcmp(sync, "full") != 0)
         return krm_fail(KRM_ERR_INVALID, "KRM_SYNC is \"%.40s\"; set it to full, or unset it",
                         sync);
-    krm_status status = choose_path(index, path, gpu);
+    krm_status status = choose_path(index, options->path, gpu);
     gpu->full_sync = sync && *sync;
     gpu->number = (unsigned)index;
+    if (!status)
+        status = work_around(gpu, options->workarounds);
     if (status)
         krm_gpu_close(gpu);
     return status;

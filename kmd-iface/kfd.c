@@ -69,6 +69,9 @@ static krm_status prepare_compute(krm_gpu *gpu, krm_hardware_queue *queue,
     queue->wake_id = event.event_id;
     queue->wake_address = state->event_page + event.event_slot_index * sizeof(uint64_t);
     queue->rsrc1_bits = gpu->chip->kfd_needs_priv ? RSRC1_PRIV : 0;
+    /* As kfdtest's Dispatch::BuildIb. From gfx12 on, the bit asks for dynamic VGPRs. */
+    bool has_trap_bit = gpu->chip->gc_version < KRM_GC_VERSION(12, 0, 0);
+    queue->rsrc2_bits = gpu->chip->kfd_needs_trap_bit && has_trap_bit ? RSRC2_TRAP_PRESENT : 0;
     queue->enabled_engines = gpu->shader_engines;
     KRM_TRY(krm_buffer_allocate(gpu, KRM_MEMORY_CODE, state->node.wave_save_buffer_bytes,
                                 &queue->wave_save));

@@ -23,7 +23,7 @@ typedef enum krm_transport {
 } krm_transport;
 
 typedef struct krm_gpu {
-    const krm_chip *chip;
+    const krm_chip *chip; /* once it is open, `own_chip` */
     krm_device_info info;
     krm_transport transport;
     uint32_t dies;           /* that a queue drives */
@@ -43,6 +43,7 @@ typedef struct krm_gpu {
     void (*describe_fault)(struct krm_gpu *gpu, uint64_t address, char *text, size_t size);
 
     /* This layer's own. */
+    krm_chip own_chip;
     const struct krm_path_ops *path;
     void *path_state;
     int render_fd;
@@ -56,7 +57,7 @@ typedef struct krm_gpu {
 krm_status krm_gpu_count(int *out);
 
 /* On failure the GPU is left closed. */
-krm_status krm_gpu_open(int index, krm_path path, krm_gpu *gpu);
+krm_status krm_gpu_open(int index, const krm_device_options *options, krm_gpu *gpu);
 void krm_gpu_close(krm_gpu *gpu);
 
 krm_status krm_gpu_hardware(const krm_gpu *gpu, krm_hardware *out);
@@ -214,10 +215,10 @@ typedef enum krm_wake_kind {
 typedef struct krm_hardware_queue {
     krm_buffer ring;
     _Atomic uint64_t *write_pointer, *doorbell;
-    amdhsa_queue *descriptor; /* for AQL's firmware, and for kernels that ask */
-    uint32_t rsrc1_bits;      /* set in every PM4 dispatch */
-    uint32_t jump_bits;       /* and in every indirect buffer that the ring calls */
-    uint32_t enabled_engines; /* shader engines whose CU masks the kernel has set */
+    amdhsa_queue *descriptor;        /* for AQL's firmware, and for kernels that ask */
+    uint32_t rsrc1_bits, rsrc2_bits; /* set in every PM4 dispatch */
+    uint32_t jump_bits;              /* and in every indirect buffer that the ring calls */
+    uint32_t enabled_engines;        /* shader engines whose CU masks the kernel has set */
     krm_wake_kind wake;
     uint64_t wake_address;
     uint32_t wake_id;

@@ -46,7 +46,7 @@ static void submit_as_pm4(krm_queue *queue, const krm_program *program,
 {
     uint32_t *p = krm_queue_cursor(queue);
     /* Other processes' jobs come between ours, and AQL's firmware has the same registers. */
-    if (queue->transport != KRM_TRANSPORT_PM4 || queue->gpu->full_sync)
+    if (queue->transport != KRM_TRANSPORT_PM4 || queue->gpu->chip->loses_registers)
         p = krm_emit_preamble(&queue->emitter, p);
     p = krm_emit_setup(&queue->emitter, p, program, launch, slot, barrier);
     p = krm_emit_dispatch(&queue->emitter, krm_emit_begin_time(p, times), program, launch, slot);

@@ -92,12 +92,20 @@ void krm_write_arguments(const krm_emitter *emitter, krm_slot slot, const krm_pr
 uint32_t *krm_emit_barrier(const krm_emitter *emitter, uint32_t *p, uint32_t barrier)
 {
     const krm_chip *chip = emitter->chip;
-    uint32_t actions = (krm_flushes_l2(emitter->gpu, barrier) ? chip->acquire_system : 0) |
+    bool l2 = krm_flushes_l2(emitter->gpu, barrier) || (chip->stale_l2 && barrier & KRM_INVALIDATE);
+    uint32_t actions = (l2 ? chip->acquire_system : 0) |
                        (barrier & KRM_INVALIDATE ? chip->acquire_data : 0) |
                        (barrier & KRM_NEW_CODE ? chip->acquire_code : 0);
     if (barrier & KRM_WAIT)
         p = krm_pm4_wait_for_dispatches(p);
     return actions ? krm_pm4_acquire(p, chip, actions) : p;
+}
+
+uint16_t krm_aql_barrier(const krm_gpu *gpu, uint32_t barrier)
+{
+    if (!gpu->chip->needs_system_scope)
+        return krm_usual_aql_barrier(gpu, barrier);
+    return (barrier & KRM_WAIT ? AMDHSA_HEADER_BARRIER : 0) | AMDHSA_HEADER_SYSTEM_FENCES;
 }
 
 /* Source: Mesa ac_init_compute_preamble_state. */
@@ -135,7 +143,8 @@ static uint32_t *emit_program(krm_emitter *emitter, uint32_t *p, const krm_progr
     uint32_t lds_bytes = descriptor->lds_bytes + shared_bytes;
     uint32_t granules = lds_bytes ? (lds_bytes - 1) / chip->lds_granule + 1 : 0;
     uint32_t resources[] = {descriptor->rsrc1 | emitter->rsrc1_bits,
-                            (descriptor->rsrc2 & ~RSRC2_LDS_MASK) | granules << RSRC2_LDS_SHIFT};
+                            (descriptor->rsrc2 & ~RSRC2_LDS_MASK) | granules << RSRC2_LDS_SHIFT |
+                                emitter->rsrc2_bits};
     if (!emitter->program || memcmp(resources, emitter->resources, sizeof resources) != 0) {
         p = krm_pm4_set_registers(p, COMPUTE_PGM_RSRC1, 2);
         *p++ = emitter->resources[0] = resources[0];

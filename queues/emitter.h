@@ -21,7 +21,7 @@ typedef struct krm_emitter {
     /* What packets take from their queue. */
     krm_scratch scratch;
     uint64_t queue_descriptor;
-    uint32_t rsrc1_bits, enabled_engines;
+    uint32_t rsrc1_bits, rsrc2_bits, enabled_engines;
 
     /* What the registers hold. They persist between dispatches (Mesa radv_emit_compute_pipeline),
      * and over preemption, which saves them in the queue's descriptor (Linux v11_compute_mqd). */
@@ -158,7 +158,7 @@ KRM_INLINE uint32_t *krm_emit_usual_barrier(const krm_emitter *emitter, uint32_t
 
 /* Each die has an L2 of its own, which agent scope writes back and invalidates. No scope covers the
  * instruction cache (ROCr GpuAgent::InvalidateCodeCaches). */
-static inline uint16_t krm_aql_barrier(const krm_gpu *gpu, uint32_t barrier)
+static inline uint16_t krm_usual_aql_barrier(const krm_gpu *gpu, uint32_t barrier)
 {
     _Static_assert(KRM_WAIT << 8 == AMDHSA_HEADER_BARRIER &&
                        KRM_INVALIDATE << 8 == AMDHSA_SCOPE_AGENT << AMDHSA_HEADER_ACQUIRE_SHIFT,
@@ -169,6 +169,9 @@ static inline uint16_t krm_aql_barrier(const krm_gpu *gpu, uint32_t barrier)
                (krm_flushes_l2(gpu, barrier) ? AMDHSA_SCOPE_SYSTEM << 1 : barrier & KRM_INVALIDATE);
     return (uint16_t)(bits << 8 | AMDHSA_SCOPE_AGENT << AMDHSA_HEADER_RELEASE_SHIFT);
 }
+
+/* The same for any chip. */
+uint16_t krm_aql_barrier(const krm_gpu *gpu, uint32_t barrier);
 
 /* The registers that no launch changes. It forgets the others. */
 uint32_t *krm_emit_preamble(krm_emitter *emitter, uint32_t *p);

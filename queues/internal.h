@@ -48,6 +48,7 @@ struct krm_queue {
     amdhsa_dispatch_packet
         next_packet; /* for the selected kernel, but for its grid and arguments */
     bool holds_doorbell, held_signal;
+    bool always_careful; /* the usual launch would leave something out */
 
     const krm_client *client; /* of the last command */
     krm_timeline timeline;
@@ -109,8 +110,7 @@ krm_status krm_queue_start_locked(krm_queue *queue, bool copy_engine);
 
 static inline bool krm_queue_needs_care(const krm_queue *queue)
 {
-    return queue->transport == KRM_TRANSPORT_JOBS || queue->copies_done || queue->gpu->full_sync ||
-           KRM_TRACING;
+    return queue->always_careful || queue->copies_done;
 }
 
 typedef struct krm_needs {

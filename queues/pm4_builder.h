@@ -173,13 +173,13 @@ static inline uint32_t *krm_pm4_wait(uint32_t *p, const krm_chip *chip, uint64_t
                                      uint64_t value)
 {
     const uint32_t poll_interval = 10, let_other_queues_run = 1u << 31; /* PAL BuildWaitRegMem */
-    bool wide = chip->has_gcr || value >> 31;
+    bool wide = chip->wide_waits || value >> 31;
     *p++ = wide ? PM4_HEADER(PM4_WAIT_REG_MEM64, 8) : PM4_HEADER(PM4_WAIT_REG_MEM, 6);
     *p++ = PM4_WAIT_AT_LEAST | PM4_WAIT_ON_MEMORY;
     p = krm_pm4_u64(p, address);
     p = wide ? krm_pm4_u64(krm_pm4_u64(p, value), UINT64_MAX)
              : krm_pm4_u64(p, (uint64_t)UINT32_MAX << 32 | value);
-    *p++ = poll_interval | (chip->has_gcr ? let_other_queues_run : 0);
+    *p++ = poll_interval | (chip->has_gcr && chip->wide_waits ? let_other_queues_run : 0);
     return p;
 }
 

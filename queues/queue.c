@@ -12,6 +12,9 @@ krm_status krm_queue_create(krm_gpu *gpu, uint32_t index, int priority, krm_wait
         return krm_out_of_host_memory();
     queue->gpu = gpu;
     queue->transport = gpu->transport;
+    queue->always_careful = gpu->transport == KRM_TRANSPORT_JOBS || gpu->chip->loses_registers ||
+                            gpu->chip->flushes_early || gpu->chip->needs_system_scope ||
+                            KRM_TRACING;
     queue->priority = priority;
     queue->wait_mode = wait;
     queue->own_news = 1u << index;
@@ -83,6 +86,7 @@ static krm_status start_compute(krm_queue *queue)
                   8 * KRM_SLOT_BYTES, PM4_NOP_DWORD);
     queue->emitter.queue_descriptor = (uintptr_t)queue->hardware.descriptor;
     queue->emitter.rsrc1_bits = queue->hardware.rsrc1_bits;
+    queue->emitter.rsrc2_bits = queue->hardware.rsrc2_bits;
     queue->emitter.enabled_engines = queue->hardware.enabled_engines;
     if (aql) {
         if (KRM_TRACING)

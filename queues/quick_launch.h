@@ -88,7 +88,7 @@ KRM_INLINE void krm_queue_dispatch(krm_queue *queue, const krm_program *program,
         krm_write_aql_slot(queue, &queue->next_packet, 0);
         uint32_t dimensions = krm_set_grid(packet, launch, slot.address);
         krm_submit_aql_slots(queue, 1,
-                             AMDHSA_PACKET_DISPATCH | krm_aql_barrier(queue->gpu, barrier) |
+                             AMDHSA_PACKET_DISPATCH | krm_usual_aql_barrier(queue->gpu, barrier) |
                                  dimensions << 16);
     }
     krm_lock_release(&queue->lock);

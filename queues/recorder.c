@@ -188,6 +188,8 @@ krm_place krm_record_launch(krm_recorder *recorder, const krm_program *program,
         return place;
     }
     make_room(recorder);
+    if (emitter->chip->loses_registers)
+        krm_forget_registers(emitter);
     recorder->p = krm_emit_setup(emitter, recorder->p, program, launch, slot, barrier);
     place.packets = krm_recorded_bytes(recorder);
     recorder->p = krm_emit_dispatch(emitter, recorder->p, program, launch, slot);

@@ -59,7 +59,7 @@ static uint64_t find_room(krm_queue *queue, krm_ring *ring, uint32_t bytes)
     return !ring->base || krm_ring_has_room(ring, bytes) ? 0 : advance(queue, ring);
 }
 
-/* Under KRM_SYNC=full, in case a wait for dispatches should ever return early. */
+/* For a chip whose wait for dispatches may return early. */
 static void await_end_of_pipe(krm_queue *queue)
 {
     uint64_t value = krm_queue_signal_locked(queue);
@@ -72,7 +72,7 @@ static void await_end_of_pipe(krm_queue *queue)
 
 static void note_command(krm_client *client, krm_queue *queue)
 {
-    if (queue->gpu->full_sync)
+    if (queue->gpu->chip->flushes_early)
         await_end_of_pipe(queue);
     atomic_store_explicit(&queue->horizon, queue->signalled + 1, memory_order_relaxed);
     atomic_store_explicit(&client->horizon, queue->signalled + 1, memory_order_relaxed);

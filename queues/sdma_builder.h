@@ -35,6 +35,17 @@ static inline uint32_t *krm_sdma_await_flag(uint32_t *p, uint64_t address)
     return p;
 }
 
+/* Writes back and invalidates the caches, if the chip needs that (ROCr BuildGCRCommand). */
+static inline uint32_t *krm_sdma_flush(uint32_t *p, const krm_chip *chip)
+{
+    const uint64_t actions = PM4_GCR_GL2_WB | PM4_GCR_GLK_WB | PM4_GCR_GL2_INV | PM4_GCR_GL1_INV |
+                             PM4_GCR_GLV_INV | PM4_GCR_GLK_INV;
+    if (!chip->sdma_needs_flush || !chip->has_gcr)
+        return p;
+    *p++ = SDMA_HEADER(SDMA_GCR, SDMA_GCR_USER);
+    return krm_pm4_u64(krm_pm4_u64(p, actions << 48), 0);
+}
+
 /* Writes the GPU's clock, to an address that is aligned to 32 bytes. */
 static inline uint32_t *krm_sdma_timestamp(uint32_t *p, uint64_t address)
 {

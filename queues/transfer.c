@@ -85,12 +85,14 @@ static uint32_t *emit_sdma_batch(const krm_chip *chip, uint32_t *s, krm_progress
 {
     if (times)
         s = krm_sdma_timestamp(s, times + KRM_BEGIN_TIME);
+    s = krm_sdma_flush(s, chip);
     for (uint64_t count = 0, bytes = 0;
          !krm_transfer_finished(at) && count < SDMA_PACKETS && bytes < KRM_BATCH_BYTES; count++) {
         piece next = next_piece(at, chip->max_sdma_bytes);
         bytes += next.bytes;
         s = krm_sdma_transfer(s, next.to, next.from, next.bytes, at->transfer->fill);
     }
+    s = krm_sdma_flush(s, chip);
     return times ? krm_sdma_timestamp(s, times + KRM_END_TIME) : s;
 }
 

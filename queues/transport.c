@@ -43,9 +43,7 @@ static void submit_behind_aql(krm_queue *queue, uint64_t address, uint32_t dword
     amdhsa_pm4_packet packet = {.format = AMDHSA_VENDOR_PM4, .remaining_dwords = 10};
     krm_pm4_jump(packet.jump, address, dwords, 0);
     krm_submit_aql(queue, &packet,
-                   (waits ? AMDHSA_HEADER_BARRIER : 0) |
-                       AMDHSA_SCOPE_SYSTEM << AMDHSA_HEADER_ACQUIRE_SHIFT |
-                       AMDHSA_SCOPE_SYSTEM << AMDHSA_HEADER_RELEASE_SHIFT);
+                   (waits ? AMDHSA_HEADER_BARRIER : 0) | AMDHSA_HEADER_SYSTEM_FENCES);
 }
 
 void krm_submit_buffer(krm_queue *queue, uint64_t address, uint32_t dwords,

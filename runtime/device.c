@@ -29,13 +29,13 @@ krm_status krm_device_open(int index, const krm_device_options *options, krm_dev
     krm_device *device = calloc(1, sizeof *device);
     if (!device)
         return krm_out_of_host_memory();
-    krm_status status = krm_gpu_open(index, chosen.path, &device->gpu);
+    krm_status status = krm_gpu_open(index, &chosen, &device->gpu);
     if (status) {
         free(device);
         return status;
     }
     device->gpu.describe_fault = krm_describe_fault;
-    device->wait_mode = chosen.wait;
+    device->wait_mode = device->gpu.chip->avoids_interrupts ? KRM_WAIT_SPIN : chosen.wait;
     krm_device_set_stack(device, (uint32_t)KRM_MIN(chosen.stack_bytes, UINT32_MAX));
 
     pthread_mutex_init(&device->lock, NULL);

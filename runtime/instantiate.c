@@ -18,7 +18,7 @@ static form form_of(const krm_gpu *gpu, const krm_graph_node *node, bool in_sect
     if (in_section)
         return gpu->dies > 1 ? ALONE : PM4_BATCH;
     /* A job that held many kernels could outlast its timeout, and a trace times each command. */
-    if (gpu->transport == KRM_TRANSPORT_JOBS || gpu->full_sync || KRM_TRACING)
+    if (gpu->transport == KRM_TRANSPORT_JOBS || gpu->chip->avoids_batches || KRM_TRACING)
         return ALONE;
     if (gpu->transport == KRM_TRANSPORT_AQL)
         return node->kind == KRM_NODE_LAUNCH && !node->launch.indirect_grid ? AQL_BATCH : ALONE;

@@ -14,13 +14,18 @@ static inline int print_usage(const char *usage, bool asked_for)
     return asked_for ? 0 : EXIT_USAGE;
 }
 
+/* For a command whose one option is --json. Returns -1 to go on, or an exit status. */
+int parse_json_option(int argc, char **argv, const char *help, bool *out_json);
+
 int command_attention(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_cc(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_gemm(int argc, char **argv);
 int command_hip(int argc, char **argv);
 int command_info(int argc, char **argv);
 int command_inspect(int argc, char **argv);
+int command_selftest(int argc, char **argv);
 int command_sim(int argc, char **argv);
 int command_trace(int argc, char **argv);
 int command_tune(int argc, char **argv);

@@ -1,6 +1,5 @@
 #include "tools/fallback.h"
 
-#include <dirent.h>
 #include <err.h>
 #include <getopt.h>
 #include <limits.h>
@@ -11,34 +10,17 @@
 #include "tools/child.h"
 #include "tools/commands.h"
 #include "tools/sim.h"
+#include "tools/sysfs.h"
 
-#define PCI_DEVICES "/sys/bus/pci/devices"
 #define RESTARTED "KRM_RESTARTED"
-
-static unsigned long read_id(const char *device, const char *name)
-{
-    char path[PATH_MAX], text[16] = "";
-    snprintf(path, sizeof path, PCI_DEVICES "/%s/%s", device, name);
-    FILE *file = fopen(path, "re");
-    bool read = file && fgets(text, sizeof text, file);
-    if (file)
-        fclose(file);
-    return read ? strtoul(text, NULL, 16) : 0;
-}
 
 bool machine_has_amd_gpu(void)
 {
-    const unsigned long amd = 0x1002, display = 0x03, accelerator = 0x12;
     bool found = false;
-    DIR *devices = opendir(PCI_DEVICES);
-    for (const struct dirent *entry; devices && !found && (entry = readdir(devices));) {
-        if (read_id(entry->d_name, "vendor") != amd)
-            continue;
-        unsigned long class = read_id(entry->d_name, "class") >> 16;
-        found = class == display || class == accelerator;
-    }
-    if (devices)
-        closedir(devices);
+    glob_t devices = sysfs_list(SYSFS_PCI_DEVICES, "*");
+    for (size_t i = 0; i < devices.gl_pathc && !found; i++)
+        found = sysfs_is_amd_gpu(devices.gl_pathv[i]);
+    globfree(&devices);
     return found;
 }
 

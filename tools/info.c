@@ -37,18 +37,25 @@ static void print(int index, const krm_device_info *info)
     printf("  packets: %s\n", info->packets);
 }
 
-int command_info(int argc, char **argv)
+int parse_json_option(int argc, char **argv, const char *help, bool *out_json)
 {
     static const struct option options[] = {
         {"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
-    bool json = false;
+    *out_json = false;
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option != 'j')
-            return print_usage(usage, option == 'h');
-        json = true;
+            return print_usage(help, option == 'h');
+        *out_json = true;
     }
-    if (optind != argc)
-        return print_usage(usage, false);
+    return optind == argc ? -1 : print_usage(help, false);
+}
+
+int command_info(int argc, char **argv)
+{
+    bool json;
+    int status = parse_json_option(argc, argv, usage, &json);
+    if (status >= 0)
+        return status;
 
     int count, usable = 0;
     if (krm_device_count(&count))

@@ -24,6 +24,8 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"info", command_info, "list the GPUs, and the path taken to each"},
+    {"doctor", command_doctor, "say what this machine has, and what keeps Kermes from a GPU"},
+    {"selftest", WITH_OPS(command_selftest), "try all that Kermes assumes of a GPU, and report"},
     {"gemm", WITH_OPS(command_gemm), "multiply two .npy matrices"},
     {"attention", WITH_OPS(command_attention), "run attention on .npy tensors"},
     {"tune", WITH_OPS(command_tune), "find and store the fastest way to run each of some GEMMs"},

@@ -10,7 +10,7 @@ elif fs.is_absolute(get_option('bindir'))
 endif
 
 krm_sources = files(
-  'fallback.c', 'info.c', 'main.c', 'output.c',
+  'fallback.c', 'info.c', 'main.c', 'output.c', 'sysfs.c',
   'cc.c', 'cc_open.c', 'cc_flags.c', 'cc_program.c',
   'hip.c', 'hip_check.c',
   'child.c', 'trace.c', 'trace_output.c',
@@ -20,7 +20,10 @@ krm_arguments = [
   '-DKRM_INSTALLED_LIBRARIES="' + installed_at + '"',
   '-DKRM_CLANG="' + llvm_root / 'bin/clang"',
 ]
-krm_dependencies = [kermes, jansson, libdl, libelf, libm, msgpack, threads, zlib, zstd]
+krm_dependencies = [
+  kermes, jansson, libdl, libelf, libm, msgpack, threads, zlib, zstd,
+  libdrm.partial_dependency(compile_args: true),
+]
 
 # `krm inspect` has its own copy of the loader and the disassembler, which no library exports.
 krm_sources += loader_sources + files(
@@ -34,10 +37,16 @@ krm_sources += files(
   '../vgpu/chip.c', '../vgpu/driver/machine.c', '../vgpu/timing/constants.c',
 )
 
+krm_sources += files(
+  'doctor/command.c', 'doctor/findings.c', 'doctor/gpus.c', 'doctor/machine.c', 'doctor/nodes.c',
+  'doctor/paths.c',
+)
+
 # The commands that run kernels of ours.
 if with['ops']
   subdir('bench')
-  krm_sources += bench_sources + files(
+  subdir('selftest')
+  krm_sources += bench_sources + selftest_sources + files(
     'array_command.c', 'attention.c', 'gemm.c', 'npy.c',
     'tune.c', 'tune_store.c', 'tune_time.c', '../kernels/gemm/tuning_file.c',
   )

@@ -127,8 +127,9 @@ void sim_list_constants(void)
 
 bool sim_settle_constants(vgpu_run *run)
 {
-    if (any_changed && !run->timing_mode)
-        return sim_fail("--clock, --time-set and --time-constants need --time");
+    if ((any_changed || run->modelled_timestamps) && !run->timing_mode)
+        return sim_fail(
+            "--clock, --time-set, --time-constants and --modelled-timestamps need --time");
     if (run->timing_mode && run->machine.null)
         return sim_fail("--time needs the shaders to run, so leave out --null");
     for (uint32_t gpu = 0; gpu < run->machine.gpu_count; gpu++) {

@@ -25,6 +25,7 @@ static const char usage[] =
     "  --clock MHZ            a fixed clock, for --time\n"
     "  --time-set NAME=VALUE  change a constant of the model; --time-set list prints them\n"
     "  --time-constants FILE  change those in a JSON file\n"
+    "  --modelled-timestamps  the queues' timestamps count the modelled time, for --time\n"
     "  --null                 retire packets without running shaders\n"
     "  --no-check             skip the checks for races, stale reads and missing waits\n"
     "  --vram SIZE            each GPU's VRAM, such as 64M or 2G\n"
@@ -36,10 +37,19 @@ static const char usage[] =
     "  --job-timeout SECONDS  reset a job that takes longer, in host time\n"
     "  --fail CALL[:N[+]][=ERRNO]\n"
     "                         fail every such call, the Nth, or all from the Nth on, with\n"
-    "                         ENOMEM or the named error; --fail list prints the calls\n";
+    "                         ENOMEM or the named error; --fail list prints the calls\n"
+    "  --plant NAME[,NAME...] make the chip or machine wrong; --plant list prints the ways\n";
 
 #define NAME(name, request, release, handler) #name,
 static const char *const call_names[] = {"any", "open", "mmap", ALL_CALLS(NAME)};
+
+static const struct {
+    const char *name, *effect;
+} plants[] = {
+#define PLANT(symbol, name, effect) {name, effect},
+#include "vgpu/plants.def"
+};
+_Static_assert(KRM_COUNT(plants) <= 32, "each is a bit");
 
 /* The options that take effect only once all have been read. */
 typedef struct wishes {
@@ -170,8 +180,23 @@ static bool parse_failure(const char *text, vgpu_run *run)
            sim_fail("in --fail %s, expected =ERRNO, such as =EIO, at the end", text);
 }
 
+static bool parse_plants(char *list, uint32_t *out)
+{
+    for (const char *name; (name = strsep(&list, ","));) {
+        size_t known = 0;
+        while (known < KRM_COUNT(plants) && strcmp(plants[known].name, name) != 0)
+            known++;
+        if (known == KRM_COUNT(plants))
+            return sim_fail("there is no plant \"%s\"; `krm sim --plant list` prints them", name);
+        *out |= 1u << known;
+    }
+    return true;
+}
+
 static bool build_machine(const wishes *wanted, vgpu_machine *machine)
 {
+    if (machine->plants && (machine->null || !machine->check))
+        return sim_fail("--plant follows what shaders touch, so leave out --null and --no-check");
     machine->gpu_count = wanted->gpus ? (uint32_t)wanted->gpus : wanted->chip_count;
     if (machine->gpu_count < wanted->chip_count)
         return sim_fail("--chip lists %u GPUs, but --gpus asks for %u", wanted->chip_count,
@@ -215,6 +240,11 @@ static bool apply_option(int option, vgpu_run *run, wishes *wanted, sim_options 
         return parse_timeout(optarg, &machine->job_timeout_ms);
     case 'f':
         return parse_failure(optarg, run);
+    case 'p':
+        return parse_plants(optarg, &machine->plants);
+    case 'G':
+        run->modelled_timestamps = true;
+        return true;
     case 'r':
         out->report = optarg;
         return true;
@@ -268,6 +298,8 @@ int sim_parse_options(int argc, char **argv, vgpu_run *run, sim_options *out)
         {"no-user-queues", no_argument, NULL, 'U'},
         {"job-timeout", required_argument, NULL, 'j'},
         {"fail", required_argument, NULL, 'f'},
+        {"plant", required_argument, NULL, 'p'},
+        {"modelled-timestamps", no_argument, NULL, 'G'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -287,6 +319,11 @@ int sim_parse_options(int argc, char **argv, vgpu_run *run, sim_options *out)
         if (option == 'f' && !strcmp(optarg, "list")) {
             for (size_t i = 0; i < KRM_COUNT(call_names); i++)
                 puts(call_names[i]);
+            return 0;
+        }
+        if (option == 'p' && !strcmp(optarg, "list")) {
+            for (size_t i = 0; i < KRM_COUNT(plants); i++)
+                printf("%-16s %s\n", plants[i].name, plants[i].effect);
             return 0;
         }
         if (option == 's' && !strcmp(optarg, "list")) {

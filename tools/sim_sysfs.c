@@ -14,6 +14,7 @@
 
 #include "base/util.h"
 #include "tools/sim.h"
+#include "tools/sysfs.h"
 
 #define KFD_DEVICE "/sys/devices/virtual/kfd/kfd"
 
@@ -124,6 +125,8 @@ static void write_drm_node(tree *out, const char *device, const char *name, uint
     enter(out, "/sys/dev/char");
     snprintf(number, sizeof number, "%d:%u", DRM_CHAR_MAJOR, minor);
     link_to(out, number, "../../%s/drm/%s", under_sys, name);
+    if (is_planted(out->machine->plants, PLANT_NO_NODES))
+        return;
     enter(out, "/dev/dri");
     *out_inode = start_file(out, name, 0666);
 }
@@ -140,13 +143,46 @@ static void write_ip_block(tree *out, const char *device, const char *name, uint
     link_to(out, name, "%u", hardware_id);
 }
 
-static void write_pci_device(tree *out, uint32_t gpu)
+/* What amdgpu adds to a PCI device that it has taken. */
+static void write_amdgpu_files(tree *out, uint32_t gpu, const char *device)
 {
     const vgpu_chip *chip = machine_chip(out->machine, gpu);
     vgpu_card *card = &out->machine->cards[gpu];
+    char name[24];
+    enter(out, "%s", device);
+    put(out, "product_name", "%s\n", chip->product);
+    put(out, "unique_id", "%016" PRIx64 "\n", unique_id(gpu));
+    put(out, "mem_info_vram_total", "%" PRIu64 "\n", card->heap_bytes[VGPU_VRAM]);
+    put(out, "mem_info_vis_vram_total", "%" PRIu64 "\n", card->heap_bytes[VGPU_VISIBLE_VRAM]);
+    put(out, "mem_info_gtt_total", "%" PRIu64 "\n", card->heap_bytes[VGPU_GTT]);
+    put(out, "power_dpm_force_performance_level", "auto\n");
+    enter(out, "%s/fw_version", device); /* amdgpu_ucode.c */
+    put(out, "mec_fw_version", "0x%08x\n", machine_mec_firmware(out->machine, gpu));
+    put(out, "sdma_fw_version", "0x%08x\n", chip->sdma_firmware);
+    write_ip_block(out, device, "GC", 11, chip->gc_version);
+    write_ip_block(out, device, "SDMA0", 42, chip->sdma_version);
+    write_ip_block(out, device, "NBIF", 108, chip->nbio_version);
+
+    snprintf(name, sizeof name, "card%u", gpu);
+    write_drm_node(out, device, name, gpu, &card->primary_inode);
+    snprintf(name, sizeof name, "renderD%u", FIRST_RENDER_MINOR + gpu);
+    write_drm_node(out, device, name, FIRST_RENDER_MINOR + gpu, &card->render_inode);
+    enter(out, "/sys/bus/pci/drivers/amdgpu");
+    link_to(out, basename(device), "../../../../%s", device + strlen("/sys/"));
+    enter(out, MACHINE_DEBUGFS "/%u", gpu);
+    card->recover_inode = start_file(out, "amdgpu_gpu_recover", 0444);
+}
+
+static void write_pci_device(tree *out, uint32_t gpu)
+{
+    const vgpu_chip *chip = machine_chip(out->machine, gpu);
+    uint32_t plants = out->machine->plants;
     /* A VGA controller, another display controller, or a processing accelerator. */
     uint32_t class = chip->dies > 1 ? 0x120000 : chip->family == VGPU_CDNA2 ? 0x038000 : 0x030000;
-    char slot[24], device[64], name[24];
+    const char *driver = machine_has_driver(out->machine) ? "amdgpu"
+                         : is_planted(plants, PLANT_VFIO) ? "vfio-pci"
+                                                          : NULL;
+    char slot[24], device[64];
     snprintf(slot, sizeof slot, "%04x:%02x:00.0", MACHINE_PCI_DOMAIN, gpu + 1);
     snprintf(device, sizeof device, MACHINE_PCI_ROOT "/%s", slot);
     enter(out, "%s", device);
@@ -157,41 +193,19 @@ static void write_pci_device(tree *out, uint32_t gpu)
     put(out, "revision", "0x%02x\n", chip->pci_revision);
     put(out, "class", "0x%06x\n", class);
     put(out, "numa_node", "-1\n");
-    put(out, "uevent", "DRIVER=amdgpu\nPCI_CLASS=%X\nPCI_ID=%04X:%04X\nPCI_SLOT_NAME=%s\n", class,
-        AMD_VENDOR, chip->device_id, slot);
-    put(out, "product_name", "%s\n", chip->product);
-    put(out, "unique_id", "%016" PRIx64 "\n", unique_id(gpu));
-    put(out, "mem_info_vram_total", "%" PRIu64 "\n", card->heap_bytes[VGPU_VRAM]);
-    put(out, "mem_info_vis_vram_total", "%" PRIu64 "\n", card->heap_bytes[VGPU_VISIBLE_VRAM]);
-    put(out, "mem_info_gtt_total", "%" PRIu64 "\n", card->heap_bytes[VGPU_GTT]);
-    put(out, "power_dpm_force_performance_level", "auto\n");
+    put(out, "max_link_width", "16\n");
+    put(out, "current_link_width", "%d\n", is_planted(plants, PLANT_NARROW_LINK) ? 1 : 16);
+    put(out, "max_link_speed", "16.0 GT/s PCIe\n");
+    put(out, "uevent", "%s%s%sPCI_CLASS=%X\nPCI_ID=%04X:%04X\nPCI_SLOT_NAME=%s\n",
+        driver ? "DRIVER=" : "", driver ? driver : "", driver ? "\n" : "", class, AMD_VENDOR,
+        chip->device_id, slot);
     link_to(out, "subsystem", "../../../bus/pci");
-    link_to(out, "driver", "../../../bus/pci/drivers/amdgpu");
-    write_ip_block(out, device, "GC", 11, chip->gc_version);
-    write_ip_block(out, device, "SDMA0", 42, chip->sdma_version);
-    write_ip_block(out, device, "NBIF", 108, chip->nbio_version);
-
-    snprintf(name, sizeof name, "card%u", gpu);
-    write_drm_node(out, device, name, gpu, &card->primary_inode);
-    snprintf(name, sizeof name, "renderD%u", FIRST_RENDER_MINOR + gpu);
-    write_drm_node(out, device, name, FIRST_RENDER_MINOR + gpu, &card->render_inode);
+    if (driver)
+        link_to(out, "driver", "../../../bus/pci/drivers/%s", driver);
     enter(out, "/sys/bus/pci/devices");
     link_to(out, slot, "../../../%s", device + strlen("/sys/"));
-    enter(out, "/sys/bus/pci/drivers/amdgpu");
-    link_to(out, slot, "../../../../%s", device + strlen("/sys/"));
-    enter(out, MACHINE_DEBUGFS "/%u", gpu);
-    card->recover_inode = start_file(out, "amdgpu_gpu_recover", 0444);
-}
-
-static unsigned long read_hex(const char *device, const char *name)
-{
-    char path[PATH_MAX], text[32] = "";
-    snprintf(path, sizeof path, "%s/%s", device, name);
-    FILE *file = fopen(path, "re");
-    bool found = file && fgets(text, sizeof text, file);
-    if (file)
-        fclose(file);
-    return found ? strtoul(text, NULL, 16) : 0;
+    if (machine_has_driver(out->machine))
+        write_amdgpu_files(out, gpu, device);
 }
 
 /* The host's PCI devices stay in view, but for its GPUs. */
@@ -202,9 +216,8 @@ static void link_host_devices(tree *out)
     glob("/sys/bus/pci/devices/*", 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *device = found.gl_pathv[i];
-        unsigned long class = read_hex(device, "class") >> 16;
         char target[PATH_MAX];
-        if (class != 0x03 && !(class == 0x12 && read_hex(device, "vendor") == AMD_VENDOR) &&
+        if (sysfs_number(device, "class") >> 16 != 0x03 && !sysfs_is_amd_gpu(device) &&
             realpath(device, target))
             link_to(out, basename(device), "%s", target);
     }
@@ -231,7 +244,10 @@ static void write_link(tree *out, const char *kind, uint32_t index, uint32_t fro
     property(out, "recommended_transfer_size", 0);
     if (out->machine->linux_release >= LINUX_6_12)
         property(out, "recommended_sdma_engine_id_mask", 0);
-    property(out, "flags", from ? 1 : 3); /* enabled; from the CPU, also not coherent */
+    enum { ENABLED = 1, NOT_COHERENT = 2, NO_ATOMICS = 4 | 8 }; /* kfd_set_iolink_no_atomics */
+    bool no_atomics = from && !xgmi && !machine_chip(out->machine, from - 1)->integrated &&
+                      is_planted(out->machine->plants, PLANT_NO_ATOMICS);
+    property(out, "flags", ENABLED | (from ? 0 : NOT_COHERENT) | (no_atomics ? NO_ATOMICS : 0));
 }
 
 typedef struct link_counts {
@@ -243,7 +259,7 @@ static link_counts write_links(tree *out, uint32_t node)
     const vgpu_machine *machine = out->machine;
     link_counts links = {0};
     for (uint32_t other = 0; other <= machine->gpu_count; other++) {
-        if (other == node)
+        if (other == node || (other && !machine_kfd_lists(machine, other - 1)))
             continue;
         if (!node || !other || machine_same_hive(machine, node - 1, other - 1))
             write_link(out, "io_links", links.direct++, node, other);
@@ -353,7 +369,7 @@ static void write_node_properties(tree *out, uint32_t node, uint32_t caches, lin
     if (node) {
         property(out, "max_engine_clk_fcompute", chip->engine_mhz);
         property(out, "local_mem_size", 0);
-        property(out, "fw_version", chip->mec_firmware);
+        property(out, "fw_version", machine_mec_firmware(machine, node - 1));
         property(out, "capability", capabilities(chip));
         property(out, "sdma_fw_version", chip->sdma_firmware);
         property(out, "unique_id", unique_id(node - 1));
@@ -389,7 +405,8 @@ static void write_kfd(tree *out)
 {
     char number[16];
     for (uint32_t node = 0; node <= out->machine->gpu_count; node++)
-        write_node(out, node);
+        if (!node || machine_kfd_lists(out->machine, node - 1))
+            write_node(out, node);
     enter(out, KFD_DEVICE "/topology");
     put(out, "generation_id", "%u\n", out->machine->gpu_count + 1);
     put(out, "system_properties", "platform_oem 0\nplatform_id 0\nplatform_rev 0\n");
@@ -405,18 +422,27 @@ static void write_kfd(tree *out)
         out->machine->kfd_inode = start_file(out, "kfd", 0666);
 }
 
+static void write_module(tree *out)
+{
+    const vgpu_machine *machine = out->machine;
+    write_kfd(out);
+    enter(out, "/sys/module/amdgpu/parameters");
+    put(out, "cwsr_enable", "%d\n", !is_planted(machine->plants, PLANT_NO_CWSR));
+    put(out, "emu_mode", "0\n");
+    if (machine->linux_release >= LINUX_7_0)
+        put(out, "user_queue", "%d\n", machine->user_queues);
+}
+
 bool sim_write_sysfs(const char *directory, vgpu_machine *machine)
 {
     tree out = {.root = directory, .machine = machine};
     link_host_devices(&out);
     for (uint32_t gpu = 0; gpu < machine->gpu_count; gpu++)
         write_pci_device(&out, gpu);
-    write_kfd(&out);
-    enter(&out, "/sys/module/amdgpu/parameters");
-    put(&out, "cwsr_enable", "1\n");
-    put(&out, "emu_mode", "0\n");
-    if (machine->linux_release >= LINUX_7_0)
-        put(&out, "user_queue", "%d\n", machine->user_queues);
+    enter(&out, "/proc/sys/kernel");
+    put(&out, "osrelease", "%u.%u.0\n", machine->linux_release / 100, machine->linux_release % 100);
+    if (!is_planted(machine->plants, PLANT_NO_DRIVER))
+        write_module(&out);
     finish_file(&out);
     return !out.error || sim_fail("cannot write the machine's files in %s: %s; set TMPDIR to a "
                                   "directory with room",

@@ -42,7 +42,7 @@ int command_trace(int argc, char **argv)
     char recorder[PATH_MAX];
     /* Preloading is for HIP. Kermes opens the recorder itself, even in a static program. */
     if (trace_begin(&output, program.directory, KRM_LOG_VARIABLE) &&
-        child_preload("trace", "kermes/libkermes-recorder.so", recorder) &&
+        child_preload("trace", TRACE_RECORDER, recorder) &&
         child_set(KRM_TRACE_VARIABLE, recorder)) {
         status = child_run(&program, argv + optind);
         if (!trace_end(&output) && !status)

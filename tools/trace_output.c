@@ -26,24 +26,42 @@ static const trace_writer *open_writer(void)
     return writer;
 }
 
-bool trace_begin(trace_output *output, const char *directory, const char *variable)
+static bool start_log(trace_output *output, int fd, const char *variable)
 {
-    if (!(output->writer = open_writer()))
-        return false;
-    snprintf(output->log, sizeof output->log, "%s/log", directory);
     const krm_log_header header = {.end = sizeof header, .wants_packets = output->packets != NULL};
-    int fd = open(output->log, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    bool made = fd >= 0 && !fallocate(fd, 0, 0, KRM_LOG_SEGMENT_BYTES) &&
-                write(fd, &header, sizeof header) == sizeof header;
-    if (!made)
+    if (fd < 0 || fallocate(fd, 0, 0, KRM_LOG_SEGMENT_BYTES) ||
+        write(fd, &header, sizeof header) != sizeof header) {
         warnx("cannot make %s: %s; set TMPDIR to a local disk with room", output->log,
               strerror(errno));
-    if (fd >= 0)
-        close(fd);
-    return made && child_set(variable, output->log);
+        return false;
+    }
+    return (output->writer = open_writer()) && child_set(variable, output->log);
 }
 
-bool trace_end(const trace_output *output)
+bool trace_begin(trace_output *output, const char *directory, const char *variable)
+{
+    snprintf(output->log, sizeof output->log, "%s/log", directory);
+    int fd = open(output->log, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool started = start_log(output, fd, variable);
+    if (fd >= 0)
+        close(fd);
+    return started;
+}
+
+int trace_begin_in_memory(trace_output *output, const char *variable)
+{
+    int fd = memfd_create("log", 0);
+    snprintf(output->log, sizeof output->log, "/proc/self/fd/%d", fd);
+    if (start_log(output, fd, variable))
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+typedef bool log_reader(const trace_output *output, recording *recorded, void *context);
+
+static bool read_log(const trace_output *output, log_reader *reader, void *context)
 {
     struct stat file = {0};
     int fd = open(output->log, O_RDONLY | O_CLOEXEC);
@@ -56,14 +74,41 @@ bool trace_end(const trace_output *output)
         close(fd);
     if (log == MAP_FAILED)
         return false;
+    recording *recorded = output->writer->read(log, (size_t)file.st_size);
+    bool done = reader(output, recorded, context);
+    output->writer->free(recorded);
+    munmap(log, (size_t)file.st_size);
+    return done;
+}
+
+static bool list_packets(const trace_output *output, recording *recorded, void *out_text)
+{
+    size_t size;
+    FILE *to = open_memstream(out_text, &size);
+    if (to)
+        output->writer->packets(to, recorded);
+    return to && !fclose(to);
+}
+
+char *trace_packets(const trace_output *output)
+{
+    char *text = NULL;
+    read_log(output, list_packets, (void *)&text);
+    return text;
+}
+
+static bool write_files(const trace_output *output, recording *recorded, void *summary_to)
+{
     const trace_writer *writer = output->writer;
-    recording *recorded = writer->read(log, (size_t)file.st_size);
-    writer->summary(stderr, recorded);
+    writer->summary(summary_to, recorded);
     bool written =
         !output->packets || write_whole_stream(output->packets, writer->packets, recorded);
-    written &=
-        !output->timeline || write_whole_stream(output->timeline, writer->timeline, recorded);
-    writer->free(recorded);
-    munmap(log, (size_t)file.st_size);
-    return written;
+    return (!output->timeline ||
+            write_whole_stream(output->timeline, writer->timeline, recorded)) &&
+           written;
+}
+
+bool trace_end(const trace_output *output)
+{
+    return read_log(output, write_files, stderr);
 }

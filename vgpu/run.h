@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "vgpu/plants.h"
 #include "vgpu/report.h"
 #include "vgpu/timing/constants.h"
 #include "vgpu/timing/results.h"
@@ -29,7 +30,7 @@ typedef struct vgpu_machine {
     vgpu_card cards[VGPU_MAX_GPUS];
     uint32_t linux_release; /* VGPU_LINUX */
     bool unpatched;         /* 6.12 as first released, before its stable updates */
-    uint32_t job_timeout_ms;
+    uint32_t job_timeout_ms, plants;
     bool kfd, user_queues, null, check;
     uint64_t filesystem, kfd_inode; /* the run's directory's, and its /dev/kfd's */
 } vgpu_machine;
@@ -54,6 +55,7 @@ typedef struct vgpu_run {
     uint32_t failure_count;
     vgpu_failure failures[VGPU_MAX_FAILURES];
     timing_mode timing_mode;
+    bool modelled_timestamps;
     timing_constants constants[VGPU_MAX_GPUS];
     _Atomic uint64_t modelled_ps[VGPU_MAX_GPUS];
     _Atomic uint64_t driver_calls, failures_injected;

@@ -63,8 +63,9 @@ typedef struct krm_device_options {
     size_t size;
     krm_path path;
     krm_wait_mode wait;
-    uint64_t memory_limit; /* bytes of device memory for allocations, code and scratch */
-    uint64_t stack_bytes;  /* per thread, where the compiler found no bound; 4 KiB by default */
+    uint64_t memory_limit;   /* bytes of device memory for allocations, code and scratch */
+    uint64_t stack_bytes;    /* per thread, where the compiler found no bound; 4 KiB by default */
+    const char *workarounds; /* names from `krm selftest`, beside those in $KRM_WORKAROUNDS */
 } krm_device_options;
 
 typedef struct krm_device_info {

@@ -41,9 +41,9 @@ typedef struct hip_node_parameters {
     X(hipFreeAsync, void *, void *)                                                              \
     X(hipFree, void *)                                                                           \
     X(hipMemcpyHtoDAsync, void *, const void *, size_t, void *)                                  \
-    X(hipMemcpyDtoHAsync, void *, const void *, size_t, void *) \
-    X(hipMemcpyDtoDAsync, void *, const void *, size_t, void *) \
-    X(hipMemsetD32Async, void *, int, size_t, void *) \
+    X(hipMemcpyDtoHAsync, void *, const void *, size_t, void *)                                  \
+    X(hipMemcpyDtoDAsync, void *, const void *, size_t, void *)                                  \
+    X(hipMemsetD32Async, void *, int, size_t, void *)                                            \
     X(hipStreamBeginCapture, void *, int)                                                        \
     X(hipStreamGetCaptureInfo_v2, void *, int *, unsigned long long *, void **, void ***,        \
       size_t *)                                                                                  \

@@ -151,7 +151,7 @@ static int firmware(uint32_t gpu, const struct drm_amdgpu_info *args)
     if (args->query_fw.ip_instance)
         return -EINVAL;
     if (args->query_fw.fw_type == AMDGPU_INFO_FW_GFX_MEC)
-        answer.ver = gpu_chip(gpu)->mec_firmware;
+        answer.ver = machine_mec_firmware(driver_machine(), gpu);
     if (args->query_fw.fw_type == AMDGPU_INFO_FW_SDMA)
         answer.ver = gpu_chip(gpu)->sdma_firmware;
     return reply(args, &answer, sizeof answer);

@@ -47,6 +47,9 @@ int hardware_queue_start(hardware_queue *queue, vm *space, vgpu_queue_config con
     config.chip = gpu_chip(space->gpu);
     config.gpu = space->gpu;
     config.run_timed = vgpu_run_get()->timing_mode ? vgpu_timing_run : NULL;
+    if (vgpu_run_get()->modelled_timestamps)
+        config.modelled_ps = &vgpu_run_get()->modelled_ps[space->gpu];
+    config.plants = driver_machine()->plants;
     config.memory = &space->memory;
     config.null = driver_machine()->null;
     config.check = driver_machine()->check;

@@ -22,6 +22,7 @@
 #include "vgpu/driver/libc.h"
 #include "vgpu/driver/paths.h"
 #include "vgpu/driver/syscalls.h"
+#include "vgpu/run.h"
 
 _Static_assert(sizeof(long) == 8, "the 64-bit variants are taken to be the plain ones");
 
@@ -185,10 +186,18 @@ EXPORT(our_close, close);
 
 /* Status */
 
+#define LOCKED_GROUP 64109 /* in a range that distributions give to no one */
+
+static bool nodes_are_locked(void)
+{
+    return is_planted(vgpu_run_get()->machine.plants, PLANT_LOCKED_NODES);
+}
+
 static int as_device(dev_t device, struct stat *status)
 {
     if (device) {
-        status->st_mode = S_IFCHR | 0666;
+        status->st_mode = S_IFCHR | (nodes_are_locked() ? 0660 : 0666);
+        status->st_gid = nodes_are_locked() ? LOCKED_GROUP : status->st_gid;
         status->st_rdev = device;
         status->st_size = status->st_blocks = 0;
     }
@@ -241,7 +250,8 @@ static int our_statx(int directory, const char *path, int flags, unsigned mask, 
                           .st_ino = out->stx_ino};
     dev_t device = path && *path ? path_device(&status) : descriptor_device(directory, &status);
     if (device) {
-        out->stx_mode = S_IFCHR | 0666;
+        out->stx_mode = S_IFCHR | (nodes_are_locked() ? 0660 : 0666);
+        out->stx_gid = nodes_are_locked() ? LOCKED_GROUP : out->stx_gid;
         out->stx_rdev_major = major(device);
         out->stx_rdev_minor = minor(device);
         out->stx_size = out->stx_blocks = 0;

@@ -39,10 +39,33 @@ bool machine_reaches_vram(const vgpu_machine *machine, uint32_t gpu, uint32_t ow
            machine_large_bar(machine, owner);
 }
 
+uint32_t machine_mec_firmware(const vgpu_machine *machine, uint32_t gpu)
+{
+    return is_planted(machine->plants, PLANT_OLD_FIRMWARE)
+               ? 80
+               : machine_chip(machine, gpu)->mec_firmware;
+}
+
+bool machine_has_driver(const vgpu_machine *machine)
+{
+    return !(machine->plants &
+             (1u << PLANT_NO_DRIVER | 1u << PLANT_FAILED_PROBE | 1u << PLANT_VFIO));
+}
+
+/* kgd2kfd_device_init. An APU's atomics do not cross PCIe (amdgpu_device_init). */
+bool machine_kfd_lists(const vgpu_machine *machine, uint32_t gpu)
+{
+    const vgpu_chip *chip = machine_chip(machine, gpu);
+    return machine_has_driver(machine) && !(is_planted(machine->plants, PLANT_NO_ATOMICS) &&
+                                            is_planted(machine->plants, PLANT_OLD_FIRMWARE) &&
+                                            chip_gc_major(chip) >= 10 && !chip->integrated);
+}
+
 bool machine_user_queues(const vgpu_machine *machine, uint32_t gpu)
 {
     return machine->user_queues && machine->linux_release >= LINUX_7_0 &&
-           machine_chip(machine, gpu)->user_queues;
+           machine_chip(machine, gpu)->user_queues &&
+           !is_planted(machine->plants, PLANT_OLD_FIRMWARE);
 }
 
 /* kfd_device_info_set_sdma_info */

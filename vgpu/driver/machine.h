@@ -48,6 +48,10 @@ bool machine_large_bar(const vgpu_machine *machine, uint32_t gpu);
 vgpu_heap machine_kfd_heap(const vgpu_machine *machine, uint32_t gpu);
 bool machine_same_hive(const vgpu_machine *machine, uint32_t a, uint32_t b);
 bool machine_reaches_vram(const vgpu_machine *machine, uint32_t gpu, uint32_t owner);
+uint32_t machine_mec_firmware(const vgpu_machine *machine, uint32_t gpu);
+/* Whether amdgpu has taken the GPUs, and whether KFD then has too. */
+bool machine_has_driver(const vgpu_machine *machine);
+bool machine_kfd_lists(const vgpu_machine *machine, uint32_t gpu);
 bool machine_user_queues(const vgpu_machine *machine, uint32_t gpu);
 /* Those that KFD may hand out on one engine. */
 uint32_t chip_kfd_sdma_queues(const vgpu_chip *chip);

@@ -11,6 +11,7 @@
 static const char *const virtual_paths[] = {
     "/dev/kfd",
     "/dev/dri",
+    "/proc/sys/kernel/osrelease",
     "/sys/bus/pci/devices",
     "/sys/bus/pci/drivers/amdgpu",
     "/sys/class/drm",

@@ -83,6 +83,8 @@ int driver_open(dev_t device, int flags)
 {
     driver_lock();
     int result = driver_injected_failure("open");
+    if (is_planted(driver_machine()->plants, PLANT_LOCKED_NODES))
+        result = -EACCES;
     result = result ? result : arena_descriptor();
     if (result >= 0 && major(device) == KFD_CHAR_MAJOR)
         result = kfd_open(device, flags);

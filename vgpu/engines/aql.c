@@ -206,6 +206,8 @@ static bool reaches_l2(const vgpu_queue *queue, uint32_t scope)
 static void acquire(vgpu_queue *queue, uint16_t header)
 {
     uint32_t scope = header >> AMDHSA_HEADER_ACQUIRE_SHIFT & 3;
+    if (scope == AMDHSA_SCOPE_SYSTEM)
+        plants_refresh(queue, PLANT_NARROW_SCOPE);
     if (scope != AMDHSA_SCOPE_NONE)
         engine_caches(queue, VGPU_LANE_FRONT,
                       VGPU_INVALIDATE(SCALAR) | VGPU_INVALIDATE(VECTOR) | VGPU_INVALIDATE(GL1) |
@@ -349,7 +351,7 @@ static bool run_packet(vgpu_queue *queue, const aql_packet *packet)
 static bool record_times(vgpu_queue *queue, uint64_t handle, uint64_t start)
 {
     amdhsa_queue state;
-    uint64_t state_va, times[] = {start, engine_clock()};
+    uint64_t state_va, times[] = {start, engine_clock(queue)};
     vgpu_window part;
     if (!read_queue(queue, &state, &state_va))
         return false;
@@ -387,7 +389,7 @@ void aql_run_ring(vgpu_queue *queue)
                           packet.format);
             return;
         }
-        uint64_t start = packet.dispatch.completion_signal ? engine_clock() : 0;
+        uint64_t start = packet.dispatch.completion_signal ? engine_clock(queue) : 0;
         if (!run_packet(queue, &packet))
             return;
         /* The slot is held until now, because a kernel may read its own packet. */

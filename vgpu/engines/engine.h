@@ -33,6 +33,15 @@ typedef struct engine_gap {
     } signals[4];
 } engine_gap;
 
+typedef struct stale_run stale_run;
+
+/* What planted faults remember. */
+typedef struct engine_plants {
+    stale_run *stale;
+    uint64_t queues_seen;
+    bool requested_caches;
+} engine_plants;
+
 struct vgpu_queue {
     vgpu_queue_config config;
     const engine_family *family;
@@ -64,6 +73,7 @@ struct vgpu_queue {
     uint32_t registers_checked; /* the groups already found to be set */
 
     engine_gap gap;
+    engine_plants planted;
     uint64_t doorbell_seen;
     /* Not yet added to the report. */
     int64_t dispatches, barriers, pm4_dwords, indirect_buffers, doorbells;
@@ -186,7 +196,7 @@ void engine_caches(vgpu_queue *queue, vgpu_lane lane, uint32_t actions);
 /* Decodes GCR_CNTL, which ACQUIRE_MEM and SDMA share. */
 bool engine_decode_gcr(vgpu_queue *queue, uint32_t gcr, uint32_t *out_actions);
 /* The 100 MHz counter behind timestamps. */
-uint64_t engine_clock(void);
+uint64_t engine_clock(const vgpu_queue *queue);
 
 /* launch.c */
 
@@ -194,6 +204,23 @@ uint64_t engine_clock(void);
 bool engine_launch(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatch, uint64_t scratch_va);
 /* Sets the groups of one dimension from a count of work-items. */
 void engine_split_grid(vgpu_dispatch *dispatch, unsigned dimension, uint32_t items);
+
+/* plants.c */
+
+static inline bool engine_has(const vgpu_queue *queue, vgpu_plant plant)
+{
+    return is_planted(queue->config.plants, plant);
+}
+
+/* The first is for each new queue, and the second for a queue that takes up new work. */
+void plants_preempt_others(vgpu_queue *queue);
+void plants_resume(vgpu_queue *queue);
+/* These bracket a dispatch. The first may stop the queue, and reports nothing. */
+bool plants_begin_dispatch(vgpu_queue *queue, const vgpu_dispatch *dispatch, uint64_t scratch_va);
+void plants_end_dispatch(vgpu_queue *queue, const vgpu_dispatch_result *result);
+/* Does away with stale data, if it is that plant's. */
+void plants_refresh(vgpu_queue *queue, vgpu_plant plant);
+void plants_forget(vgpu_queue *queue);
 
 /* The processors. Each runs its ring until the queue stops. */
 void pm4_run_ring(vgpu_queue *queue);

@@ -56,6 +56,8 @@ static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatc
     dispatch->interrupt_context = config->context;
     engine_flush_counters(queue);
 
+    if (config->plants && !plants_begin_dispatch(queue, dispatch, scratch_va))
+        return false;
     vgpu_dispatch_result result = {.outcome = VGPU_FINISHED};
     if (queue->checker)
         vgpu_check_launch(queue->checker, barrier);
@@ -64,6 +66,7 @@ static bool run_shader(vgpu_queue *queue, vgpu_lane lane, vgpu_dispatch *dispatc
         config->run_timed(config->gpu, drained, dispatch, &result);
     else if (has_groups)
         vgpu_shader_run(dispatch, &result);
+    plants_end_dispatch(queue, &result);
     if (queue->checker)
         vgpu_check_dispatch(queue->checker, lane, dispatch, scratch_va, &result);
     free(result.accesses);

@@ -57,11 +57,13 @@ bool pm4_copy_data(vgpu_queue *queue, pm4_packet *packet)
                          engine_route(queue)))
             return false;
     } else if (source == FROM_GPU_CLOCK || source == FROM_SYSTEM_CLOCK) {
-        update.value = engine_clock();
+        update.value = engine_clock(queue);
     } else if (source != FROM_PACKET) {
         return engine_reject(queue, "source %u is not modelled", source);
     }
     begin_write(queue, body[0] & PM4_DATA_CONFIRM);
+    if (engine_has(queue, PLANT_AQL_PREFETCH) && update.va - queue->ring.va < queue->ring.size)
+        return true;
     return engine_signal(queue, &update);
 }
 
@@ -124,6 +126,7 @@ bool pm4_dma_data(vgpu_queue *queue, pm4_packet *packet)
     }
     if (from == PM4_DMA_FROM_DATA)
         return engine_fill(queue, engine_u64(body + 3), body[1], size, write);
+    size -= size && engine_has(queue, PLANT_SHORT_CP_DMA);
     return engine_copy(queue, engine_u64(body + 3), write, engine_u64(body + 1), read, size);
 }
 

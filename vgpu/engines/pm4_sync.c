@@ -96,6 +96,7 @@ static bool begin_end_of_pipe(vgpu_queue *queue)
     if (queue->config.owner != VGPU_KERNEL_RING && !queue->config.eop_va)
         return engine_reject(queue, "the queue has no end-of-pipe buffer; create it with one");
     engine_command(queue, VGPU_LANE_PIPE);
+    plants_refresh(queue, PLANT_EARLY_FLUSH);
     return true;
 }
 
@@ -114,8 +115,9 @@ bool pm4_release_mem(vgpu_queue *queue, pm4_packet *packet)
     if (!begin_end_of_pipe(queue))
         return false;
     engine_caches(queue, VGPU_LANE_PIPE, actions);
-    if (data != NO_DATA && !engine_store(queue, engine_u64(body + 2), data == DATA_32 ? 4 : 8,
-                                         data >= GPU_CLOCK ? engine_clock() : engine_u64(body + 4)))
+    if (data != NO_DATA &&
+        !engine_store(queue, engine_u64(body + 2), data == DATA_32 ? 4 : 8,
+                      data >= GPU_CLOCK ? engine_clock(queue) : engine_u64(body + 4)))
         return false;
     if (interrupt != NO_INTERRUPT && interrupt != CONFIRM_ONLY)
         engine_interrupt(queue, body[6], true);
@@ -165,6 +167,8 @@ bool pm4_wait_reg_mem64(vgpu_queue *queue, pm4_packet *packet)
     const uint32_t *body = packet->body;
     engine_condition condition = {
         .size = 8, .reference = engine_u64(body + 3), .mask = engine_u64(body + 5)};
+    if (engine_has(queue, PLANT_NO_WAIT64))
+        condition.mask = 0;
     return wait(queue, body, condition, body[7]);
 }
 

@@ -156,6 +156,7 @@ bool engine_await_submission(vgpu_queue *queue, uint64_t position, uint64_t *out
             queue->doorbell_seen = wait.seen;
             if (queue->checker)
                 vgpu_check_submission(queue->checker);
+            plants_resume(queue);
             *out_submitted = wait.seen;
             return !queue->stop;
         }
@@ -252,6 +253,7 @@ static void release(vgpu_queue *queue)
         next = STAILQ_NEXT(job, link);
         free(job);
     }
+    plants_forget(queue);
     pthread_mutex_destroy(&queue->job_lock);
     free(queue);
 }
@@ -272,6 +274,7 @@ vgpu_queue *vgpu_queue_create(const vgpu_queue_config *config)
     pthread_mutex_init(&queue->job_lock, NULL);
     STAILQ_INIT(&queue->jobs);
     pm4_reset_registers(queue);
+    plants_preempt_others(queue);
     if (config->owner != VGPU_KERNEL_RING) /* AQL rings the index of its last packet */
         *config->doorbell = config->engine == VGPU_AQL ? ~0ull : 0;
 

@@ -5,6 +5,7 @@
 
 #include "vgpu/chip.h"
 #include "vgpu/memory.h"
+#include "vgpu/plants.h"
 #include "vgpu/timing/timing.h"
 
 typedef struct vgpu_queue vgpu_queue;
@@ -37,8 +38,10 @@ typedef struct vgpu_queue_config {
     vgpu_queue_owner owner;
     vgpu_memory *memory;
     uint64_t lds_aperture, private_aperture;
-    bool null, check;             /* krm sim's --null, and the absence of --no-check */
-    vgpu_timed_runner *run_timed; /* NULL without --time */
+    bool null, check;                    /* krm sim's --null, and the absence of --no-check */
+    vgpu_timed_runner *run_timed;        /* NULL without --time */
+    const _Atomic uint64_t *modelled_ps; /* what timestamps count; NULL for the host's time */
+    uint32_t plants;
     const vgpu_queue_events *events;
     void *context;
     /* Unused by kernel rings. */

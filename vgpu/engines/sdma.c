@@ -39,6 +39,8 @@ static bool copy_linear(vgpu_queue *queue, const uint32_t *packet)
     if (!check_count(queue, packet[1], queue->family->sdma_count_bits) ||
         !engine_known_bits(queue, "parameter dword", packet[2], cache_policies))
         return false;
+    if (engine_has(queue, PLANT_UNFLUSHED_SDMA) && !queue->planted.requested_caches)
+        return true;
     for (size_t to = 5; to <= (packet[0] & SDMA_COPY_BROADCAST ? 7 : 5); to += 2)
         if (!engine_copy(queue, engine_u64(packet + to), VGPU_ROUTE_MEMORY, engine_u64(packet + 3),
                          VGPU_ROUTE_MEMORY, packet[1] + 1ull))
@@ -124,6 +126,7 @@ static bool indirect(vgpu_queue *queue, const uint32_t *packet)
 
 static bool fence(vgpu_queue *queue, const uint32_t *packet)
 {
+    queue->planted.requested_caches = false;
     return engine_store(queue, engine_u64(packet + 1), 4, packet[3]);
 }
 
@@ -175,7 +178,7 @@ static bool atomic(vgpu_queue *queue, const uint32_t *packet)
 
 static bool timestamp(vgpu_queue *queue, const uint32_t *packet)
 {
-    return engine_store(queue, engine_u64(packet + 1), 8, engine_clock());
+    return engine_store(queue, engine_u64(packet + 1), 8, engine_clock(queue));
 }
 
 static bool cache_request(vgpu_queue *queue, const uint32_t *packet)
@@ -186,6 +189,7 @@ static bool cache_request(vgpu_queue *queue, const uint32_t *packet)
     if (!engine_decode_gcr(queue, packet[2] >> 16 | (packet[3] & 7) << 16, &actions))
         return false;
     engine_caches(queue, VGPU_LANE_FRONT, actions);
+    queue->planted.requested_caches = true;
     return true;
 }
 

@@ -147,12 +147,14 @@ static void tell_kernel(vgpu_queue *queue, bool wakes_host)
 void engine_interrupt(vgpu_queue *queue, uint32_t id, bool wakes_host)
 {
     tell_kernel(queue, wakes_host);
-    queue->config.events->interrupt(queue->config.context, id);
+    if (!engine_has(queue, PLANT_LOST_INTERRUPTS))
+        queue->config.events->interrupt(queue->config.context, id);
 }
 
 void engine_kernel_fence(vgpu_queue *queue, uint64_t value)
 {
     tell_kernel(queue, false);
+    plants_refresh(queue, PLANT_EARLY_FLUSH);
     queue->config.events->fence(queue->config.context, value);
     poll_nudge();
 }
@@ -244,6 +246,8 @@ void engine_drain(vgpu_queue *queue, vgpu_lane lane)
 
 void engine_caches(vgpu_queue *queue, vgpu_lane lane, uint32_t actions)
 {
+    if (actions & VGPU_WRITE_BACK)
+        plants_refresh(queue, PLANT_STALE_L2);
     if (queue->checker && actions)
         vgpu_check_caches(queue->checker, lane, actions, queue->dies);
 }
@@ -264,7 +268,8 @@ bool engine_decode_gcr(vgpu_queue *queue, uint32_t gcr, uint32_t *out_actions)
     return engine_known_bits(queue, "GCR_CNTL", gcr, known);
 }
 
-uint64_t engine_clock(void)
+uint64_t engine_clock(const vgpu_queue *queue)
 {
-    return vgpu_now_ns() / 10;
+    /* Runtimes take a timestamp of zero for none. */
+    return queue->config.modelled_ps ? 1 + *queue->config.modelled_ps / 10000 : vgpu_now_ns() / 10;
 }

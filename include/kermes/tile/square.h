@@ -1,7 +1,7 @@
-/* Chained 16-bit products with the chip's widest instruction. A square is KRM_SIDE by KRM_SIDE sums,
- * and a strip is KRM_SIDE rows of an operand, 16 deep. On every chip, two lanes share an own row,
- * and each has a run of eight out of every 16 sums. So a run narrows to that lane's half of a strip
- * for the next product.
+/* Chained 16-bit products with the chip's widest instruction. A square is KRM_SIDE by KRM_SIDE
+ * sums, and a strip is KRM_SIDE rows of an operand, 16 deep. On every chip, two lanes share an own
+ * row, and each has a run of eight out of every 16 sums. So a run narrows to that lane's half of a
+ * strip for the next product.
  *
  * CDNA's 32 by 32 instructions keep the vector unit out for half as long as its 16 by 16 ones.
  * Source: the CDNA3 and CDNA4 ISA manuals, "Matrix Arithmetic Instructions". */
