@@ -18,7 +18,6 @@ enum { CELL_EMPTY, CELL_COMPLETE, CELL_TAKEN, CELL_PRINTED };
 typedef struct krm_printer {
     krm_allocation *counters, *ring;
     pthread_mutex_t lock;
-    uint32_t released;
     uint64_t record[KRM_PRINT_RECORD_WORDS + 1]; /* a copy, followed by a zero */
 } krm_printer;
 
@@ -169,7 +168,7 @@ static uint32_t take_backwards(uint8_t *cells, size_t count)
 static void print_records(krm_printer *printer)
 {
     krm_print_ring *ring = ring_of(printer);
-    uint32_t oldest = printer->released % KRM_PRINT_CELLS;
+    uint32_t released = ring->released, oldest = released % KRM_PRINT_CELLS;
     uint32_t taken = take_backwards(ring->complete, oldest);
     taken += take_backwards(ring->complete + oldest, KRM_PRINT_CELLS - oldest);
     atomic_thread_fence(memory_order_acquire);
@@ -182,11 +181,11 @@ static void print_records(krm_printer *printer)
         }
     fflush(stdout);
     funlockfile(stdout);
-    while (ring->complete[printer->released % KRM_PRINT_CELLS] == CELL_PRINTED)
-        ring->complete[printer->released++ % KRM_PRINT_CELLS] = CELL_EMPTY;
+    while (ring->complete[released % KRM_PRINT_CELLS] == CELL_PRINTED)
+        ring->complete[released++ % KRM_PRINT_CELLS] = CELL_EMPTY;
     krm_order_loads();
     krm_order_stores();
-    __atomic_store_n(&ring->released, printer->released, __ATOMIC_RELEASE);
+    __atomic_store_n(&ring->released, released, __ATOMIC_RELEASE);
 }
 
 static bool take_flag(uint32_t *flag)

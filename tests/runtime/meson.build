@@ -116,14 +116,15 @@ foreach call : ['malloc', 'calloc', 'reallocarray', 'strndup', 'free', 'mmap64',
                 'open64', 'fcntl64', 'pthread_create', 'eventfd']
   wrapped += '-Wl,--wrap=' + call
 endforeach
-failure_test = executable('failure_test', 'failure_test.c',
-  objects: [libkermes.extract_all_objects(recursive: false), hot.extract_all_objects(recursive: false)],
-  c_args: '-DTEST_CODE_DIRECTORY="' + meson.current_build_dir() + '"',
-  link_args: wrapped,
-  export_dynamic: true,
+core_objects = [libkermes.extract_all_objects(recursive: false), hot.extract_all_objects(recursive: false)]
+wrapped_core = declare_dependency(
+  sources: files('system_calls.c'),
+  compile_args: '-DTEST_CODE_DIRECTORY="' + meson.current_build_dir() + '"',
+  link_args: [wrapped, '-rdynamic'],
   include_directories: includes,
   dependencies: [cmocka, core_dependencies],
 )
+failure_test = executable('failure_test', 'failure_test.c', objects: core_objects, dependencies: wrapped_core)
 alias_target('runtime-tests', behaviour, fault_test, failure_test)
 
 # One suite, on every chip and each path that it has, on the oldest and the newest kernel.

@@ -182,19 +182,37 @@ static void overflow_is_reported_and_the_ring_is_reused(void **state)
     assert_int_equal(print_lines(512, 2, 3, &dropped), 1024);
 }
 
+static krm_print_ring *set_cells_claimed(uint32_t cells)
+{
+    void *symbol;
+    krm_print_counters *pointer, counters = {.ring = find_ring(), .claimed = cells, .next = cells};
+    assert_ok(krm_module_global(module, KRM_PRINT_SYMBOL, &symbol, NULL));
+    assert_ok(krm_copy(stream, &pointer, symbol, sizeof(void *)));
+    assert_ok(krm_copy(stream, pointer, &counters, sizeof counters));
+    return counters.ring;
+}
+
+static void the_counts_of_cells_wrap(void **state)
+{
+    (void)state;
+    const uint32_t nearly = UINT32_MAX - 300;
+    krm_print_ring *ring = set_cells_claimed(nearly);
+    ring->released = nearly;
+    uint32_t dropped;
+    for (int round = 0; round < 3; round++)
+        assert_int_equal(print_lines(64, 2, 5, &dropped), 128);
+    assert_in_range(ring->released, 1, KRM_PRINT_CELLS);
+}
+
 /* Another stream's kernel has reserved the first cell, and not yet filled it. */
 static void an_unfinished_record_holds_up_no_other(void **state)
 {
     (void)state;
-    void *symbol;
-    krm_print_counters *pointer, counters = {.ring = find_ring(), .claimed = 1, .next = 1};
-    assert_ok(krm_module_global(module, KRM_PRINT_SYMBOL, &symbol, NULL));
-    assert_ok(krm_copy(stream, &pointer, symbol, sizeof(void *)));
-    assert_ok(krm_copy(stream, pointer, &counters, sizeof counters));
+    const krm_print_ring *ring = set_cells_claimed(1);
     char *format = host_text("later");
     launch(module, "format_from", dim(1), dim(1), (void *[]){&format, &format});
     assert_prints("later");
-    assert_int_equal(counters.ring->released, 0);
+    assert_int_equal(ring->released, 0);
 }
 
 static void a_running_kernel_is_heard(void **state)
@@ -269,6 +287,7 @@ int main(int argc, char **argv)
         print_test(a_damaged_buffer_is_harmless),
         print_test(every_thread_is_heard),
         print_test(overflow_is_reported_and_the_ring_is_reused),
+        print_test(the_counts_of_cells_wrap),
         print_test(an_unfinished_record_holds_up_no_other),
         print_test(a_running_kernel_is_heard),
         print_test(a_null_buffer_prints_nothing),
