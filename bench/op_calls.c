@@ -52,35 +52,41 @@ static void make_tensors(int64_t n)
     one = TENSOR(KRM_I32, 1);
     for (krm_tensor **each = (krm_tensor *[]){&q, &o, &dq, NULL}; *each; each++)
         **each = TENSOR(KRM_F16, 1, HEADS, n, HEAD);
-    for (krm_tensor **each = (krm_tensor *[]){&k, &dk, &dv, &cached_k, &cached_v, NULL}; *each; each++)
+    for (krm_tensor **each = (krm_tensor *[]){&k, &dk, &dv, &cached_k, &cached_v, NULL}; *each;
+         each++)
         **each = TENSOR(KRM_F16, 1, KEY_HEADS, n, HEAD);
     statistics = TENSOR(KRM_F32, 1, HEADS, n);
     new_q = TENSOR(KRM_F16, 1, HEADS, 1, HEAD);
     new_o = TENSOR(KRM_F16, 1, HEADS, 1, HEAD);
 }
 
-static const krm_attention_options causal = {sizeof causal, .causal = 1, .log_sum_exp = &statistics};
+static const krm_attention_options causal = {sizeof causal, .causal = 1,
+                                             .log_sum_exp = &statistics};
 static const krm_attention_gradients gradients = {sizeof gradients, .d_o = &o, &dq, &dk, &dv};
 static const krm_kv_cache cache = {sizeof cache, .k = &cached_k, &cached_v, &one};
 
-#define OPS(X)                                                                           \
-    X(gemm, krm_gemm(stream, &x, &matrix, &y, NULL))                                     \
-    X(gemm_q4_k, krm_gemm(stream, &x, &quantised, &y, NULL))                             \
-    X(attention, krm_attention(stream, &q, &k, &k, &o, &causal))                         \
+#define OPS(X)                                                                                 \
+    X(gemm, krm_gemm(stream, &x, &matrix, &y, NULL))                                           \
+    X(gemm_q4_k, krm_gemm(stream, &x, &quantised, &y, NULL))                                   \
+    X(attention, krm_attention(stream, &q, &k, &k, &o, &causal))                               \
     X(attention_backward, krm_attention_backward(stream, &q, &k, &k, &o, &causal, &gradients)) \
-    X(rope_append, krm_rope_append(stream, &q, &dk, &dv, &cache, NULL))                  \
-    X(decode_attention, krm_decode_attention(stream, &new_q, &cache, &new_o, NULL))      \
-    X(rms_norm, krm_rms_norm(stream, &x, &weight, 1e-5f, &y, NULL))                      \
-    X(layer_norm, krm_layer_norm(stream, &x, &weight, 1e-5f, &y, NULL))                  \
-    X(softmax, krm_softmax(stream, &x, &y, NULL))                                        \
-    X(activate, krm_activate(stream, KRM_SILU, &x, &x, &y))                              \
-    X(add, krm_elementwise(stream, KRM_ADD, &x, &x, &y))                                 \
-    X(convert, krm_convert(stream, &x, NULL, &wide))                                     \
-    X(embedding, krm_embedding(stream, &x, &tokens, &y))                                 \
-    X(argmax, krm_argmax(stream, &logits, &tokens, NULL))                                \
+    X(rope_append, krm_rope_append(stream, &q, &dk, &dv, &cache, NULL))                        \
+    X(decode_attention, krm_decode_attention(stream, &new_q, &cache, &new_o, NULL))            \
+    X(rms_norm, krm_rms_norm(stream, &x, &weight, 1e-5f, &y, NULL))                            \
+    X(layer_norm, krm_layer_norm(stream, &x, &weight, 1e-5f, &y, NULL))                        \
+    X(softmax, krm_softmax(stream, &x, &y, NULL))                                              \
+    X(activate, krm_activate(stream, KRM_SILU, &x, &x, &y))                                    \
+    X(add, krm_elementwise(stream, KRM_ADD, &x, &x, &y))                                       \
+    X(convert, krm_convert(stream, &x, NULL, &wide))                                           \
+    X(embedding, krm_embedding(stream, &x, &tokens, &y))                                       \
+    X(argmax, krm_argmax(stream, &logits, &tokens, NULL))                                      \
     X(sample, krm_sample(stream, &logits, 1, &one, &counters, &tokens, NULL))
 
-#define DEFINE(name, call) static krm_status call_##name(void) { return call; }
+#define DEFINE(name, call)              \
+    static krm_status call_##name(void) \
+    {                                   \
+        return call;                    \
+    }
 OPS(DEFINE)
 
 static void time_op(const char *name, krm_status (*call)(void))

@@ -1,8 +1,8 @@
 // Keeps the waits that fences, barriers and atomics need in and after loops.
 //
-// LLVM 22 marks those as soft, and deletes one if nothing is pending when it first visits its block.
-// That is before it has seen what the loop's last pass left, so __syncthreads() at the top of a loop
-// may not wait for the stores at the bottom. Source: applyPreexistingWaitcnt in
+// LLVM 22 marks those as soft, and deletes one if nothing is pending when it first visits its
+// block. That is before it has seen what the loop's last pass left, so __syncthreads() at the top
+// of a loop may not wait for the stores at the bottom. Source: applyPreexistingWaitcnt in
 // SIInsertWaitcnts.cpp, and llvm-project pull request 220356.
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/CodeGen/MachineFunctionPass.h>
@@ -33,7 +33,9 @@ void harden(MachineInstr &instruction, const TargetInstrInfo &info)
 struct KeepWaits : MachineFunctionPass {
     static inline char ID;
 
-    KeepWaits() : MachineFunctionPass(ID) {}
+    KeepWaits() : MachineFunctionPass(ID)
+    {
+    }
 
     bool runOnMachineFunction(MachineFunction &function) override
     {
@@ -51,7 +53,8 @@ struct KeepWaits : MachineFunctionPass {
 
 RegisterTargetPassConfigCallback insertion([](TargetMachine &, PassManagerBase &,
                                               TargetPassConfig *config) {
-    const PassInfo *after = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-memory-legalizer"));
+    const PassInfo *after =
+        PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-memory-legalizer"));
     config->insertPass(after->getTypeInfo(), new KeepWaits);
 });
 

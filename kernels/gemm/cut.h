@@ -16,9 +16,8 @@ typedef struct gemm_cut {
 
     /* For the estimates. */
     float tiles, work_cycles; /* of all batches; of one pass at the peak rate */
-    float least_ns,
-        cache_ns;     /* to move each operand once; to fill L2 if tiles shared nothing */
-    float part_bytes; /* of one part of every split tile */
+    float least_ns, cache_ns; /* to move each operand once; to fill L2 if tiles shared nothing */
+    float part_bytes;         /* of one part of every split tile */
 } gemm_cut;
 
 gemm_cut krm_cut(const gemm_problem *p, const gemm_chip *chip, uint32_t variant);

@@ -271,7 +271,8 @@ KRM_DEVICE void run_slot(pipeline *p, pipeline *now, sums *c, int slot, bool fix
 KRM_DEVICE void run_pass(pipeline *p, sums *c, bool fixed_orders, bool loads_two)
 {
     pipeline now = *p;
-    /* Hidden, it folds into the instruction that swizzles. In a loop of two passes it is constant. */
+    /* Hidden, it folds into the instruction that swizzles. In a loop of two passes it is constant.
+     */
     if (BUFFERS == 2)
         p->buffer = loads_two ? BUFFER_BYTES - p->buffer : choice(BUFFER_BYTES - p->buffer);
     GEMM_REPEAT_32(slot, SLOTS, run_slot(p, &now, c, slot, fixed_orders));

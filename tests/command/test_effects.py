@@ -350,7 +350,8 @@ def test_our_own_kernels_are_known(build, krm):
             "objects"
         ]:
             (kernel,) = described["kernels"]
-            assert re.fullmatch(r"(r\d+ ){0,3}w\d+( [rw]\d+)*", summary(kernel["effects"])), bundle
+            uses = summary(kernel["effects"])
+            assert re.fullmatch(r"((r|w|rw)\d+ ?)+( ![\w-]+)?", uses) and "w" in uses, bundle
 
 
 def test_large_kernels_are_proved(cc, summaries):

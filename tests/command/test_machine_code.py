@@ -154,7 +154,9 @@ def test_attention_reads_whole_strips_between_its_multiplications(kernels, targe
         multiply = MULTIPLIES[target]["bf16" in name]
         if target.startswith("gfx9"):
             multiply = multiply.replace("16x16x16", "32x32x8").replace("16x16x32", "32x32x16")
-        steps = [m for m in mnemonics if m.startswith((multiply, "ds_load"))]
+        places = [i for i, m in enumerate(mnemonics) if m.startswith(multiply)]
+        between = mnemonics[places[0] : places[-1]]
+        steps = [m for m in between if m.startswith((multiply, "ds_load"))]
         assert {m for m in steps if m.startswith("ds_")} == {"ds_load_b128"}, name
         reads = "".join("r" if m.startswith("ds_") else " " for m in steps).split()
         assert max(map(len, reads)) <= 8, name

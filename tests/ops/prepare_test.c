@@ -25,7 +25,7 @@ static unsigned run_every_variant(bool prepared)
     print_message("a sanitizer replaces malloc itself\n");
     skip();
 #endif
-    const size_t bytes = 1 << 20;
+    const size_t bytes = 2 << 20;
     void *in = host_memory(bytes), *out = host_memory(bytes);
     krm_gemm_options options = {sizeof options, .workspace = device_memory(bytes),
                                 .workspace_bytes = bytes};
@@ -38,8 +38,8 @@ static unsigned run_every_variant(bool prepared)
         if (variant >= 4) {
             static const char *const configs[] = {"64x64", "128x128", "256x128", "64x64/64"};
             static const krm_dtype types[] = {KRM_F16, KRM_BF16, KRM_I8};
-            krm_tensor a = {in, types[(variant - 4) % 3], 2, (int64_t[]){32, 4096}, NULL};
-            krm_tensor b = {in, a.dtype, 2, (int64_t[]){4096, 32}, NULL};
+            krm_tensor a = {in, types[(variant - 4) % 3], 2, (int64_t[]){32, 8192}, NULL};
+            krm_tensor b = {in, a.dtype, 2, (int64_t[]){8192, 32}, NULL};
             krm_tensor c = {out, KRM_F32, 2, (int64_t[]){32, 32}, NULL};
             options.config = configs[(variant - 4) / 3];
             assert_ok(krm_gemm(stream, &a, &b, &c, &options));

@@ -29,11 +29,11 @@ timing_estimate micro_run(microkernel m);
 /* What one more copy of the body costs. */
 double micro_cycles(microkernel m);
 
-#define assert_near(got, wanted, share)                                            \
+#define assert_within_share(got, wanted, share)                                    \
     do {                                                                           \
         double got_ = (got), wanted_ = (wanted);                                   \
         if (!(got_ >= wanted_ * (1 - (share)) && got_ <= wanted_ * (1 + (share)))) \
             fail_msg("%s is %g, not %g", #got, got_, wanted_);                     \
     } while (0)
 #define assert_cycles(wanted, ...) \
-    assert_near(micro_cycles((microkernel){__VA_ARGS__}), wanted, 0.02)
+    assert_within_share(micro_cycles((microkernel){__VA_ARGS__}), wanted, 0.02)

@@ -86,7 +86,7 @@ static void only_cdna_runs_vector_instructions_beside_matrix_ones(void **state)
     assert_cycles(4 + 8 * 4, "gfx942", .body = MFMA ";" EIGHT("v_not_b32"));
     /* carlushuang/gcnasm measured 200 TFLOPS falling to 164. */
     microkernel with_exp = {"gfx1201", .body = WMMA4 ";v_exp_f32 v1, v2"};
-    assert_near(micro_cycles(with_exp), 16 * 200 / 164.0, 0.05);
+    assert_within_share(micro_cycles(with_exp), 16 * 200 / 164.0, 0.05);
 }
 
 /* Eight waves keep LDS busy, so this is the cycles of one access. */
@@ -107,23 +107,23 @@ static void lds_takes_a_cycle_for_each_dword_of_the_busiest_bank(void **state)
 {
     (void)state;
     const char *load = "ds_load_b32 v2, v1", *wide = "ds_load_b128 v[4:7], v1";
-    assert_near(lds_cycles("gfx1100", "v_mul_u32_u24 v1, 4, v0", load), 1, 0.02);
-    assert_near(lds_cycles("gfx1100", "v_mul_u32_u24 v1, 8, v0", load), 2, 0.02);
-    assert_near(lds_cycles("gfx1100", "v_mul_u32_u24 v1, 128, v0", load), 32, 0.02);
-    assert_near(lds_cycles("gfx1100", "v_mul_u32_u24 v1, 132, v0", load), 1, 0.02);
-    assert_near(lds_cycles("gfx1100", "v_mov_b32 v1, 0", load), 1, 0.02);
-    assert_near(lds_cycles("gfx1100", "v_mov_b32 v1, 0", "ds_add_u32 v1, v0"), 32, 0.02);
-    assert_near(lds_cycles("gfx1201", "v_mul_u32_u24 v1, 16, v0", wide), 4, 0.02);
-    assert_near(lds_cycles("gfx1201", "v_mul_u32_u24 v1, 64, v0", wide), 16, 0.02);
-    assert_near(lds_cycles("gfx942", "v_mul_u32_u24 v1, 16, v0", "ds_read_b128 v[4:7], v1"), 8,
-                0.02);
-    assert_near(lds_cycles("gfx950", "v_mul_u32_u24 v1, 16, v0", "ds_read_b128 v[4:7], v1"), 4,
-                0.02);
+    assert_within_share(lds_cycles("gfx1100", "v_mul_u32_u24 v1, 4, v0", load), 1, 0.02);
+    assert_within_share(lds_cycles("gfx1100", "v_mul_u32_u24 v1, 8, v0", load), 2, 0.02);
+    assert_within_share(lds_cycles("gfx1100", "v_mul_u32_u24 v1, 128, v0", load), 32, 0.02);
+    assert_within_share(lds_cycles("gfx1100", "v_mul_u32_u24 v1, 132, v0", load), 1, 0.02);
+    assert_within_share(lds_cycles("gfx1100", "v_mov_b32 v1, 0", load), 1, 0.02);
+    assert_within_share(lds_cycles("gfx1100", "v_mov_b32 v1, 0", "ds_add_u32 v1, v0"), 32, 0.02);
+    assert_within_share(lds_cycles("gfx1201", "v_mul_u32_u24 v1, 16, v0", wide), 4, 0.02);
+    assert_within_share(lds_cycles("gfx1201", "v_mul_u32_u24 v1, 64, v0", wide), 16, 0.02);
+    assert_within_share(lds_cycles("gfx942", "v_mul_u32_u24 v1, 16, v0", "ds_read_b128 v[4:7], v1"),
+                        8, 0.02);
+    assert_within_share(lds_cycles("gfx950", "v_mul_u32_u24 v1, 16, v0", "ds_read_b128 v[4:7], v1"),
+                        4, 0.02);
     /* Lanes 0 and 20 share a phase on RDNA3, and not on RDNA4. */
     const char *apart = "v_lshlrev_b32 v1, 4, v0; v_and_b32 v2, 16, v0; v_lshlrev_b32 v2, 2, v2;"
                         "v_xor_b32 v1, v1, v2";
-    assert_near(lds_cycles("gfx1100", apart, wide), 8, 0.02);
-    assert_near(lds_cycles("gfx1201", apart, wide), 4, 0.02);
+    assert_within_share(lds_cycles("gfx1100", apart, wide), 8, 0.02);
+    assert_within_share(lds_cycles("gfx1201", apart, wide), 4, 0.02);
 }
 
 static void a_wait_exposes_the_latency_and_is_blamed(void **state)
@@ -134,9 +134,9 @@ static void a_wait_exposes_the_latency_and_is_blamed(void **state)
                      .body = "ds_load_b32 v2, v1; s_waitcnt lgkmcnt(0)",
                      .lds_bytes = 512};
     double latency = micro_constants("gfx1100")->lds_latency;
-    assert_near(micro_cycles(m), latency + 2, 0.02);
+    assert_within_share(micro_cycles(m), latency + 2, 0.02);
     m.body = "ds_load_b32 v2, v1; ds_load_b32 v3, v1; s_waitcnt lgkmcnt(0)";
-    assert_near(micro_cycles(m), latency + 3, 0.05);
+    assert_within_share(micro_cycles(m), latency + 3, 0.05);
 
     m.setup = "v_mov_b32 v1, 0; s_movk_i32 s4, 100";
     m.body = "1: ds_load_b32 v2, v1; s_waitcnt lgkmcnt(0); s_add_i32 s4, s4, -1;"
@@ -156,15 +156,15 @@ static void a_barrier_waits_for_the_slowest_wave(void **state)
                      .body = SLOW("eq") ";" SLOW("lg"),
                      .threads = 64,
                      .repeats = 8};
-    assert_near(micro_cycles(m), 1024, 0.1);
+    assert_within_share(micro_cycles(m), 1024, 0.1);
     m.body = SLOW("eq") "s_barrier;" SLOW("lg") "s_barrier";
-    assert_near(micro_cycles(m), 2048, 0.1);
+    assert_within_share(micro_cycles(m), 2048, 0.1);
     m.chip = "gfx1201";
     m.body = SLOW("eq") "s_barrier_signal -1; s_barrier_wait -1;" SLOW("lg") "s_barrier_signal -1;"
                                                                              "s_barrier_wait -1";
-    assert_near(micro_cycles(m), 2048, 0.1);
+    assert_within_share(micro_cycles(m), 2048, 0.1);
     m.body = "s_barrier_signal -1;" SLOW("eq") SLOW("lg") "s_barrier_wait -1";
-    assert_near(micro_cycles(m), 1024, 0.1);
+    assert_within_share(micro_cycles(m), 1024, 0.1);
 }
 
 int main(void)

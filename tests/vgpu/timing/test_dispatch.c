@@ -48,7 +48,7 @@ static void occupancy_is_what_llvm_computes(void **state)
     };
     for (size_t i = 0; i < KRM_COUNT(cases); i++) {
         timing_estimate e = micro_run(cases[i].m);
-        assert_near(e.waves_per_simd, cases[i].waves, 0);
+        assert_within_share(e.waves_per_simd, cases[i].waves, 0);
         assert_int_equal(e.limit, cases[i].limit);
     }
 }
@@ -62,9 +62,10 @@ static void one_workgroup_too_many_costs_a_round(void **state)
     } chips[] = {{"gfx1030", 80}, {"gfx942", 304}};
     for (size_t i = 0; i < KRM_COUNT(chips); i++) {
         double one = micro_run(alone_on_a_cu(chips[i].chip, 1)).cycles;
-        assert_near(micro_run(alone_on_a_cu(chips[i].chip, chips[i].cus)).cycles, one, 0.05);
-        assert_near(micro_run(alone_on_a_cu(chips[i].chip, chips[i].cus + 1)).cycles, 2 * one,
-                    0.05);
+        assert_within_share(micro_run(alone_on_a_cu(chips[i].chip, chips[i].cus)).cycles, one,
+                            0.05);
+        assert_within_share(micro_run(alone_on_a_cu(chips[i].chip, chips[i].cus + 1)).cycles,
+                            2 * one, 0.05);
     }
 }
 
@@ -94,9 +95,10 @@ static void a_sample_predicts_the_whole(void **state)
             assert_int_equal(e[mode].skipped_work, mode == TIMING_SAMPLE);
             assert_int_equal(marks(&m) == m.groups, mode != TIMING_SAMPLE);
         }
-        assert_near(e[TIMING_SAMPLE].cycles, e[TIMING_FULL].cycles, cases[i].error);
-        assert_near(e[TIMING_SAMPLE].cycles, e[TIMING_EXACT].cycles, 0);
-        assert_near(e[TIMING_SAMPLE].busy[PIPE_VECTOR], e[TIMING_FULL].busy[PIPE_VECTOR], 0.1);
+        assert_within_share(e[TIMING_SAMPLE].cycles, e[TIMING_FULL].cycles, cases[i].error);
+        assert_within_share(e[TIMING_SAMPLE].cycles, e[TIMING_EXACT].cycles, 0);
+        assert_within_share(e[TIMING_SAMPLE].busy[PIPE_VECTOR], e[TIMING_FULL].busy[PIPE_VECTOR],
+                            0.1);
     }
 }
 
@@ -127,9 +129,10 @@ static void dispatches_overlap_until_the_chip_is_full(void **state)
     const timing_constants *k = micro_constants("gfx1030");
     timing_estimate small = micro_run(alone_on_a_cu("gfx1030", 1)),
                     full = micro_run(alone_on_a_cu("gfx1030", 80));
-    assert_near(queue_ns(&small, 10, true), 10 * (small.ns + k->barrier_ns), 1e-9);
-    assert_near(queue_ns(&small, 10, false), k->barrier_ns + 9 * k->dispatch_ns + small.ns, 1e-9);
-    assert_near(queue_ns(&full, 10, false), k->barrier_ns + 10 * full.ns, 0.03);
+    assert_within_share(queue_ns(&small, 10, true), 10 * (small.ns + k->barrier_ns), 1e-9);
+    assert_within_share(queue_ns(&small, 10, false), k->barrier_ns + 9 * k->dispatch_ns + small.ns,
+                        1e-9);
+    assert_within_share(queue_ns(&full, 10, false), k->barrier_ns + 10 * full.ns, 0.03);
 }
 
 static void the_clock_falls_as_the_matrix_pipes_fill(void **state)
@@ -137,16 +140,16 @@ static void the_clock_falls_as_the_matrix_pipes_fill(void **state)
     (void)state;
     const timing_constants *k = micro_constants("gfx942");
     microkernel m = alone_on_a_cu("gfx942", 304);
-    assert_near(micro_run(alone_on_a_cu("gfx942", 8)).clock_mhz, k->peak_mhz, 1e-6);
+    assert_within_share(micro_run(alone_on_a_cu("gfx942", 8)).clock_mhz, k->peak_mhz, 1e-6);
     m.setup = "s_movk_i32 s4, 400";
     m.body = "1:; .rept 20; v_mfma_f32_32x32x8_f16 v[16:31], v[4:5], v[4:5], v[16:31]; .endr;"
              "s_add_i32 s4, s4, -1; s_cmp_lg_u32 s4, 0; s_cbranch_scc1 1b";
     m.mode = TIMING_SAMPLE;
     m.sample = 3e4;
-    assert_near(micro_run(m).clock_mhz, k->clock_mhz, 0.02);
+    assert_within_share(micro_run(m).clock_mhz, k->clock_mhz, 0.02);
     /* Half of the CUs draw half of the power, which buys the cube root of two. */
     m.groups /= 2;
-    assert_near(micro_run(m).clock_mhz, 1.26 * k->clock_mhz, 0.02);
+    assert_within_share(micro_run(m).clock_mhz, 1.26 * k->clock_mhz, 0.02);
 }
 
 int main(void)

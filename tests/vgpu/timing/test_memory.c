@@ -32,8 +32,8 @@ static void a_stream_runs_at_the_bandwidth_of_dram(void **state)
     static const char *const chips[] = {"gfx1030", "gfx1100", "gfx1103", "gfx90a", "gfx942"};
     for (size_t i = 0; i < KRM_COUNT(chips); i++) {
         timing_estimate e = stream(chips[i], 64, -1, NULL);
-        assert_near(e.dram_bytes, KRM_MIB(64), 0.001);
-        assert_near(KRM_MIB(64) / e.ns, micro_constants(chips[i])->dram_gbps, 0.06);
+        assert_within_share(e.dram_bytes, KRM_MIB(64), 0.001);
+        assert_within_share(KRM_MIB(64) / e.ns, micro_constants(chips[i])->dram_gbps, 0.06);
         assert_true(e.busy[PIPE_DRAM] > 0.94 && e.busy[PIPE_DRAM] <= 1);
     }
 }
@@ -65,7 +65,7 @@ static void each_die_has_its_own_l2(void **state)
     assert_near(spread.hit_rate[L2], 0, 0.001);
     assert_near(spread.hit_rate[MALL], 7 / 8.0, 0.001);
     assert_near(together.hit_rate[L2], 7 / 8.0, 0.001);
-    assert_near(spread.dram_bytes, KRM_MIB(1), 0.001);
+    assert_within_share(spread.dram_bytes, KRM_MIB(1), 0.001);
 }
 
 static void an_instruction_pays_for_each_line(void **state)
@@ -77,17 +77,17 @@ static void an_instruction_pays_for_each_line(void **state)
                      .body = "global_load_b32 v2, v1, s[0:1]",
                      "s_waitcnt vmcnt(0)",
                      .buffer = buffer()};
-    assert_near(micro_cycles(m), 32 * k->l0_line_cycles, 0.02);
+    assert_within_share(micro_cycles(m), 32 * k->l0_line_cycles, 0.02);
     m.setup = "v_lshlrev_b32 v1, 2, v0";
     m.repeats = 256;
     assert_true(micro_cycles(m) < 2 * k->l0_line_cycles);
     m.body = "global_load_b32 v2, v1, s[0:1]; s_waitcnt vmcnt(0)";
-    assert_near(micro_cycles(m), k->l0_latency, 0.05);
+    assert_within_share(micro_cycles(m), k->l0_latency, 0.05);
     m.body = "global_load_b32 v2, v1, s[0:1] glc; s_waitcnt vmcnt(0)";
     m.repeats = 16;
-    assert_near(micro_cycles(m), k->l2_latency, 0.05);
+    assert_within_share(micro_cycles(m), k->l2_latency, 0.05);
     m.body = "global_load_b32 v2, v1, s[0:1]; v_add_nc_u32 v1, 128, v1; s_waitcnt vmcnt(0)";
-    assert_near(micro_cycles(m), k->l2_latency + k->dram_ns * k->clock_mhz / 1000, 0.05);
+    assert_within_share(micro_cycles(m), k->l2_latency + k->dram_ns * k->clock_mhz / 1000, 0.05);
 }
 
 static void a_store_reaches_dram_once(void **state)
@@ -97,7 +97,7 @@ static void a_store_reaches_dram_once(void **state)
         micro_run((microkernel){"gfx1100", "s_lshl_b32 s3, s2, 10; v_lshl_add_u32 v1, v0, 2, s3",
                                 "global_store_b32 v1, v0, s[0:1]", .repeats = 3, .groups = 1024,
                                 .threads = 256, .buffer = buffer()});
-    assert_near(e.dram_bytes, KRM_MIB(1), 0.001);
+    assert_within_share(e.dram_bytes, KRM_MIB(1), 0.001);
 }
 
 /* Each wave reads 256 bytes from each of 32 rows, which stay in L2. */
@@ -127,7 +127,7 @@ static void rows_a_power_of_two_apart_share_few_channels(void **state)
     (void)state;
     const timing_constants *k = micro_constants("gfx1151");
     double slowdown = k->l2_channels / k->channel_starts;
-    assert_near(rows_ns("gfx1151", 8192) / rows_ns("gfx1151", 8192 + 256), slowdown, 0.15);
+    assert_within_share(rows_ns("gfx1151", 8192) / rows_ns("gfx1151", 8192 + 256), slowdown, 0.15);
 }
 
 static void dies_share_one_rate_of_atomics(void **state)
@@ -137,7 +137,7 @@ static void dies_share_one_rate_of_atomics(void **state)
         micro_run((microkernel){"gfx942", "s_lshl_b32 s3, s2, 10; v_lshl_add_u32 v1, v0, 2, s3",
                                 "global_atomic_add_f32 v1, v0, s[0:1]", .repeats = 32,
                                 .groups = 1024, .threads = 256, .buffer = buffer()});
-    assert_near(KRM_MIB(32) / e.ns, micro_constants("gfx942")->atomic_gbps, 0.05);
+    assert_within_share(KRM_MIB(32) / e.ns, micro_constants("gfx942")->atomic_gbps, 0.05);
 }
 
 int main(void)

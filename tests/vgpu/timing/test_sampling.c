@@ -45,9 +45,9 @@ static void shared_inputs_lend_no_hits_to_private_weights(void **state)
                            "global_load_dwordx4 v[8:11], v2, s[0:1]; v_add_u32 v2, 4096, v2",
                            63);
     timing_estimate e = run_in(TIMING_SAMPLE, m);
-    assert_near(e.dram_bytes, KRM_MIB(63), 0.02);
+    assert_within_share(e.dram_bytes, KRM_MIB(63), 0.02);
     assert_true(e.dram_bytes / e.ns <= micro_constants("gfx942")->dram_gbps);
-    assert_near(e.ns, run_in(TIMING_FULL, m).ns, 0.05);
+    assert_within_share(e.ns, run_in(TIMING_FULL, m).ns, 0.05);
 }
 
 /* As under a causal mask. On gfx942, the first order gives one die all of the longest. */
@@ -76,7 +76,7 @@ static void the_order_of_unequal_workgroups_counts(void **state)
             .threads = 128,
             .lds_bytes = 65536,
             .sample = cases[i].sample};
-        assert_near(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.05);
+        assert_within_share(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.05);
     }
 }
 
@@ -95,7 +95,7 @@ static void a_slow_start_is_not_stretched_with_the_loop(void **state)
     timing_estimate cut = micro_run(m);
     m.mode = TIMING_FULL;
     assert_true(cut.skipped_work);
-    assert_near(cut.ns, micro_run(m).ns, 0.02);
+    assert_within_share(cut.ns, micro_run(m).ns, 0.02);
 }
 
 static void waves_that_load_once_and_then_work_keep_memory_busy(void **state)
@@ -106,7 +106,7 @@ static void waves_that_load_once_and_then_work_keep_memory_busy(void **state)
     m.finish = "s_waitcnt vmcnt(0); .rept 100; v_mov_b32 v2, 0; .endr";
     m.lds_bytes = 0;
     m.sample = 6e4;
-    assert_near(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.08);
+    assert_within_share(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.08);
 }
 
 static void a_skipped_product_leaves_no_stale_result(void **state)
@@ -120,7 +120,7 @@ static void a_skipped_product_leaves_no_stale_result(void **state)
                      .groups = 96 * 8,
                      .lds_bytes = 65536,
                      .sample = 1e4};
-    assert_near(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.05);
+    assert_within_share(run_in(TIMING_SAMPLE, m).ns, run_in(TIMING_FULL, m).ns, 0.05);
 }
 
 #define READ "global_load_b128 v[4:7], v1, s[0:1]; v_add_nc_u32 v1, 4096, v1"
@@ -150,7 +150,7 @@ static void a_reader_finds_what_workgroups_outside_the_sample_wrote(void **state
     stranger.buffer = rig_buffer(KRM_MIB(1));
     stranger.groups = 32;
     run_in(TIMING_SAMPLE, writer);
-    assert_near(run_in(TIMING_FULL, stranger).dram_bytes, KRM_MIB(1), 0.01);
+    assert_within_share(run_in(TIMING_FULL, stranger).dram_bytes, KRM_MIB(1), 0.01);
     assert_true(run_in(TIMING_FULL, reader).hit_rate[MALL] > 0.95);
     memory_destroy(&model.memory);
 }
