@@ -29,7 +29,7 @@ krm_dependencies = [
 krm_sources += loader_sources + files(
   'inspect.c', 'inspect_code.c', 'inspect_effects.c', 'inspect_json.c', 'inspect_object.c',
   'inspect_text.c', '../base/chips.c', '../base/effects_note.c', '../compiler/bytes.c',
-  '../vgpu/shader/disassembler.c', '../vgpu/shader/isa.c',
+  '../vgpu/shader/code_lock.c', '../vgpu/shader/disassembler.c', '../vgpu/shader/isa.c',
 )
 
 krm_sources += files(

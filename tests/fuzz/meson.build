@@ -21,7 +21,7 @@ foreach directory, names : {
   'trace/writer': ['barriers', 'findings', 'null_stream', 'packets', 'read', 'stalls', 'summary',
                    'symbols', 'text', 'timeline'],
   'vgpu': ['chip', 'timing/constants'],
-  'vgpu/shader': ['code_search', 'disassembler', 'isa', 'locate', 'program'],
+  'vgpu/shader': ['code_lock', 'code_search', 'disassembler', 'isa', 'locate', 'program'],
 }
   foreach name : names
     parser_sources += meson.project_source_root() / directory / name + '.c'
@@ -37,7 +37,7 @@ parsers = static_library('parsers', 'loaded.c', parser_sources,
 fuzzers = []
 foreach name, wrapped : {
   'code_object': [], 'inspect': [], 'locate': ['search_code_objects'], 'notes': [], 'bundle': [],
-  'imports': [], 'npy': [], 'safetensors': [], 'model': ['calloc', 'free', 'access'],
+  'imports': [], 'npy': [], 'safetensors': [], 'model': ['calloc', 'free'],
   'tuning': [], 'constants': [], 'trace': ['dwfl_report_elf'],
   'engines': ['engine_command', 'engine_fetch', 'engine_copy', 'pthread_create', 'pthread_join',
               'getdents64'],

@@ -41,10 +41,9 @@ static file find_file(const char *path)
     return (file){0};
 }
 
-int __wrap_access(const char *path, int mode)
+bool has_file(const char *folder, const char *name)
 {
-    (void)mode;
-    return find_file(path).size ? 0 : -1;
+    return find_file(path_in(folder, name)).size;
 }
 
 void die(const char *format, ...)

@@ -1,9 +1,9 @@
 #include "vgpu/shader/decode.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "vgpu/shader/code_lock.h"
 #include "vgpu/shader/wave.h"
 
 static bool build_index(name_table *table)
@@ -31,12 +31,11 @@ static bool build_index(name_table *table)
 
 const void *table_find(name_table *table, const char *name)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     ENTRY *found = NULL;
-    pthread_mutex_lock(&lock);
+    code_lock();
     if (table->names || build_index(table))
         hsearch_r((ENTRY){(char *)name, NULL}, FIND, &found, &table->index);
-    pthread_mutex_unlock(&lock);
+    code_unlock();
     return found ? found->data : NULL;
 }
 

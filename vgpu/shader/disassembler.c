@@ -1,11 +1,11 @@
 #include "vgpu/shader/disassembler.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "vgpu/shader/code_lock.h"
 #include "vgpu/shader/isa.h"
 
 #define LLVM_LIBRARY "libLLVM.so.22.1"
@@ -16,7 +16,6 @@ typedef void *create_function(const char *triple, const char *cpu, const char *f
 typedef size_t decode_function(void *context, const uint8_t *bytes, uint64_t size, uint64_t pc,
                                char *text, size_t text_size);
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static create_function *create_context;
 static decode_function *decode;
 static struct {
@@ -114,7 +113,7 @@ size_t disassemble(const vgpu_chip *chip, bool wave32, const uint8_t *code, size
     memcpy(words, code, KRM_MIN(available, sizeof words));
     disguise_constant(chip, words);
     size_t length = 0;
-    pthread_mutex_lock(&lock);
+    code_lock();
     if (decode || open_llvm(text)) {
         void *context = context_for(chip, wave32);
         if (context && !has_illegal_literal(chip, words) && !has_illegal_selection(chip, words) &&
@@ -131,6 +130,6 @@ size_t disassemble(const vgpu_chip *chip, bool wave32, const uint8_t *code, size
                      chip->name);
         }
     }
-    pthread_mutex_unlock(&lock);
+    code_unlock();
     return length;
 }

@@ -2,10 +2,10 @@
 
 #include <elfutils/libdw.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "vgpu/shader/code_lock.h"
 #include "vgpu/shader/code_search.h"
 #include "vgpu/shader/disassembler.h"
 #include "vgpu/shader/program.h"
@@ -30,8 +30,6 @@ typedef struct kernel {
     uint8_t *file;
     Elf *elf;
 } kernel;
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool peek(vgpu_memory *memory, uint64_t va, void *to, size_t size)
 {
@@ -238,12 +236,12 @@ void locate_code(const vgpu_chip *chip, bool wave32, vgpu_memory *memory, uint64
         snprintf(out->instruction, sizeof out->instruction, "%.130s (%c0x%" PRIx64 ")", text,
                  pc < entry ? '-' : '+', pc < entry ? entry - pc : pc - entry);
 
-    pthread_mutex_lock(&lock);
+    code_lock();
     const kernel *k = find_kernel(memory, entry);
     snprintf(out->kernel, sizeof out->kernel, "%s", k->name);
     if (k->elf)
         find_source(k->elf, k->linked_entry + pc - entry, out->source, sizeof out->source);
-    pthread_mutex_unlock(&lock);
+    code_unlock();
 }
 
 void vgpu_shader_locate(const vgpu_chip *chip, vgpu_memory *memory, uint64_t entry, uint64_t pc,
@@ -268,7 +266,7 @@ void vgpu_shader_name(vgpu_memory *memory, uint64_t entry, vgpu_code_location *o
     } named[1021];
     uint8_t code[sizeof named->code] = {0};
     memory_peek(memory, entry, 0, code, sizeof code);
-    pthread_mutex_lock(&lock);
+    code_lock();
     size_t slot = entry % KRM_COUNT(named);
     if (named[slot].entry != entry || memcmp(named[slot].code, code, sizeof code) != 0) {
         named[slot].entry = entry;
@@ -278,5 +276,5 @@ void vgpu_shader_name(vgpu_memory *memory, uint64_t entry, vgpu_code_location *o
     }
     *out = (vgpu_code_location){0};
     memcpy(out->kernel, named[slot].name, sizeof out->kernel);
-    pthread_mutex_unlock(&lock);
+    code_unlock();
 }

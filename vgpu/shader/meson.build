@@ -6,7 +6,7 @@ vgpu_shader_arguments += cc.get_supported_arguments('-Wno-pass-failed', '-Wno-ts
 
 vgpu_shader_needs = [libm, threads, libelf, libdl, libdw]
 vgpu_shader_library = static_library('vgpu-shader',
-  'atomics.c', 'code_search.c', 'control.c', 'convert.c', 'decode.c', 'disassembler.c',
+  'atomics.c', 'code_lock.c', 'code_search.c', 'control.c', 'convert.c', 'decode.c', 'disassembler.c',
   'dispatch.c', 'division.c', 'floats.c', 'footprint.c', 'handovers.c', 'host.c', 'isa.c',
   'lanes.c', 'late_stores.c', 'lds.c', 'locate.c', 'matrix.c', 'matrix_decode.c', 'memory_decode.c',
   'program.c', 'races.c', 'scalar.c', 'scalar_memory.c', 'spin_loops.c', 'syntax.c',
