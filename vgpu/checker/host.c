@@ -25,7 +25,6 @@
 typedef struct host_thread {
     pid_t id;
     uint64_t cpu_at_start, cpu_at_doorbell;
-    unsigned rounds_asleep;
 } host_thread;
 
 /* One that is running a kernel is waited for as the program is, since the program may have seen
@@ -55,7 +54,7 @@ static size_t list_threads(int tasks, host_thread *threads)
             pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
             if (id && !is_engine(id)) {
                 uint64_t cpu = cpu_time(id);
-                threads[count++] = (host_thread){id, cpu, cpu, 0};
+                threads[count++] = (host_thread){id, cpu, cpu};
             }
             at += entry->d_reclen;
         }
@@ -96,31 +95,47 @@ static uint64_t all_submitted(void)
     return sum;
 }
 
+typedef enum mood { BUSY, SEEMS_ASLEEP, WAITING, OUT_OF_PATIENCE } mood;
+
+/* Asking whether a thread sleeps is costly, so it asks no further than the first that does not. */
+static mood observe(int tasks, host_thread *threads, size_t count)
+{
+    mood all = WAITING;
+    for (host_thread *thread = threads; thread < threads + count; thread++) {
+        uint64_t cpu = cpu_time(thread->id);
+        if (cpu >= thread->cpu_at_start + MOST_CPU_NS)
+            return OUT_OF_PATIENCE;
+        if (all == BUSY || cpu >= thread->cpu_at_doorbell + QUIET_CPU_NS)
+            continue;
+        all = is_asleep(tasks, thread->id) ? SEEMS_ASLEEP : BUSY;
+        if (all == BUSY) { /* and so it is likely to be next time */
+            host_thread busy = *thread;
+            *thread = *threads;
+            *threads = busy;
+        }
+    }
+    return all;
+}
+
 /* Returns how much had been submitted when it stopped. */
 static uint64_t watch(const vgpu_checker *checker, int tasks, host_thread *threads, size_t count)
 {
-    uint64_t submitted = all_submitted();
-    for (uint64_t end = vgpu_now_ns() + MOST_WALL_NS;
-         !*checker->config.stop && vgpu_now_ns() < end;) {
-        bool quiet = true, patience_left = true;
-        for (host_thread *thread = threads; thread < threads + count; thread++) {
-            uint64_t cpu = cpu_time(thread->id);
-            patience_left &= cpu < thread->cpu_at_start + MOST_CPU_NS;
-            if (cpu >= thread->cpu_at_doorbell + QUIET_CPU_NS)
-                continue;
-            /* Twice, because a thread also sleeps for a moment on the simulator's own locks. */
-            thread->rounds_asleep = is_asleep(tasks, thread->id) ? thread->rounds_asleep + 1 : 0;
-            quiet &= thread->rounds_asleep >= 2;
-        }
+    uint64_t submitted = all_submitted(), start = vgpu_now_ns(), waited = 0;
+    for (mood before = BUSY; !*checker->config.stop && waited < MOST_WALL_NS;
+         waited = vgpu_now_ns() - start) {
+        mood now = observe(tasks, threads, count);
         uint64_t now_submitted = all_submitted();
-        if (!patience_left || (quiet && now_submitted == submitted))
+        /* Twice, because a thread also sleeps for a moment on the simulator's own locks. */
+        bool quiet = now == WAITING || (now == SEEMS_ASLEEP && before == SEEMS_ASLEEP);
+        if (now == OUT_OF_PATIENCE || (quiet && now_submitted == submitted))
             break;
-        for (size_t i = 0; now_submitted != submitted && i < count; i++) {
+        for (size_t i = 0; now_submitted != submitted && i < count; i++)
             threads[i].cpu_at_doorbell = cpu_time(threads[i].id);
-            threads[i].rounds_asleep = 0;
-        }
+        before = now_submitted == submitted ? now : BUSY;
         submitted = now_submitted;
-        nanosleep(&(struct timespec){.tv_nsec = ROUND_NS}, NULL);
+        /* The busy thread may be waiting for this core. */
+        uint64_t pause = ROUND_NS + (now == BUSY ? waited / 4 : 0);
+        nanosleep(&(struct timespec){.tv_nsec = (long)KRM_MIN(pause, QUIET_CPU_NS)}, NULL);
     }
     return submitted;
 }
