@@ -18,7 +18,7 @@ static void in_parent(void)
 
 static void in_child(void)
 {
-    krm_generation++;
+    krm_generation += 2;
     pthread_mutex_unlock(&krm_process_lock);
 }
 

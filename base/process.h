@@ -6,7 +6,8 @@
 #include "base/error.h"
 #include "base/util.h"
 
-/* Rises in each child of fork. State from an earlier generation is the parent's. */
+/* Changes in each child of fork: state from another generation is the parent's. It is odd, so that
+ * it never matches state that is still zero. */
 extern KRM_INTERNAL unsigned krm_generation;
 
 /* Guards process-wide state. A fork waits for it, so a child never finds it taken. */

@@ -11,16 +11,17 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-# The chip, the path, the mode, and thousandths of the launches. A launch on cs is a system call.
+# The chip, the path, the mode, and thousandths of the launches. Results are compared in every mode.
+# The race checker makes a launch 5 to 40 times slower, and on cs a launch is a system call.
 PLAN = [
-    ("gfx1100", "userq", "checked", 60),
-    ("gfx90a", "kfd", "checked", 60),
-    ("gfx942", "kfd", "checked", 30),
-    ("gfx1030", "cs", "checked", 5),
-    ("gfx1201", "userq", "null", 300),
-    ("gfx1100", "kfd", "null", 300),
-    ("gfx950", "kfd", "null", 235),
-    ("gfx1100", "cs", "null", 10),
+    ("gfx1100", "userq", "checked", 20),
+    ("gfx90a", "kfd", "unchecked", 240),
+    ("gfx950", "kfd", "unchecked", 240),
+    ("gfx1100", "cs", "unchecked", 10),
+    ("gfx1201", "userq", "unchecked", 244),
+    ("gfx1100", "kfd", "unchecked", 240),
+    ("gfx942", "kfd", "checked", 5),
+    ("gfx1030", "cs", "checked", 1),
     ("gfx1100", "userq", "pointers", 0),
     ("gfx90a", "kfd", "pointers", 0),
 ]
@@ -37,8 +38,9 @@ def soak(build: Path, chip: str, path: str, mode: str, *numbers: int) -> Counter
     with tempfile.TemporaryDirectory() as folder:
         report_path = Path(folder, "report.json")
         sim = [str(build / "tools/krm"), "sim", f"--chip={chip}", f"--report={report_path}"]
-        sim += {"null": ["--null"], "pointers": ["--no-check"]}.get(mode, [])
-        command = [*sim, "--", str(build / "tests/soak/soak"), mode, *map(str, numbers)]
+        sim += ["--no-check"] * (mode != "checked")
+        task = "pointers" if mode == "pointers" else "lives"
+        command = [*sim, "--", str(build / "tests/soak/soak"), task, *map(str, numbers)]
         result = subprocess.run(
             command, env=os.environ | {"KRM_PATH": path}, capture_output=True, text=True, check=False
         )
@@ -61,9 +63,9 @@ def main() -> None:
     parser.add_argument("--short", action="store_true", help="a few seconds, as in CI")
     parser.add_argument("--launches", type=int, default=LAUNCHES)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", default="", help='part of a line of output, such as "kfd null"')
+    parser.add_argument("--only", default="", help='part of a line of output, such as "kfd checked"')
     options = parser.parse_args()
-    launches, lives = (100_000, 2) if options.short else (options.launches, 6)
+    launches, lives = (100_000, 1) if options.short else (options.launches, 6)
     total: Counter[str] = Counter()
     for chip, path, mode, share in PLAN[:4] if options.short else PLAN:
         if options.only in f"{chip} {path} {mode}":

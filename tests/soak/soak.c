@@ -1,4 +1,4 @@
-/* Under `krm sim`: soak checked|null|pointers LAUNCHES LIVES SEED
+/* Under `krm sim`: soak lives|pointers LAUNCHES LIVES SEED
  *
  * It opens the device again and again. In each life, rounds of eight threads work while this one
  * forks, and what the process holds is compared between rounds and between lives. */
@@ -30,7 +30,6 @@ enum { ROUNDS = 3, PATIENCE_SECONDS = 60 };
 typedef enum ending { CLOSE, RESET, FAULT } ending;
 
 struct tallies *tallies;
-static bool kernels_run = true;
 static uint64_t seed;
 
 void give_up(const char *format, ...)
@@ -142,7 +141,7 @@ static pid_t start_child(const scene *parent)
         krm_free(parent->device, parent->baton.memory) != KRM_ERR_LOST)
         give_up("a child could use its parent's device");
     krm_device_close(parent->device);
-    live(0, number % 2 && kernels_run ? FAULT : RESET, false);
+    live(0, number % 2 ? FAULT : RESET, false);
     unsetenv("KRM_PATH");
     live(1, CLOSE, false);
     _exit(0);
@@ -182,7 +181,7 @@ static void run_round(scene *shared, uint64_t launches, bool forks, ending how)
 
 static void open_scene(scene *out)
 {
-    *out = (scene){.kernels_run = kernels_run, .baton_lock = PTHREAD_MUTEX_INITIALIZER};
+    *out = (scene){.baton_lock = PTHREAD_MUTEX_INITIALIZER};
     const krm_device_options options = {sizeof options, .wait = seed++ % 2 ? KRM_WAIT_SLEEP : 0};
     MUST(krm_device_open(0, &options, &out->device));
     age_counters(out->device);
@@ -240,7 +239,7 @@ static void live_many_lives(uint64_t launches, uint64_t lives)
     bool survives = path && strcmp(path, "kfd") != 0;
     holdings first;
     for (uint64_t life = 0; life < lives; life++) {
-        ending how = !survives ? CLOSE : life % 2 && kernels_run ? FAULT : RESET;
+        ending how = !survives ? CLOSE : life % 2 ? FAULT : RESET;
         live(krm_div_up(launches, lives), how, true);
         if (life)
             expect_no_growth(&first, 0);
@@ -256,7 +255,6 @@ int main(int argc, char **argv)
         return fputs("run this through run.py\n", stderr), 2;
     tallies =
         mmap(NULL, sizeof *tallies, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    kernels_run = strcmp(argv[1], "null") != 0;
     seed = strtoull(argv[4], NULL, 10) << 32;
     krm_generation = UINT_MAX; /* so that it wraps at the first fork */
     pthread_t watchdog;

@@ -10,11 +10,11 @@ enum { THREADS = 8, WORDS = 4 };
 enum { SDMA_BYTES = 256 << 10 }; /* a transfer of this size takes the copy engine */
 
 /* What happened, over all the processes. */
-#define TALLIES(X)                                                                            \
-    X(launches)                                                                               \
-    X(checks)                                                                                 \
-    X(allocations) X(replays) X(events) X(refusals) X(forks) X(resets) X(faults) X(ring_laps) \
-        X(counter_wraps) X(pointer_wraps) X(excused_violations) X(steps)
+// clang-format off
+#define TALLIES(X)                                                                              \
+    X(launches) X(checks) X(allocations) X(replays) X(events) X(refusals) X(forks) X(resets)    \
+    X(faults) X(ring_laps) X(counter_wraps) X(pointer_wraps) X(excused_violations) X(steps)
+// clang-format on
 #define TALLY_FIELD(name) _Atomic uint64_t name;
 extern struct tallies {
     TALLIES(TALLY_FIELD)
@@ -29,7 +29,6 @@ typedef struct buffer {
 /* An open device, and what its threads share. */
 typedef struct scene {
     krm_device *device;
-    bool kernels_run;      /* not under `krm sim --null`, where only copies change memory */
     _Atomic bool troubled; /* a fault or a reset has been brought on */
     _Atomic bool stopping;
     _Atomic uint64_t launches;

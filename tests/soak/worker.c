@@ -87,7 +87,7 @@ static uint32_t words_of(const fold *f)
 
 static void expect(worker *w, const fold *f)
 {
-    for (uint32_t i = 0; w->shared->kernels_run && i < words_of(f); i++)
+    for (uint32_t i = 0; i < words_of(f); i++)
         f->to->expected[i] = mixed(f->to->expected[i], f->from->expected[i], f->salt);
     w->unchecked++;
 }
@@ -123,7 +123,7 @@ static krm_status run_fold(worker *w, krm_stream *stream, fold f)
 static krm_status launch_burst(worker *w)
 {
     bool varied = !below(w, 4);
-    uint32_t count = 1 + below(w, 1u << below(w, w->shared->kernels_run ? 13 : 17));
+    uint32_t count = 1 + below(w, 1u << below(w, 13));
     for (uint32_t i = 0; i < count; i++)
         KRM_TRY(run_fold(w, w->stream, random_fold(w, varied ? below(w, KERNELS) : MIX)));
     return KRM_OK;
