@@ -2,6 +2,7 @@
 #include "tools/inspect.h"
 
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
 #include <stdlib.h>
@@ -88,7 +89,9 @@ static bool read_file(const char *path, krm_code *out)
     krm_bytes bytes = {0};
     int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
     bool whole = fd >= 0 && krm_bytes_read(&bytes, fd, KRM_MAX_CODE_BYTES);
-    if (!whole)
+    if (!whole && errno == EFBIG)
+        warnx("%s is over 1 GiB, the most for a code object; check that it is one", path);
+    else if (!whole)
         warn("cannot read %s", path);
     if (fd >= 0)
         close(fd);

@@ -3,9 +3,17 @@ reference = static_library('reference', 'reference.c', 'attention_reference.c', 
   dependencies: libm,
 )
 
-foreach name : ['gemm', 'skinny', 'attention', 'backward', 'decode']
-  program = executable(name + '_test', name + '_test.c', 'gemm_case.c', 'operand.c', 'quantised.c',
-    name == 'decode' ? 'decode_case.c' : [],
+foreach name, helpers : {
+  'gemm': ['gemm_case.c', 'operand.c', 'quantised.c'],
+  'skinny': ['gemm_case.c', 'operand.c', 'quantised.c'],
+  'attention': ['operand.c'],
+  'backward': ['operand.c'],
+  'decode': ['decode_case.c', 'operand.c'],
+  'layers': ['layers_case.c', 'operand.c'],
+  'layers_choice': ['layers_case.c', 'operand.c'],
+  'far': [],
+}
+  program = executable(name + '_test', name + '_test.c', helpers,
     link_with: reference,
     dependencies: [fixture, kermes_ops, libm],
   )
@@ -17,30 +25,6 @@ foreach name : ['gemm', 'skinny', 'attention', 'backward', 'decode']
       timeout: 300,
     )
   endforeach
-endforeach
-
-foreach name : ['layers', 'layers_choice']
-  program = executable(name + '_test', name + '_test.c', 'layers_case.c', 'operand.c',
-    link_with: reference,
-    dependencies: [fixture, kermes_ops, libm],
-  )
-  foreach chip, generic : test_chips
-    test(f'@name@ on @chip@', krm,
-      args: ['sim', '--chip', chip, '--', program],
-      depends: libkermes_vgpu,
-      suite: 'ops',
-      timeout: 300,
-    )
-  endforeach
-endforeach
-
-far_test = executable('far_test', 'far_test.c', dependencies: [fixture, kermes_ops])
-foreach chip, generic : test_chips
-  test(f'far apart on @chip@', krm,
-    args: ['sim', '--chip', chip, '--', far_test],
-    depends: libkermes_vgpu,
-    suite: 'ops',
-  )
 endforeach
 
 grid_test = executable('grid_test', 'grid_test.c', dependencies: [fixture, kermes_ops])
@@ -63,6 +47,7 @@ executable('demo', 'demo.c',
   dependencies: [kermes_ops, libm],
 )
 
+executable('past_limits', 'past_limits.c', dependencies: [fixture, kermes_ops])
 executable('chosen_config', 'chosen_config.c', dependencies: kermes_ops)
 
 foreach chip : ['gfx1030', 'gfx1100', 'gfx1201', 'gfx90a', 'gfx950']

@@ -65,7 +65,7 @@ static double pass_ns(trial it)
 /* One load, on a walk that comes round again after `bytes`. */
 static double link_ns(const char *kernel, const void *data, uint64_t bytes)
 {
-    uint32_t lap = (uint32_t)KRM_MAX(bytes / LINE_BYTES / CHAIN_LINKS, 16);
+    uint32_t lap = (uint32_t)KRM_MAX(bytes / LINE_BYTES / CHAIN_LINKS, 64);
     walk lines = {0, LINE_BYTES, (uint32_t)bytes - 1, 0};
     return pass_ns((trial){kernel, 1, 1, lap, data, lines, 0, 0}) / CHAIN_LINKS;
 }

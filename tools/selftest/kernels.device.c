@@ -84,13 +84,14 @@ KRM_DEVICE uint32_t opaque_scalar(uint32_t value)
     return value;
 }
 
-TIMED(1, walk_vector)
+/* In a kernel for one thread, LLVM would make every load a scalar one. */
+TIMED(64, walk_vector)
 {
     uint32_t at = krm_opaque(w.start);
     WALK(WORD_AT(data));
 }
 
-TIMED(1, walk_shared)
+TIMED(64, walk_shared)
 {
     KRM_SHARED uint32_t words[LDS_STATIC_WORDS];
     uint32_t at = krm_opaque(w.start);
@@ -100,7 +101,7 @@ TIMED(1, walk_shared)
 }
 
 /* What the walks cost without their loads. */
-TIMED(1, walk_vector_idle)
+TIMED(64, walk_vector_idle)
 {
     uint32_t at = krm_opaque(w.start);
     WALK(krm_opaque(at));
