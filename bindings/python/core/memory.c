@@ -139,6 +139,16 @@ static PyObject *view_is_pinned(PyObject *Py_UNUSED(module), PyObject *object)
     return self ? PyBool_FromLong(is_pinned(self->base.device, self->extent.start)) : NULL;
 }
 
+static PyObject *address_of(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(object, &buffer, PyBUF_STRIDES))
+        return NULL;
+    PyObject *address = PyLong_FromVoidPtr(buffer.buf);
+    PyBuffer_Release(&buffer);
+    return address;
+}
+
 static PyObject *refuse_sizes(size_t to, size_t from)
 {
     return raise_as(KRM_ERR_INVALID, "%zu bytes cannot be copied to %zu; give both one size", from,
@@ -284,8 +294,13 @@ PyType_Spec view_spec = {
 };
 
 PyMethodDef memory_functions[] = {
-    {"allocate", allocate, METH_VARARGS, NULL},  {"view", make_view, METH_VARARGS, NULL},
-    {"is_pinned", view_is_pinned, METH_O, NULL}, {"upload", upload, METH_VARARGS, NULL},
-    {"download", download, METH_VARARGS, NULL},  {"copy", copy, METH_VARARGS, NULL},
-    {"fill", fill, METH_VARARGS, NULL},          {0},
+    {"allocate", allocate, METH_VARARGS, NULL},
+    {"view", make_view, METH_VARARGS, NULL},
+    {"is_pinned", view_is_pinned, METH_O, NULL},
+    {"upload", upload, METH_VARARGS, NULL},
+    {"download", download, METH_VARARGS, NULL},
+    {"copy", copy, METH_VARARGS, NULL},
+    {"fill", fill, METH_VARARGS, NULL},
+    {"address_of", address_of, METH_O, NULL},
+    {0},
 };

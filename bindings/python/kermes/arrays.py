@@ -30,6 +30,8 @@ Index = SupportsIndex | slice | EllipsisType | None
 _CPU, _EXTENSION = 1, 12
 _ON_HOST = (_CPU, 3, 11)
 _MAX_OP_RANK = 4
+_BASIC = {int, slice, EllipsisType, type(None)}
+_NARROWER = {np.dtype(np.float64): np.float32, np.dtype(np.int64): np.int32}
 
 
 class Array(_core.View):
@@ -91,8 +93,10 @@ class Array(_core.View):
         return self._view(self.dtype, phantom.shape, phantom.strides, offset)
 
     def __getitem__(self, index: Index | tuple[Index, ...]) -> Array:
-        parts = [_basic(each) for each in (index if isinstance(index, tuple) else (index,))]
-        return self._like(self._phantom()[(*parts, ...) if ... not in parts else tuple(parts)])
+        parts: Any = index if isinstance(index, tuple) else (index,)
+        if not _BASIC.issuperset(map(type, parts)):
+            parts = tuple(map(_basic, parts))
+        return self._like(self._phantom()[parts if ... in parts else (*parts, ...)])
 
     def transpose(self, *axes: int) -> Array:
         return self._like(self._phantom().transpose(*axes))
@@ -443,7 +447,7 @@ def array(
         value = np.asarray(value, row_of(dtype).dtype)
     else:
         typed, host = hasattr(value, "dtype") or isinstance(value, memoryview), np.asarray(value)
-        narrow = None if typed else {"float64": "float32", "int64": "int32"}.get(host.dtype.name)
+        narrow = None if typed else _NARROWER.get(host.dtype)
         value = np.asarray(value, narrow) if narrow else host
     made = empty(value.shape, value.dtype if dtype is None else dtype, device=device, pinned=pinned)
     if not pinned:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
+from kermes import _core
 from kermes.dtypes import DType
 
 if TYPE_CHECKING:
@@ -17,6 +19,7 @@ ShapeLike = SupportsIndex | Iterable[SupportsIndex]
 Shape = tuple[int, ...]
 
 _ORIGIN = 1 << 56
+_SEVERAL = (tuple, Iterable)  # the first is far quicker to test for
 
 
 class _Interface:
@@ -26,13 +29,14 @@ class _Interface:
 
 
 def to_shape(shape: ShapeLike) -> Shape:
-    return tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+    return tuple(map(operator.index, shape if isinstance(shape, _SEVERAL) else (shape,)))
 
 
 def broadcast(a: Shape, b: Shape) -> Shape:
-    return a if a == b else np.broadcast_shapes(a, b)
+    return a if a == b or not b else b if not a else np.broadcast_shapes(a, b)
 
 
+@functools.lru_cache(1024)
 def phantom(shape: Shape, strides: Shape) -> NDArray[np.void]:
     """Its elements have no bytes, so none is ever read, and its strides count elements."""
     fields = {"typestr": "|V0", "data": (_ORIGIN, False), "shape": shape, "strides": strides}
@@ -40,7 +44,7 @@ def phantom(shape: Shape, strides: Shape) -> NDArray[np.void]:
 
 
 def offset_of(view_of_phantom: NDArray[np.void]) -> int:
-    return int(view_of_phantom.__array_interface__["data"][0] - _ORIGIN)
+    return _core.address_of(view_of_phantom) - _ORIGIN
 
 
 def on_host(

@@ -22,6 +22,7 @@ _ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu")
 _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _MINIMUM, _MAXIMUM = range(1, 7)
 _INT8, _INT32, _FLOAT32 = map(np.dtype, ("int8", "int32", "float32"))
 _HALF_LEAST_FLOAT32 = 2.0**-150
+_NUMBERS = (int, float, np.number)
 
 
 class GemmConfig(NamedTuple):
@@ -212,11 +213,12 @@ def activate(
 
 
 def _scalar(value: float, beside: Array, stream: Stream | None) -> Array:
-    if not isinstance(value, int | float | np.number):
+    if not isinstance(value, _NUMBERS):
         check_arrays(value)
-    if beside.dtype == _INT32 and not isinstance(value, int | np.integer):
+    integral = beside.dtype == _INT32
+    if integral and not isinstance(value, int | np.integer):
         raise TypeError(f"{value!r} is no integer, and {beside!r} is; convert it with astype")
-    dtype: DType = _INT32 if beside.dtype == _INT32 else _FLOAT32
+    dtype: DType = _INT32 if integral else _FLOAT32
     made = new(beside, (), dtype)
     _core.upload(stream, made, dtype.type(value))
     return made
