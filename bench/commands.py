@@ -23,7 +23,7 @@ CC, INCLUDES = "krm cc --chip gfx1100", "-I root/include -I root"
 SMALL = "root/examples/saxpy_kernel.c"
 LARGE = "root/kernels/attention/attention_kernel.c -DELEMENT=KRM_ELEMENT_F16 -DHEAD_SIZE=128"
 
-# Each has its command, and perhaps a peer's name and command. Later ones use what earlier ones made.
+# Each has a command, and perhaps a peer's name and command. Later ones use what earlier ones made.
 COMMANDS = {
     "`sim`, of an empty program": [f"{SIM} true"],
     "`info`": [f"{SIM} krm info"],
@@ -32,7 +32,10 @@ COMMANDS = {
     "the same in Fortran order": [f"{SIM} krm gemm fortran.npy fortran.npy -o c.npy"],
     "`attention`, 8 KiB each": [f"{SIM} krm attention few.npy few.npy few.npy -o c.npy"],
     "`attention`, 32 MiB each": [f"{SIM} krm attention many.npy many.npy many.npy -o c.npy"],
-    "`cc`, 8 lines": [f"{CC} --no-cache {SMALL} -o small.co", f"{CLANG} {INCLUDES} {SMALL} -o peer.co"],
+    "`cc`, 8 lines": [
+        f"{CC} --no-cache {SMALL} -o small.co",
+        f"{CLANG} {INCLUDES} {SMALL} -o peer.co",
+    ],
     "`cc`, attention's kernel": [
         f"{CC} --no-cache {INCLUDES} {LARGE} -o large.co",
         f"{CLANG} {INCLUDES} {LARGE} -o peer.co",
@@ -58,7 +61,12 @@ def spread(nanoseconds: list[float]) -> str:
 
 def write_inputs(folder: Path) -> None:
     (folder / "root").symlink_to(ROOT)
-    shapes = {"small": (64, 64), "large": (4096, 4096), "few": (1, 1, 32, 128), "many": (1, 32, 4096, 128)}
+    shapes = {
+        "small": (64, 64),
+        "large": (4096, 4096),
+        "few": (1, 1, 32, 128),
+        "many": (1, 32, 4096, 128),
+    }
     for name, shape in shapes.items():
         np.save(folder / name, np.ones(shape, np.float16))
     np.save(folder / "fortran", np.ones(shapes["large"], np.float16).T)

@@ -74,17 +74,16 @@ static bool take_chips(const char *path, json_t *chips)
 {
     const char *chip_name, *name;
     json_t *constants, *value;
-    json_object_foreach(chips, chip_name, constants)
-    {
+    json_object_foreach (chips, chip_name, constants) {
         const vgpu_chip *chip = vgpu_chip_find(chip_name);
         if (!chip || !json_is_object(constants))
             return sim_fail("%s: \"%s\" must be a chip of `krm sim --help`, with an object of "
                             "constants",
                             path, chip_name);
-        json_object_foreach(constants, name,
-                            value) if (!change(chip, name, strlen(name),
-                                               json_is_number(value) ? json_number_value(value)
-                                                                     : NAN)) return false;
+        json_object_foreach (constants, name, value)
+            if (!change(chip, name, strlen(name),
+                        json_is_number(value) ? json_number_value(value) : NAN))
+                return false;
     }
     return true;
 }

@@ -63,7 +63,9 @@ def calibrated_lines(results: Json) -> Iterator[list[str]]:
     chips = group_by_chip(results | {"rows": results.get("calibrated", [])}, Row, Shape)
     for chip, stage, mask in product(chips, STAGES, ("none", "causal")):
         if rows := [r for r in chips[chip] if (r.shape.stage, r.shape.mask) == (stage, mask)]:
-            best = (f"{max(row.tflops(side) for row in rows):,.0f}" for side in ("kermes", "public"))
+            best = (
+                f"{max(row.tflops(side) for row in rows):,.0f}" for side in ("kermes", "public")
+            )
             yield [chip, stage, mask, *best, mean_margin(rows, "public"), tally(rows, "public")]
 
 

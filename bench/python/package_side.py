@@ -46,7 +46,7 @@ def calls() -> dict[str, list[float]]:
                 add.launch(1, 64, c, a, b)
         return graph
 
-    rows = {
+    rows: dict[str, Callable[[], object]] = {
         "launch, 3 arrays": lambda: add.launch(1, 64, c, a, b),
         "the same, with spans": lambda: spanned.launch(1, 64, c, a, b),
         "launch, 3 arrays, 4 numbers, 3 axes and a stream": lambda: mixed.launch(
@@ -65,7 +65,7 @@ def calls() -> dict[str, list[float]]:
         "`reshape`": lambda: a.reshape(16, 256),
         "`transpose`": lambda: a.transpose(1, 0),
     }
-    slow_rows = {
+    slow_rows: dict[str, Callable[[], object]] = {
         "capture 100 launches": capture,
         "`compile`, from the cache": lambda: kermes.compile(SOURCE),
         "`numpy`, 64 bytes": on_device.numpy,

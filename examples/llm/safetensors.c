@@ -67,8 +67,7 @@ static bool read_entries(safetensors *index, const char *data, size_t size)
         return refuse(index, "there is no memory for its header");
     const char *name;
     json_t *entry;
-    json_object_foreach(index->header, name, entry)
-    {
+    json_object_foreach (index->header, name, entry) {
         if (strcmp(name, "__metadata__") != 0 && !read_entry(index, name, entry, data, size))
             return false;
     }

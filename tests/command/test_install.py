@@ -42,7 +42,9 @@ class Installation:
     def flags(self, *arguments):
         env = os.environ | {"PKG_CONFIG_PATH": str(self.lib / "pkgconfig")}
         moved = f"--define-variable=prefix={self.prefix}"
-        return shlex.split(run("pkg-config", moved, "--cflags", "--libs", *arguments, env=env).stdout)
+        return shlex.split(
+            run("pkg-config", moved, "--cflags", "--libs", *arguments, env=env).stdout
+        )
 
     def sim(self, *command):
         return run(self.krm, "sim", "--", *command, env={}).stdout
@@ -60,7 +62,10 @@ def test_the_loader_sees_only_versioned_public_libraries(installed):
     expected = {f"lib{name}.{end}" for name in LIBRARIES for end in ends}
     assert {file.name for file in installed.lib.iterdir()} == expected | {"kermes", "pkgconfig"}
     for name in LIBRARIES:
-        assert f"[lib{name}.so.{major}]" in run("readelf", "-d", installed.lib / f"lib{name}.so").stdout
+        assert (
+            f"[lib{name}.so.{major}]"
+            in run("readelf", "-d", installed.lib / f"lib{name}.so").stdout
+        )
     assert (ROOT / "debian/changelog").read_text().startswith(f"kermes ({version})")
 
 
@@ -179,8 +184,21 @@ def test_a_part_that_is_left_out_is_named(build, tmp_path):
 def no_llvm(tmp_path):
     """An environment whose path has the system's GCC, and nothing of LLVM."""
     (tmp_path / "bin").mkdir()
-    for tool in ("ar", "as", "cc", "ld", "meson", "ninja", "nm", "objcopy", "pkg-config", "python3",
-                 "readelf", "rm", "sed"):
+    for tool in (
+        "ar",
+        "as",
+        "cc",
+        "ld",
+        "meson",
+        "ninja",
+        "nm",
+        "objcopy",
+        "pkg-config",
+        "python3",
+        "readelf",
+        "rm",
+        "sed",
+    ):
         (tmp_path / "bin" / tool).symlink_to(f"/usr/bin/{tool}")
     return {"PATH": str(tmp_path / "bin")}
 
@@ -202,7 +220,15 @@ def test_the_core_is_a_subproject_that_gcc_alone_builds(no_llvm, build, tmp_path
         "executable('static', 'saxpy.c', dependencies: dependency('kermes', static: true))\n"
     )
     made = tmp_path / "build"
-    run("meson", "setup", made, tmp_path, "--force-fallback-for=kermes", "-Ddebug=false", env=no_llvm)
+    run(
+        "meson",
+        "setup",
+        made,
+        tmp_path,
+        "--force-fallback-for=kermes",
+        "-Ddebug=false",
+        env=no_llvm,
+    )
     run("ninja", "-C", made, env=no_llvm)
     assert {file.name for file in made.rglob("*.so")} == {"libkermes.so"}
     for kind in ("shared", "static"):

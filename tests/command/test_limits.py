@@ -1,4 +1,4 @@
-"""Input past each stated limit, given to a process with 1 GiB of addresses and a second of CPU time.
+"""Input past each stated limit, given to a process with 1 GiB of addresses and one CPU second.
 A process that passes either is killed, or fails with another sentence."""
 
 import json
@@ -62,8 +62,14 @@ def test_code_objects(capped, tmp_path, reader):
     "source, words",
     [
         ("char big[1 << 30]; KRM_KERNEL(1) saxpy(int i) { big[i] = 1; }", "1 GiB"),
-        ("struct s { char *p[8193]; }; KRM_KERNEL(1) saxpy(struct s s) { *s.p[0] = 1; }", "argument"),
-        ("KRM_KERNEL(1) saxpy(int *p) { volatile int x[65536]; x[*p] = 1; *p = x[p[1]]; }", "scratch"),
+        (
+            "struct s { char *p[8193]; }; KRM_KERNEL(1) saxpy(struct s s) { *s.p[0] = 1; }",
+            "argument",
+        ),
+        (
+            "KRM_KERNEL(256) saxpy(int *p) { volatile int x[65536]; x[*p] = 1; *p = x[p[1]]; }",
+            "scratch",
+        ),
     ],
     ids=["image", "arguments", "scratch"],
 )
@@ -105,13 +111,19 @@ def test_arrays(capped, tmp_path, start, size, words):
 
 def test_tuning_files(capped, tmp_path):
     sparse(tmp_path / "tuning.txt", b"kermes-tuning 1\n", 2 * GIB)
-    result = capped("tools/krm", "tune", "64x64x64", mode="--time", env={"KRM_TUNING": "tuning.txt"})
+    result = capped(
+        "tools/krm", "tune", "64x64x64", mode="--time", env={"KRM_TUNING": "tuning.txt"}
+    )
     assert_refused(result, "tuning.txt")
 
 
 @pytest.mark.parametrize(
     "changes, words",
-    [({}, "not a safetensors file"), ({"head_dim": 264}, "head"), ({"num_hidden_layers": 1 << 25}, "layers")],
+    [
+        ({}, "not a safetensors file"),
+        ({"head_dim": 264}, "head"),
+        ({"num_hidden_layers": 1 << 25}, "layers"),
+    ],
 )
 def test_models(capped, tmp_path, changes, words):
     (tmp_path / "config.json").write_text(json.dumps(LLAMA | changes))

@@ -113,7 +113,10 @@ def reference_logits(config, stored, tokens):
 
     x = weights["model.embed_tokens.weight"][tokens]
     for i, kind in enumerate(types):
-        layer, window = f"model.layers.{i}", kind != "full_attention" and config.get("sliding_window")
+        layer, window = (
+            f"model.layers.{i}",
+            kind != "full_attention" and config.get("sliding_window"),
+        )
         seen = (behind >= 0) & (behind < (window or len(tokens)))
         y = norm(f"{layer}.input_layernorm", x)
         q, k, v = (heads(f"{layer}.self_attn.{name}_proj", y) for name in "qkv")
@@ -199,7 +202,10 @@ def check_against_numpy(done, config, weights, prompt, rounding):
         ),
         (
             "gfx90a",
-            {"rope_scaling": {}, "rope_parameters": {"type": "linear", "factor": 4, "rope_theta": 90}},
+            {
+                "rope_scaling": {},
+                "rope_parameters": {"type": "linear", "factor": 4, "rope_theta": 90},
+            },
             np.float32,
             1,
             None,
@@ -220,7 +226,9 @@ def test_a_folder_is_read_as_transformers_reads_it(llm, folder):
     config = LLAMA | {"num_hidden_layers": 1}
 
     def check(weights):
-        check_against_numpy(llm("--logits", "-n1", prompt=[5, 6]), config, weights, [5, 6], 2.0**-11)
+        check_against_numpy(
+            llm("--logits", "-n1", prompt=[5, 6]), config, weights, [5, 6], 2.0**-11
+        )
 
     weights = save(folder, config, shards=2)
     (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))

@@ -85,7 +85,7 @@ def test_a_wrong_workaround_is_refused(krm):
 
 
 def test_nothing_runs_above_a_foundation_that_fails(selftest):
-    sim = ["--fail", "KFD_CREATE_QUEUE:4+"]
+    sim = ["--fail", "KFD_CREATE_QUEUE:3+"]
     result, report = selftest("--path=kfd", "--only=open,empty", sim=sim)
     assert result.returncode == 1 and rungs(report, "failed")[0]["name"] == "open"
     assert rungs(report, "skipped")[0]["detail"] == "open failed"

@@ -57,7 +57,7 @@ foreach name, wrapped : {
 endforeach
 alias_target('fuzzers', fuzzers)
 
-test('fuzz seeds', find_program('run.py'),
+test('fuzz seeds', find_program('fuzz.py'),
   args: [meson.project_build_root(), meson.project_build_root(), 'all', '0'],
   depends: [fuzzers, krm],
   suite: 'fuzz',

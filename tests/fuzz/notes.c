@@ -40,7 +40,8 @@ static void describe(krm_slice file)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!object_bytes) {
-        FILE *file = fopen(getenv("FUZZ_OBJECT"), "rb");
+        const char *path = getenv("FUZZ_OBJECT");
+        FILE *file = path ? fopen(path, "rb") : NULL;
         require(file);
         object_bytes = fread(object, 1, sizeof object, file);
         fclose(file);

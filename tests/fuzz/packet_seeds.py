@@ -27,12 +27,16 @@ def pm4_streams(chip: int) -> Iterator[list[int]]:
     registers += pm4(0x76, 0x210, 0x50, 0, 0, 4) + pm4(0x76, 0x215, 0, ALL, ALL, 0x1001, ALL, ALL)
     registers += pm4(0x76, 0x22D if gfx9 else 0x228, 0)
     launch = registers + pm4(0x76, 0x240, READS, WRITES) + pm4(0x15, 1, 1, 1, 5)
-    acquire = pm4(0x58, *([1 << 22, ALL, 255, 0, 0, 10] if gfx9 else [0, ALL, 255, 0, 0, 10, 0x380]))
+    acquire = pm4(
+        0x58, *([1 << 22, ALL, 255, 0, 0, 10] if gfx9 else [0, ALL, 255, 0, 0, 10, 0x380])
+    )
     release = pm4(0x49, 0x514 | 1 << (15 if gfx9 else 21), 1 << 29 | 2 << 24, FLAG, 0, 1, 0, 0)
     wait = pm4(0x3C, 0x15, FLAG, 0, 1, ALL, 4)
     yield launch + pm4(0x46, 0x407) + acquire + pm4(0x16, DATA, 0, 5) + release
     yield wait + launch + pm4(0x93, 0x15, FLAG, 0, 1, 0, ALL, ALL, 4)
-    yield pm4(0x50, 1 << 31, VRAM, 0, 0x6000, 0, 64) + pm4(0x50, 1 << 31 | 2 << 29, 7, 0, FLAG, 0, 4)
+    yield pm4(0x50, 1 << 31, VRAM, 0, 0x6000, 0, 64) + pm4(
+        0x50, 1 << 31 | 2 << 29, 7, 0, FLAG, 0, 4
+    )
     yield pm4(0x40, 1 | 5 << 8, VRAM, 0, FLAG, 0) + pm4(0x1E, 15, FLAG, 0, 1, 0, 0, 0, 0) + CALL
     branch = pm4(0x3F, 0x302, FLAG, 0, ALL, ALL, 0, 0, DATA, 0, 16, DATA, 0, 16)
     yield pm4(0x22, FLAG, 0, 0, 2) + pm4(0x10, 0) + branch + pm4(0x23, 1 << 24 | 2) + pm4(0x10, 0)
@@ -42,8 +46,44 @@ def pm4_streams(chip: int) -> Iterator[list[int]]:
 SDMA_STREAMS = [
     [1, 63, 0, VRAM, 0, 0x6000, 0, 11 | 2 << 30, VRAM, 0, 7, 60, 5, FLAG, 0, 1, 6, 0],
     [8 | 3 << 28 | 1 << 31, FLAG, 0, 1, ALL, 0x0FFF0004, 2, VRAM, 0, 1, 7, 7, 13 | 2 << 8, FLAG, 0],
-    [1 | 4 << 8, VRAM, 0, 0, 63 << 16 | 7 << 13, 255, 0x6000, 0, 0, 63 << 16 | 7 << 13, 255, 1 << 16, 1],
-    [10 | 47 << 25, FLAG, 0, 1, 0, 0, 0, 0, 0, 0, 4, DATA + 32, 0, 4, 0, 0, 17 | 1 << 8, 0, 0, 0, 0],
+    [
+        1 | 4 << 8,
+        VRAM,
+        0,
+        0,
+        63 << 16 | 7 << 13,
+        255,
+        0x6000,
+        0,
+        0,
+        63 << 16 | 7 << 13,
+        255,
+        1 << 16,
+        1,
+    ],
+    [
+        10 | 47 << 25,
+        FLAG,
+        0,
+        1,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+        4,
+        DATA + 32,
+        0,
+        4,
+        0,
+        0,
+        17 | 1 << 8,
+        0,
+        0,
+        0,
+        0,
+    ],
 ]
 
 
@@ -52,7 +92,9 @@ def aql(*start: int) -> list[int]:
 
 
 def aql_launch(scratch: int) -> list[int]:
-    return aql(2 | 0xB00 | 1 << 16, 64 | 1 << 16, 1, 64, 1, 1, scratch, 0, DATA + 64, 0, WRITES, READS)
+    return aql(
+        2 | 0xB00 | 1 << 16, 64 | 1 << 16, 1, 64, 1, 1, scratch, 0, DATA + 64, 0, WRITES, READS
+    )
 
 
 AQL_STREAMS = [

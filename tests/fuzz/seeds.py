@@ -56,7 +56,9 @@ def bundle_of(entries: dict[str, bytes]) -> bytes:
     for each, contents in zip(ids, entries.values(), strict=True):
         table += struct.pack("<3Q", offset, len(contents), len(each)) + each
         offset += len(contents)
-    return b"".join([b"__CLANG_OFFLOAD_BUNDLE__", struct.pack("<Q", len(ids)), table, *entries.values()])
+    return b"".join(
+        [b"__CLANG_OFFLOAD_BUNDLE__", struct.pack("<Q", len(ids)), table, *entries.values()]
+    )
 
 
 def bundles(build: Path) -> Iterator[bytes]:
@@ -127,19 +129,24 @@ def models(_: Path) -> Iterator[bytes]:
     layer |= {f"mlp.{each}_proj": [2, 2] for each in ("gate", "up", "down")}
     shapes = {f"model.layers.0.{name}.weight": shape for name, shape in layer.items()}
     shapes |= {f"model.layers.0.self_attn.{each}_proj.bias": [8] for each in "qkv"}
-    shapes |= {"model.embed_tokens.weight": [3, 2], "model.norm.weight": [2], "lm_head.weight": [3, 2]}
+    shapes |= {
+        "model.embed_tokens.weight": [3, 2],
+        "model.norm.weight": [2],
+        "lm_head.weight": [3, 2],
+    }
     sizes = {"num_hidden_layers": 1, "hidden_size": 2, "intermediate_size": 2, "vocab_size": 3}
     sizes |= {"num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 8}
     llama3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
     llama3 |= {"original_max_position_embeddings": 8192}
     index = json.dumps({"weight_map": dict.fromkeys(shapes, "model.safetensors")})
-    for family, more, others in [
+    cases: list[tuple[str, dict[str, object], list[str]]] = [
         ("llama", {"rope_scaling": llama3, "rms_norm_eps": 1e-5}, ['{"eos_token_id": [1, 2]}', ""]),
         ("mistral", {"sliding_window": 16, "rope_theta": 1e6, "eos_token_id": 2}, ["", index]),
         ("qwen2", {"rope_parameters": {"type": "linear", "factor": 2}}, ["", ""]),
         ("llama", {"tie_word_embeddings": True, "mlp_bias": True, "hidden_act": "silu"}, ["", ""]),
-    ]:
-        texts = "\f".join([json.dumps({"model_type": family} | sizes | more), *others, ""])
+    ]
+    for family, more, others in cases:
+        texts = "\f".join([json.dumps({"model_type": family, **sizes, **more}), *others, ""])
         yield texts.encode() + safetensors_of(shapes, "BF16")
 
 

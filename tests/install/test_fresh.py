@@ -18,7 +18,9 @@ cc saxpy.c $(pkg-config --cflags --libs kermes) -o saxpy
 krm sim -- ./saxpy saxpy.co
 """
 # The virtual GPU stands for the kernel, so its files are made first, by root.
-OPEN_TO_ALL = 'chmod -R a+rX "$KRM_SIM_DIRECTORY" && chmod a+w "$KRM_SIM_DIRECTORY/run" && exec "$@"'
+OPEN_TO_ALL = (
+    'chmod -R a+rX "$KRM_SIM_DIRECTORY" && chmod a+w "$KRM_SIM_DIRECTORY/run" && exec "$@"'
+)
 A, B = np.random.default_rng(1).integers(-4, 5, (2, 48, 48)).astype(np.float16)
 PREFIX = "/opt/moved here"
 EACH_KRM = pytest.mark.parametrize("krm", ["/usr/bin/krm", f"{PREFIX}/bin/krm"])
@@ -90,7 +92,9 @@ class System:
         return run(*enter, *command, env={"PATH": "/usr/bin:/usr/sbin"}, **options)
 
     def confined(self, krm, *command, **options):
-        return self.run(krm, "sim", "--", "sh", "-c", OPEN_TO_ALL, "-", *NOBODY, *command, **options)
+        return self.run(
+            krm, "sim", "--", "sh", "-c", OPEN_TO_ALL, "-", *NOBODY, *command, **options
+        )
 
 
 @pytest.fixture(scope="module")

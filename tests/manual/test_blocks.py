@@ -55,8 +55,7 @@ def follow(page, folder):
     scratch_tree(top)
     logs = [folder / f"{i}.log" for i in range(len(steps))]
     script = "".join(
-        f"{{\n{step.commands}\n}} &>{log}\n"
-        for step, log in zip(steps, logs, strict=True)
+        f"{{\n{step.commands}\n}} &>{log}\n" for step, log in zip(steps, logs, strict=True)
     )
     result = subprocess.run(
         [BUILD / "tools/krm", "sim", "--gpus=2", "--", "bash", "-eo", "pipefail", "-c", script],

@@ -14,10 +14,11 @@ static void launches(void **state)
     (void)state;
     const krm_kernel *kernel = kernel_from("v6", "nothing");
     assert_refused(krm_launch(stream, kernel, dim(1), dim(1025), 0, NULL), KRM_ERR_INVALID, "1025");
-    assert_refused(krm_launch(stream, kernel, dim(1u << 31), dim(2), 0, NULL), KRM_ERR_INVALID,
-                   "2^32");
+    void *null = NULL, *nulls[] = {&null, &null, &null};
+    assert_refused(krm_launch(stream, kernel_from("v6", "add"), dim(1u << 31), dim(2), 0, nulls),
+                   KRM_ERR_INVALID, "2^32");
     assert_refused(krm_launch(stream, kernel, (krm_dim3){1, 65537, 1}, dim(1), 0, NULL),
-                   KRM_ERR_UNSUPPORTED, "65536");
+                   KRM_ERR_INVALID, "65536");
     assert_refused(krm_launch(stream, kernel, dim(1), dim(1), 65537, NULL), KRM_ERR_INVALID,
                    "shared");
 }

@@ -252,7 +252,7 @@ int main(int argc, char **argv)
 {
     /* It resets the GPU, which must not be a real one. */
     if (argc != 5 || !getenv(VGPU_RUN_VARIABLE))
-        return fputs("run this through run.py\n", stderr), 2;
+        return fputs("run this through soak.py\n", stderr), 2;
     tallies =
         mmap(NULL, sizeof *tallies, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     seed = strtoull(argv[4], NULL, 10) << 32;

@@ -36,7 +36,7 @@ typedef struct fold {
 
 static uint32_t below(worker *w, uint32_t limit)
 {
-    return (uint32_t)nrand48(w->random) % limit;
+    return (uint32_t)((uint64_t)nrand48(w->random) * limit >> 31);
 }
 
 /* Injected faults */
@@ -51,7 +51,9 @@ bool should_fail(const char *call, unsigned long request)
                  request == DRM_IOCTL_SYNCOBJ_CREATE || request == AMDKFD_IOC_CREATE_QUEUE ||
                  request == AMDKFD_IOC_CREATE_EVENT || request == AMDKFD_IOC_ALLOC_MEMORY_OF_GPU ||
                  request == AMDKFD_IOC_MAP_MEMORY_TO_GPU;
-    return makes && countdown && !--countdown;
+    if (!makes || !countdown)
+        return false;
+    return !--countdown;
 }
 
 static bool was_refused(krm_status status, bool injected)

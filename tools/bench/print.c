@@ -57,7 +57,7 @@ static void print_heading(const json_t *results)
     const char *name;
     size_t i;
     json_t *text;
-    json_object_foreach(json_object_get(results, "absent"), name, text)
+    json_object_foreach (json_object_get(results, "absent"), name, text)
         printf("Skipping %s: %s.\n", name, json_string_value(text));
     json_array_foreach (json_object_get(results, "notes"), i, text)
         puts(json_string_value(text));
@@ -102,7 +102,8 @@ void print_text(const json_t *results)
         const char *target = text_of(row, "target");
         printf("\n%s: %s (%s%s%s)\n", text_of(row, "name"), text_of(row, "title"),
                text_of(row, "kind"), target ? "; target: " : "", target ? target : "");
-        json_object_foreach(json_object_get(row, "sides"), side, cell) print_line(row, side, cell);
+        json_object_foreach (json_object_get(row, "sides"), side, cell)
+            print_line(row, side, cell);
     }
 }
 
@@ -111,8 +112,7 @@ static void print_pairs(const json_t *row, const char *first, const char *second
 {
     const char *side;
     json_t *cell;
-    json_object_foreach(json_object_get(row, "sides"), side, cell)
-    {
+    json_object_foreach (json_object_get(row, "sides"), side, cell) {
         words one = figure(row, cell, first), two = figure(row, cell, second);
         bool same = !strcmp(one.text, two.text);
         printf(" %s%s%s |", absence(cell) ? absence(cell) : one.text, same ? "" : " / ",
@@ -126,8 +126,7 @@ static void print_ratios(const json_t *row, const char *key)
     const char *side, *separator = "";
     json_t *cell;
     int gaps = 0;
-    json_object_foreach(json_object_get(row, "sides"), side, cell)
-    {
+    json_object_foreach (json_object_get(row, "sides"), side, cell) {
         if (!json_object_get(cell, key)) {
             gaps++;
             continue;
@@ -146,8 +145,7 @@ static void print_verdict(const json_t *row)
     json_t *cell;
     int judged = 0, missed = 0;
     printf(" %s", text_of(row, "target") ? text_of(row, "target") : "");
-    json_object_foreach(json_object_get(row, "sides"), side, cell)
-    {
+    json_object_foreach (json_object_get(row, "sides"), side, cell) {
         judged += json_object_get(cell, "met") != NULL;
         if (json_is_false(json_object_get(cell, "met")))
             printf("%s%s", missed++ ? ", " : ": **missed** on ", side);
@@ -162,7 +160,8 @@ void print_markdown(const json_t *results)
     const char *side;
     json_t *sides = json_object_get(results, "sides"), *row, *facts;
     printf("\n| Minimum / median | Kind |");
-    json_object_foreach(sides, side, facts) printf(" %s |", side);
+    json_object_foreach (sides, side, facts)
+        printf(" %s |", side);
     printf(" HIP ÷ each | Each ÷ plain launch | Target |\n");
     for (i = 0; i < json_object_size(sides) + 5; i++)
         printf("|---");

@@ -36,6 +36,11 @@ static json_t *why_no_user_queues(const doctor *doc, const json_t *gpu, const ch
     return NULL;
 }
 
+static json_t *unusable(void)
+{
+    return json_pack("{sb ss}", "usable", 0, "reason", krm_last_error());
+}
+
 /* Opening alone makes no queue, and a kernel may refuse only that. Nothing runs on the GPU. */
 static json_t *try_path(json_t *gpu, int index, krm_path path)
 {
@@ -43,14 +48,14 @@ static json_t *try_path(json_t *gpu, int index, krm_path path)
     krm_stream *stream;
     krm_status status = krm_device_open(
         index, &(krm_device_options){sizeof(krm_device_options), .path = path}, &device);
+    if (status)
+        return unusable();
     const krm_device_info *info = krm_device_get_info(device);
-    if (info)
-        set_text(gpu, "chip", info->chip);
-    if (!status && !(status = krm_stream_create(device, NULL, &stream)))
-        status = krm_stream_prepare(stream);
-    json_t *result = status ? json_pack("{sb ss}", "usable", 0, "reason", krm_last_error())
-                            : json_pack("{sb ss si}", "usable", 1, "packets", info->packets,
-                                        "compute_units", (int)info->compute_units);
+    set_text(gpu, "chip", info->chip);
+    json_t *result = krm_stream_create(device, NULL, &stream) || krm_stream_prepare(stream)
+                         ? unusable()
+                         : json_pack("{sb ss si}", "usable", 1, "packets", info->packets,
+                                     "compute_units", (int)info->compute_units);
     krm_device_close(device);
     return result;
 }

@@ -24,12 +24,15 @@ KRM_KERNEL(STIR_THREADS) sum_shared(uint32_t *out, uint32_t dynamic_words)
     KRM_SHARED uint32_t fixed[LDS_STATIC_WORDS];
     KRM_DYNAMIC_SHARED uint32_t dynamic[];
     uint32_t thread = krm_thread_index(0), block = krm_block_index(0), sum = 0;
-    for (uint32_t i = thread; i < LDS_STATIC_WORDS + dynamic_words; i += STIR_THREADS)
-        *(i < LDS_STATIC_WORDS ? &fixed[i] : &dynamic[i - LDS_STATIC_WORDS]) = i * i + block;
+    for (uint32_t i = thread; i < LDS_STATIC_WORDS; i += STIR_THREADS)
+        fixed[i] = i * i + block;
+    for (uint32_t i = thread; i < dynamic_words; i += STIR_THREADS)
+        dynamic[i] = (LDS_STATIC_WORDS + i) * (LDS_STATIC_WORDS + i) + block;
     krm_barrier();
-    for (uint32_t i = STIR_THREADS - 1 - thread; i < LDS_STATIC_WORDS + dynamic_words;
-         i += STIR_THREADS)
-        sum += i < LDS_STATIC_WORDS ? fixed[i] : dynamic[i - LDS_STATIC_WORDS];
+    for (uint32_t i = STIR_THREADS - 1 - thread; i < LDS_STATIC_WORDS; i += STIR_THREADS)
+        sum += fixed[i];
+    for (uint32_t i = STIR_THREADS - 1 - thread; i < dynamic_words; i += STIR_THREADS)
+        sum += dynamic[i];
     out[krm_global_index(0)] = sum;
 }
 
@@ -64,13 +67,15 @@ KRM_KERNEL(64) gate(uint32_t *open, uint32_t *out)
         out[krm_block_index(0)] = krm_block_index(0) + 1;
 }
 
-#define WALK(link)                                             \
-    for (uint32_t pass = 0; pass < passes; pass++) {           \
-        KRM_UNROLL                                             \
-        for (uint32_t i = 0; i < CHAIN_LINKS; i++)             \
-            at = (((link) & w.zero) + at + w.stride) & w.mask; \
-    }                                                          \
-    *out = at
+#define WALK(link)                                                 \
+    do {                                                           \
+        for (uint32_t pass = 0; pass < passes; pass++) {           \
+            KRM_UNROLL                                             \
+            for (uint32_t i = 0; i < CHAIN_LINKS; i++)             \
+                at = (((link) & w.zero) + at + w.stride) & w.mask; \
+        }                                                          \
+        *out = at;                                                 \
+    } while (0)
 
 #define WORD_AT(base) (*(const uint32_t *)((const char *)(base) + at))
 #define TIMED(threads, name)                                                                  \

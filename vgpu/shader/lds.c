@@ -159,8 +159,10 @@ static void run_atomic(wave *w, const instruction *in)
     for (unsigned half = 0; half < w->halves; half++) {
         lds_access access;
         describe(w, &in->memory, half, 0, &access);
-        if (access.lanes)
-            lds_transfer(w, in, half, &access, NULL);
+        if (!access.lanes)
+            continue;
+        admit(w, in, &access, NULL);
+        run_atomics(w, in, &in->memory, half, &access);
     }
     count_access(w, in);
 }

@@ -42,7 +42,11 @@ def soak(build: Path, chip: str, path: str, mode: str, *numbers: int) -> Counter
         task = "pointers" if mode == "pointers" else "lives"
         command = [*sim, "--", str(build / "tests/soak/soak"), task, *map(str, numbers)]
         result = subprocess.run(
-            command, env=os.environ | {"KRM_PATH": path}, capture_output=True, text=True, check=False
+            command,
+            env=os.environ | {"KRM_PATH": path},
+            capture_output=True,
+            text=True,
+            check=False,
         )
         report = json.loads(report_path.read_text())
     tallies = Counter({name: int(n) for name, n in map(str.split, result.stdout.splitlines())})
@@ -63,7 +67,9 @@ def main() -> None:
     parser.add_argument("--short", action="store_true", help="a few seconds, as in CI")
     parser.add_argument("--launches", type=int, default=LAUNCHES)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", default="", help='part of a line of output, such as "kfd checked"')
+    parser.add_argument(
+        "--only", default="", help='part of a line of output, such as "kfd checked"'
+    )
     options = parser.parse_args()
     launches, lives = (100_000, 1) if options.short else (options.launches, 6)
     total: Counter[str] = Counter()

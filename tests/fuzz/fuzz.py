@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs fuzz targets for so many CPU seconds each, or for 0 only replays their seeds.
 
-usage: run.py BUILD FUZZ_BUILD TARGET|all SECONDS
+usage: fuzz.py BUILD FUZZ_BUILD TARGET|all SECONDS
 """
 
 import os
