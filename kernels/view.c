@@ -164,6 +164,9 @@ krm_status krm_check_workspace(krm_device *device, const void *workspace, size_t
     krm_pointer_info allocation;
     if (krm_pointer_query(device, workspace, &allocation))
         return krm_fail(KRM_ERR_INVALID, "the workspace: %s", krm_last_error());
+    /* Blocks count their arrivals there, with atomics that PCIe may not carry. */
+    if (allocation.host)
+        return krm_fail(KRM_ERR_INVALID, "the workspace is host memory; take it from krm_malloc");
     if (start % 16 || bytes > (uintptr_t)allocation.base + allocation.size - start)
         return krm_fail(KRM_ERR_INVALID,
                         "the workspace is %zu bytes at %p; align it to 16, and keep it within its "

@@ -12,7 +12,7 @@
 constexpr float GAIN = KRM_NARROWING_GAIN(ELEMENT);
 constexpr float LIFT = (ELEMENT != KRM_ELEMENT_F16 ? 0
                         : KRM_FLUSHES_SUBNORMALS   ? 10
-                                                   : 2) +
+                                                   : 6) +
                        (GAIN - 1) * (3 - GAIN) / 2 * KRM_LOG2_E;
 constexpr float LARGEST_WEIGHT = 65504; /* the largest fp16 */
 

@@ -131,9 +131,9 @@ KRM_DEVICE epilogue_run activate(krm_activation activation, epilogue_run run, ui
     } else if (activation == KRM_GELU) {
         EPILOGUE_EACH(i, width) run[i] = gelu(run[i]);
     } else if (activation) {
-        /* Both are x / (1 + 2^(x (a + b x^2))). */
+        /* Both are x / (1 + 2^(x (a + b x^2))). A `b` of zero would make NaN of infinity. */
         float a = activation == KRM_SILU ? -1.44269504f : -2.30220819f;
-        float b = activation == KRM_SILU ? 0 : -0.10294324f;
+        float b = activation == KRM_SILU ? -0x1p-100f : -0.10294324f;
         EPILOGUE_EACH(i, width)
         {
             float x = run[i];

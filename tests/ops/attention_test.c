@@ -335,12 +335,12 @@ static void bad_starts_stay_inside_the_tensors(void **state)
     assert_device_works();
 }
 
-/* One key takes nearly all the weight. Each other has e^-10 of it, which is subnormal in fp16. */
+/* One key takes nearly all the weight. Each other has e^-14 of it, which is subnormal in fp16. */
 static void many_small_weights_add_up(void **state)
 {
     (void)state;
     enum { KEYS = 2001, SIZE = 64 };
-    static _Float16 q[SIZE] = {10}, k[KEYS][SIZE] = {{1}}, v[KEYS][SIZE];
+    static _Float16 q[SIZE] = {14}, k[KEYS][SIZE] = {{1}}, v[KEYS][SIZE];
     for (int key = 1; key < KEYS; key++)
         v[key][0] = 1;
     _Float16 *o = host_memory(sizeof q);
@@ -352,8 +352,8 @@ static void many_small_weights_add_up(void **state)
                             TENSOR(upload(v, sizeof v), 1, 1, KEYS, SIZE), TENSOR(o, 1, 1, 1, SIZE),
                             &options));
     assert_ok(krm_stream_sync(stream));
-    double small = (KEYS - 1) * exp(-10);
-    assert_near(*o, small / (1 + small), 2e-4);
+    double small = (KEYS - 1) * exp(-14);
+    assert_near(*o, small / (1 + small), 1.5e-3 * small);
 }
 
 /* Q, K, V and O interleave in a buffer of 4.5 GiB, with the largest stride that the kernel takes,

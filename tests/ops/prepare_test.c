@@ -15,7 +15,7 @@ void *malloc(size_t size)
 }
 #endif
 
-/* Attention's, each tile of three types, and the kernel that adds up many parts. */
+/* Attention's, each tile of three types, and the kernel that adds up parts of an odd width. */
 enum { VARIANTS = 4 + 3 * 3 + 1 };
 
 /* Gives the number of ops that allocated. */
@@ -39,8 +39,8 @@ static unsigned run_every_variant(bool prepared)
             static const char *const configs[] = {"64x64", "128x128", "256x128", "64x64/64"};
             static const krm_dtype types[] = {KRM_F16, KRM_BF16, KRM_I8};
             krm_tensor a = {in, types[(variant - 4) % 3], 2, (int64_t[]){32, 8192}, NULL};
-            krm_tensor b = {in, a.dtype, 2, (int64_t[]){8192, 32}, NULL};
-            krm_tensor c = {out, KRM_F32, 2, (int64_t[]){32, 32}, NULL};
+            krm_tensor b = {in, a.dtype, 2, (int64_t[]){8192, 33}, NULL};
+            krm_tensor c = {out, KRM_F32, 2, (int64_t[]){32, 33}, NULL};
             options.config = configs[(variant - 4) / 3];
             assert_ok(krm_gemm(stream, &a, &b, &c, &options));
         } else {

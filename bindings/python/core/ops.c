@@ -29,8 +29,9 @@ int to_workspace(PyObject *object, void *out)
         return false;
     if (array && !view_is_contiguous(array))
         return raise_as(KRM_ERR_INVALID, "the workspace has gaps; give a contiguous array") != NULL;
-    *(workspace *)out =
-        array ? (workspace){(void *)array->extent.start, array->extent.size} : (workspace){0};
+    /* An empty array has no address, and NULL would let the op allocate. */
+    void *start = !array ? NULL : array->extent.size ? (void *)array->extent.start : (void *)16;
+    *(workspace *)out = (workspace){start, array ? array->extent.size : 0};
     return true;
 }
 
