@@ -17,7 +17,8 @@ typedef struct reader {
 /* The caller frees it. */
 static char *name_in(const msgpack_object *text)
 {
-    return text->type == MSGPACK_OBJECT_STR ? strndup(text->via.str.ptr, text->via.str.size) : NULL;
+    bool named = text->type == MSGPACK_OBJECT_STR && text->via.str.size;
+    return named ? strndup(text->via.str.ptr, text->via.str.size) : NULL;
 }
 
 static bool checksum_kernel(reader *r, const krm_program *program, uint32_t bytes, uint32_t *crc)

@@ -48,6 +48,7 @@ def notes(build: Path) -> Iterator[bytes]:
     for elf in [(build / NOTED_OBJECT).read_bytes(), *small_objects(build)]:
         for body in note_bodies(elf):
             yield from (body, body + bytes(-len(body) % 8))
+    yield b"\x92\x01\x91\x96\xa0\xc4\x08" + bytes(8) + b"\x90\x90\xc0\xc0"  # an empty name
 
 
 def bundle_of(entries: dict[str, bytes]) -> bytes:
