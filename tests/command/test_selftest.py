@@ -79,6 +79,19 @@ def test_the_advice_makes_it_pass(selftest):
     assert selftest("--path=kfd", "--only=chain,graph", sim=sim, env=advice)[0].returncode == 0
 
 
+def test_a_failure_by_chance_blames_no_workaround(selftest):
+    result, report = selftest("--path=kfd", "--only=empty", sim=["--fail", "KFD_CREATE_QUEUE:3"])
+    (failed,) = rungs(report, "failed")
+    assert failed["intermittent"] and "workaround" not in failed and result.returncode == 1
+
+
+def test_every_workaround_keeps_results_right(krm, selftest):
+    names = re.findall(r"(?m)^  (\S+)", krm("selftest", "--list", sim=None).stdout.split("\n\n")[1])
+    env = {"KRM_WORKAROUNDS": ",".join(name for name in names if name != "no-cp-dma")}
+    only = "--only=engine-chain,two-streams,graph"
+    assert selftest(only, sim=["--chip=gfx1103"], env=env)[0].returncode == 0
+
+
 def test_a_wrong_workaround_is_refused(krm):
     result = krm("info", env={"KRM_WORKAROUNDS": "flush-l2, flush-l3"})
     assert result.returncode == 1 and '"flush-l3"' in result.stdout
@@ -92,9 +105,9 @@ def test_nothing_runs_above_a_foundation_that_fails(selftest):
 
 
 def test_the_risky_rungs_run_when_asked_for(selftest):
-    only = "--only=wide-waits,control-stack,fault,after-fault"
+    only = "--only=wide-waits,control-stack,fault,after-fault,hang,after-hang"
     result, report = selftest("--path=kfd", "--risky", only, sim=["--chip=gfx90a"])
-    assert len(rungs(report, "passed")) == 4
+    assert len(rungs(report, "passed")) == 6
     assert result.returncode == 70 and result.stderr.count("page-fault") == 1
 
 
@@ -114,7 +127,8 @@ def test_one_run_recovers_the_timing_models_constants(krm, selftest):
     model = ["--chip=gfx1103", "--time", "--no-check"]
     changes = [f"--time-set={name}={value}" for name, value in card.items()]
     sim = [*model, "--modelled-timestamps", *changes]
-    _, report = selftest("--path=kfd", "--only=constants", sim=sim)
+    result, report = selftest("--path=kfd", "--only=constants", sim=sim)
+    assert result.returncode == 0
     measured = report["chips"]["gfx1103"]
     assert {name: measured[name] for name in card} == pytest.approx(card, rel=0.1)
     sim = [*model, "--time-constants=kermes-selftest.json"]

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <kermes/kermes.h>
 
+#include "tools/json_text.h"
 #include "tools/sysfs.h"
 
 #define AMDGPU_MODULE "/sys/module/amdgpu"
@@ -13,7 +14,7 @@
 
 typedef struct doctor {
     json_t *findings;
-    unsigned release;      /* LINUX_RELEASE */
+    unsigned release;      /* the driver's LINUX_RELEASE, or 0 if that is unknown */
     const char *container; /* its kind, or NULL */
 } doctor;
 
@@ -24,10 +25,6 @@ typedef enum severity { NOTE, PROBLEM } severity;
 /* findings.c. `id` is a stable slug. */
 __attribute__((format(printf, 5, 6))) void add_finding(doctor *doc, severity level, const char *id,
                                                        const char *remedy, const char *format, ...);
-/* Leaves out an empty one. */
-void set_text(json_t *object, const char *key, const char *text);
-/* Empty if there is none. */
-const char *text_at(const json_t *object, const char *key);
 
 json_t *examine_machine(doctor *doc); /* machine.c */
 

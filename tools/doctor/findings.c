@@ -13,15 +13,3 @@ void add_finding(doctor *doc, severity level, const char *id, const char *remedy
                                                    level == PROBLEM ? "problem" : "note", "id", id,
                                                    "what", what, "remedy", remedy));
 }
-
-void set_text(json_t *object, const char *key, const char *text)
-{
-    if (text && *text)
-        json_object_set_new(object, key, json_string(text));
-}
-
-const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}

@@ -63,7 +63,8 @@ static void examine_link(doctor *doc, json_t *gpu, const char *device)
                                   "max_speed", sysfs_line(device, "max_link_speed").text));
     if (narrowest * 4 <= most)
         add_finding(doc, NOTE, "narrow-link",
-                    "If copies to and from the host matter, move the card to a wider slot.",
+                    "An idle card may drop lanes. If it stays so while it works, and copies "
+                    "matter, move it to a wider slot.",
                     "GPU %s has %d of its %d PCIe lanes now.", basename(device), (int)narrowest,
                     (int)most);
 }
@@ -133,7 +134,6 @@ static json_t *examine_gpu(doctor *doc, const char *device, int *next_index)
     json_object_set_new(gpu, "firmware", list_firmware(device));
     examine_bar(doc, gpu, device);
     examine_link(doc, gpu, device);
-    examine_atomics(doc, gpu, address);
     examine_partitions(doc, gpu, device);
     if (index < 0) {
         add_finding(doc, PROBLEM, "no-render-node",
@@ -145,8 +145,11 @@ static json_t *examine_gpu(doctor *doc, const char *device, int *next_index)
     }
     json_t *render = examine_node(doc, node.text, PROBLEM);
     json_object_set_new(gpu, "render_node", render);
-    if (json_is_true(json_object_get(render, "opens")))
-        examine_paths(doc, gpu, index, device);
+    if (!json_is_true(json_object_get(render, "opens")))
+        return gpu;
+    /* KFD hides a GPU that a control group withholds (kfd_devcgroup_check_permission). */
+    examine_atomics(doc, gpu, address);
+    examine_paths(doc, gpu, index, device);
     return gpu;
 }
 

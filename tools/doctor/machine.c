@@ -32,7 +32,10 @@ static void examine_kernel(doctor *doc, json_t *machine)
     set_text(machine, "linux", release.text);
     char *minor;
     unsigned major = (unsigned)strtoul(release.text, &minor, 10);
-    doc->release = *minor ? LINUX_RELEASE(major, (unsigned)strtoul(minor + 1, NULL, 10)) : 0;
+    /* A driver from outside the kernel's tree is newer than the kernel. */
+    bool in_tree = access(AMDGPU_MODULE "/version", F_OK);
+    doc->release =
+        *minor && in_tree ? LINUX_RELEASE(major, (unsigned)strtoul(minor + 1, NULL, 10)) : 0;
     if (doc->release && doc->release < LINUX_RELEASE(6, 1))
         add_finding(doc, PROBLEM, "old-kernel", "Boot Linux 6.1 or later.",
                     "Linux %s is older than any that Kermes was written for.", release.text);

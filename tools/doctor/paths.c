@@ -22,7 +22,7 @@ static json_t *why_no_user_queues(const doctor *doc, const json_t *gpu, const ch
     while (!strstr(needs[row].chips, chip))
         if (++row == KRM_COUNT(needs))
             return json_sprintf("Linux, up to 7.0 at least, has no user queues for %s", chip);
-    if (doc->release < LINUX_RELEASE(6, 18))
+    if (doc->release && doc->release < LINUX_RELEASE(6, 18))
         return json_string("it takes Linux 6.18 or later, booted with amdgpu.user_queue=1");
     for (size_t i = 0; i < KRM_COUNT(blocks); i++) {
         int version = (int)firmware_of(gpu, blocks[i]);

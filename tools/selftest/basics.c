@@ -141,13 +141,13 @@ void climb_interrupt(void)
     for (int tries = 0; tries < 5; tries++) {
         uint32_t *flag = pinned(sizeof *flag);
         pthread_t opener;
-        LAUNCH(stream, "gate", 1, 64, 0, flag, on_device(4));
+        LAUNCH(stream, "gate", 1, 64, 0, flag, on_device(4), GATE_TICKS);
         if (pthread_create(&opener, NULL, open_gate, flag))
             rung_skip("no thread can be started");
         must(krm_stream_sync(stream));
         uint64_t woken_ns = krm_now_ns();
         pthread_join(opener, NULL);
-        delay_ns = woken_ns - opened_ns;
+        delay_ns = woken_ns - KRM_MIN(opened_ns, woken_ns);
         rung_figure("wake_ns", (double)delay_ns);
         if (delay_ns < KRM_MILLISECONDS(50))
             return;

@@ -2,14 +2,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/doctor/doctor.h"
+#include "tools/json_text.h"
 #include "tools/selftest/attempt.h"
 #include "tools/selftest/selftest.h"
 #include "vgpu/run.h"
 
 /* Those that cost only speed, on any chip. */
 #define CONSERVATIVE \
-    "flush-l2,system-scope,flush-for-cp,no-sdma,no-batches,restate-registers,end-of-pipe,spin"
+    "flush-l2,system-scope,flush-for-cp,no-batches,restate-registers,end-of-pipe,spin"
+/* These go against what Mesa or Linux does on some chip. */
+#define RISKY_WORKAROUNDS "no-sdma no-priv"
 
 enum {
     CONFIRMATIONS = 3,  /* a race can pass once by luck */
@@ -54,19 +56,41 @@ static json_t *try_with(const ascent *up, const rung *which, const char *more, a
                patience * up->test->timeout_seconds);
 }
 
+static void save_progress(selftest *test)
+{
+    if (test->keeps_file_fresh)
+        test->keeps_file_fresh = save_report(test);
+}
+
 static bool passes_with(const ascent *up, const rung *which, const char *more, json_t *outcome)
 {
-    for (int i = 0; i < CONFIRMATIONS; i++) {
+    json_t *retries = json_object_get(outcome, "retries");
+    const char *key = *more ? more : "unchanged";
+    set_text(retries, key, "running");
+    save_progress(up->test);
+    bool failed = false;
+    for (int i = 0; i < CONFIRMATIONS && !failed; i++) {
         json_t *retry = try_with(up, which, more, attempt);
-        bool failed = has_failed(retry);
-        if (failed)
-            json_object_set(json_object_get(outcome, "retries"), more,
-                            json_object_get(retry, "detail"));
+        failed = has_failed(retry);
+        set_text(retries, key, failed ? text_at(retry, "detail") : "passed");
         json_decref(retry);
-        if (failed)
-            return false;
     }
-    return true;
+    return !failed;
+}
+
+/* A retry that changes nothing could pass by luck, or hang the GPU again for nothing. */
+static bool is_worth_trying(const ascent *up, const char *suspect, json_t *outcome)
+{
+    bool aql = !strcmp(text_at(up->record, "packets"), "aql");
+    bool kfd = !strcmp(text_at(up->record, "path"), "kfd");
+    if (!*suspect || list_has(up->workarounds, suspect) ||
+        list_has(aql ? "flush-l2 restate-registers" : "system-scope", suspect) ||
+        ((aql || !kfd) && list_has("priv no-priv trap-present", suspect)))
+        return false;
+    if (up->test->risky || !list_has(RISKY_WORKAROUNDS, suspect))
+        return true;
+    set_text(json_object_get(outcome, "retries"), suspect, "it takes --risky");
+    return false;
 }
 
 static void adopt(ascent *up, json_t *outcome, const char *workaround)
@@ -81,6 +105,7 @@ static void adopt(ascent *up, json_t *outcome, const char *workaround)
 static void diagnose(ascent *up, const rung *which, json_t *outcome)
 {
     set_text(outcome, "assumption", which->assumption);
+    save_progress(up->test);
     /* One listing is enough to see how this path's packets look, and tracing may hang again. */
     if (!up->has_packets)
         json_object_set_new(outcome, "packets", try_with(up, which, "", attempt_for_packets));
@@ -88,11 +113,14 @@ static void diagnose(ascent *up, const rung *which, json_t *outcome)
     if (which->flags & (RISKY | ONCE))
         return;
     json_object_set_new(outcome, "retries", json_object());
+    if (passes_with(up, which, "", outcome)) {
+        json_object_set_new(outcome, "intermittent", json_true());
+        return;
+    }
     char suspects[256], *rest = suspects;
     snprintf(suspects, sizeof suspects, "%s", which->suspects);
     for (const char *suspect; (suspect = strsep(&rest, " "));) {
-        if (*suspect && !list_has(up->workarounds, suspect) &&
-            passes_with(up, which, suspect, outcome)) {
+        if (is_worth_trying(up, suspect, outcome) && passes_with(up, which, suspect, outcome)) {
             set_text(outcome, "assumption", assumption_behind(suspect));
             adopt(up, outcome, suspect);
             return;
@@ -136,8 +164,8 @@ static void climb_rung(ascent *up, const rung *which)
     json_array_append_new(up->rungs, outcome);
     printf("  %-14s", which->name);
     fflush(stdout);
-    if (test->keeps_file_fresh && !reason)
-        test->keeps_file_fresh = save_report(test);
+    if (!reason)
+        save_progress(test);
     json_object_update_new(outcome,
                            reason ? json_pack("{ss so}", "result", "skipped", "detail", reason)
                                   : try_with(up, which, "", attempt));

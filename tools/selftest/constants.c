@@ -7,6 +7,7 @@
 #include "tools/selftest/rung.h"
 #include "vgpu/timing/constants.h"
 
+#define LONG_LAUNCH_NS KRM_MILLISECONDS(1)
 #define BRIEFLY_NS KRM_MILLISECONDS(20)
 #define TO_WARM_UP_NS KRM_MILLISECONDS(500) /* for power management to settle on a clock */
 #define COLD_BYTES KRM_GIB(1)               /* four times the largest cache */
@@ -53,10 +54,20 @@ static double launch_ns(trial *it)
     }
 }
 
+/* A launch grows until it far outlasts its submission. A cold walk cannot, or it would come round.
+ */
 static double pass_ns(trial it)
 {
+    launch(&it); /* the first also loads the code */
+    must(krm_stream_sync(stream));
+    for (;; it.passes *= 2) {
+        uint64_t start_ns = krm_now_ns();
+        launch(&it);
+        must(krm_stream_sync(stream));
+        if (it.advance || krm_now_ns() - start_ns >= LONG_LAUNCH_NS)
+            break;
+    }
     uint32_t passes = it.passes;
-    launch(&it);
     double once = launch_ns(&it);
     it.passes *= 2;
     return (launch_ns(&it) - once) / passes;

@@ -58,10 +58,12 @@ KRM_KERNEL(1) set_grid(uint32_t *grid, uint32_t blocks)
     grid[0] = blocks, grid[1] = grid[2] = 1;
 }
 
-/* Stays until the host sets `open`. */
-KRM_KERNEL(64) gate(uint32_t *open, uint32_t *out)
+/* Stays until the host sets `open`, or for so many ticks of the 100 MHz clock. */
+KRM_KERNEL(64) gate(uint32_t *open, uint32_t *out, uint64_t ticks)
 {
-    while (!__atomic_load_n(open, __ATOMIC_ACQUIRE))
+    uint64_t start = __builtin_readsteadycounter();
+    while (!__atomic_load_n(open, __ATOMIC_ACQUIRE) &&
+           __builtin_readsteadycounter() - start < ticks)
         __builtin_amdgcn_s_sleep(32);
     if (krm_thread_index(0) == 0)
         out[krm_block_index(0)] = krm_block_index(0) + 1;
@@ -158,7 +160,7 @@ TIMED(STIR_THREADS, matrix_load)
 {
     krm_slab slabs[2];
     krm_product sums[4] = {};
-    uint32_t bits = krm_global_index(0);
+    uint32_t bits = krm_global_index(0) & ~16u; /* RDNA3 wants a wave's two halves alike */
     KRM_UNROLL
     for (uint32_t i = 0; i < 32; i++) {
         bits = bits * 0x9E3779B1u + 1;

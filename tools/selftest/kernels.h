@@ -13,6 +13,9 @@ enum {
     MATRIX_BURST = 32,
 };
 
+/* Half of the shortest job timeout, so that a rung which stops early leaves no hang behind. */
+#define GATE_TICKS UINT64_C(100000000)
+
 /* Reads words that other blocks wrote: one for each thread, and one that a scalar load fetches. */
 static inline uint32_t stirred(const uint32_t *from, uint32_t blocks, uint32_t block,
                                uint32_t thread, uint32_t step)

@@ -2,7 +2,7 @@
 #include "tools/selftest/rung.h"
 
 #define CACHES "flush-l2 system-scope end-of-pipe"
-#define WAITS "narrow-waits wide-waits"
+#define WAITS "narrow-waits"
 #define RIGHT_OP "the chip's instructions do what the manuals and the virtual GPU say"
 
 const rung ladder[] = {

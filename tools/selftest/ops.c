@@ -6,6 +6,9 @@
 
 enum { ROWS = 5, WIDTH = 1001 };
 
+/* One wrong term is 1/16 or more. RDNA3's sums are not exact (ROCm/rocm-systems issue 12056). */
+#define SUM_TOLERANCE 4e-3
+
 void climb_convert(void)
 {
     operand *x = output(KRM_F16, SHAPE(2)), *y = output(KRM_BF16, SHAPE(2));
@@ -93,7 +96,7 @@ void climb_tokens(void)
     expect("an embedding", rows, 0);
 }
 
-/* `b` is [N, K], as weights are stored. Such products are exact. */
+/* `b` is [N, K], as weights are stored. */
 static operand *product_of(const operand *a, const operand *b)
 {
     int64_t n = b->shape[0], k = b->shape[1];
@@ -128,7 +131,7 @@ void climb_gemm(void)
         if (status == KRM_ERR_UNSUPPORTED && dtype >= KRM_F8_E4M3)
             continue;
         must(status);
-        expect(names[dtype], c, 0);
+        expect(names[dtype], c, SUM_TOLERANCE);
     }
 }
 
@@ -146,7 +149,7 @@ void climb_gemm_configs(void)
         krm_gemm_options options = {sizeof options, .config = configs[i].name};
         must(krm_fill(stream, c->gpu.data, UINT32_MAX, c->count * sizeof(float)));
         must(krm_gemm(stream, &a->gpu, weights, &c->gpu, &options));
-        expect(configs[i].name, c, 0);
+        expect(configs[i].name, c, SUM_TOLERANCE);
     }
     rung_figure("configs", (double)count);
 }
@@ -168,6 +171,6 @@ void climb_quantised(void)
     for (int64_t m = 1; m < 100; m *= 9) {
         operand *a = input(KRM_F16, SHAPE(m, K)), *c = product_of(a, b);
         must(krm_gemm(stream, &a->gpu, TRANSPOSED(b, packed, KRM_Q8_0), &c->gpu, NULL));
-        expect("Q8_0", c, 0);
+        expect("Q8_0", c, SUM_TOLERANCE);
     }
 }

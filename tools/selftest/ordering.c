@@ -148,7 +148,7 @@ static void relay(krm_stream *const *streams, uint32_t count, uint32_t steps)
         uint32_t *open = pinned(sizeof *open);
         for (uint32_t i = 0; i < count; i++)
             must(krm_stream_prepare(streams[i]));
-        LAUNCH(stream, "gate", 1, 64, 0, open, on_device(4));
+        LAUNCH(stream, "gate", 1, 64, 0, open, on_device(4), GATE_TICKS);
         krm_stream *last = stream;
         for (uint32_t i = 0; i < steps; last = streams[i++ % count]) {
             hand_over(last, streams[i % count]);
@@ -182,16 +182,25 @@ void preempt_queues(void)
     krm_stream_destroy(other);
 }
 
-/* One kernel runs throughout, so its registers are written only once. */
+/* The queue is preempted while it waits for a kernel that has yet to write the chain's first word.
+ * Then it is preempted between launches of one kernel, whose registers are written only before. */
 void climb_preemption(void)
 {
     chain it = start_chain(every_cu(), on_device);
     while (another_round()) {
+        uint32_t *open = pinned(sizeof *open);
+        LAUNCH(stream, "gate", 1, 64, 0, open, it.gpu[0], GATE_TICKS);
+        it.host[0][0] = 1;
+        launch_steps(&it, stream, STEPS);
+        preempt_queues();
+        __atomic_store_n(open, 1, __ATOMIC_RELEASE);
+        check(&it, STEPS, "a chain whose wait was preempted");
+        must(krm_device_trim(device));
         launch_steps(&it, stream, STEPS);
         preempt_queues();
         launch_steps(&it, stream, STEPS);
-        must(krm_device_trim(device));
         check(&it, 2 * STEPS, "a chain whose queue was preempted");
+        must(krm_device_trim(device));
     }
     end_chain(&it);
 }

@@ -1,7 +1,9 @@
 /* What `krm selftest` prints and saves. */
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "tools/doctor/doctor.h"
+#include "tools/json_text.h"
 #include "tools/output.h"
 #include "tools/selftest/selftest.h"
 
@@ -28,10 +30,18 @@ static void write_json(FILE *to, void *report)
 
 bool save_report(const selftest *test)
 {
-    if (test->file)
-        return write_whole_stream(test->file, write_json, test->report);
-    write_json(stdout, test->report);
-    return true;
+    if (!test->file) {
+        write_json(stdout, test->report);
+        return true;
+    }
+    bool saved = write_whole_stream(test->file, write_json, test->report);
+    /* The machine may be about to hang. */
+    int fd = test->keeps_file_fresh ? open(test->file, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+    return saved;
 }
 
 void print_ladder(void)
@@ -52,7 +62,10 @@ void print_result(const json_t *outcome)
     printf("%s%s%s\n", text_at(outcome, "result"), *detail ? ": " : "", detail);
     json_object_foreach (json_object_get(outcome, "constants"), name, value)
         printf("    %-22s%.4g\n", name, json_number_value(value));
-    if (*text_at(outcome, "assumption"))
+    if (json_object_get(outcome, "intermittent"))
+        printf("    It then passed three times unchanged. In doubt: %s.\n",
+               text_at(outcome, "assumption"));
+    else if (*text_at(outcome, "assumption"))
         printf("    The wrong assumption: %s.\n", text_at(outcome, "assumption"));
     if (*text_at(outcome, "workaround"))
         printf("    It passes with %s, which the later rungs get too.\n",
@@ -83,7 +96,10 @@ void print_verdict(const selftest *test)
     printf("\n%u passed, %u failed, %u skipped.\n", test->passed, test->failed, test->skipped);
     json_array_foreach (json_object_get(test->report, "runs"), i, run)
         print_advice(run);
-    if (!test->passed && !test->failed)
+    const char *accident = text_at(json_object_get(test->report, "doctor"), "detail");
+    if (*accident)
+        printf("`krm doctor`, which finds the GPUs, failed: %s.\n", accident);
+    else if (!test->passed && !test->failed)
         puts("Nothing ran. `krm doctor` says what keeps Kermes from a GPU or a path.");
     if (test->file)
         printf("Please send us %s, whatever it says. It holds no personal data.\n", test->file);

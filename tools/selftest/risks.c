@@ -21,7 +21,7 @@ void climb_control_stack(void)
                                 kernel_named("gate"),
                                 {WAVES_EACH, 1, 1},
                                 {64, 1, 1},
-                                .args = (void *[]){&open, &part},
+                                .args = (void *[]){&open, &part, &(uint64_t){UINT64_MAX}},
                                 .spans = &span,
                                 .span_count = 1,
                                 .unwatched = 1};
@@ -51,7 +51,7 @@ void climb_fault(void)
 
 void climb_hang(void)
 {
-    LAUNCH(stream, "gate", 1, 64, 0, pinned(4), on_device(4));
+    LAUNCH(stream, "gate", 1, 64, 0, pinned(4), on_device(4), UINT64_MAX);
     krm_status status = krm_stream_wait(stream, KRM_MILLISECONDS(100));
     if (!status)
         rung_fail("a kernel that never ends was taken to have ended");

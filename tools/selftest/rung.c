@@ -60,7 +60,8 @@ void rung_figure(const char *name, double value)
 
 void rung_constant(const char *name, double value)
 {
-    note("constants", name, value);
+    /* Noise can make a difference negative, and the model would then refuse the whole report. */
+    note(value >= 0 && value <= 1e6 ? "constants" : "figures", name, value);
 }
 
 void must(krm_status status)
