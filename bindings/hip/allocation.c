@@ -122,6 +122,14 @@ hip_allocation *hip_disown(const void *ptr)
     return it;
 }
 
+void hip_own_again(hip_allocation *it)
+{
+    pthread_mutex_lock(&lock);
+    it->holders += it->freed;
+    it->freed = false;
+    pthread_mutex_unlock(&lock);
+}
+
 typedef struct sweep {
     const hip_device *device;
     hip_allocation *found;

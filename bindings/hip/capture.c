@@ -63,12 +63,43 @@ static hipError_t append(hip_stream *stream, const hip_command *command)
     HIP_TRY(check_intact(stream->capture));
     HIP_TRY(hip_add_node(stream->capture->graph, stream->frontier, stream->frontier_count, command,
                          &node));
+    if (command->type == hipGraphNodeTypeMemFree)
+        command->allocation->freed_by = node;
     return spoil(stream->capture, merge(&stream->frontier, &stream->frontier_count, 0, &node, 1));
 }
 
 hipError_t hip_capture_command(hip_stream *stream, const hip_command *command)
 {
     return LOCKED(append(stream, command));
+}
+
+enum { MOST_STEPS_BACK = 1024 };
+
+/* Follows each node's first dependency back from the stream's last. A free counts only if no
+ * branch has taken its memory since. */
+static hip_allocation *find_freed(const hip_stream *stream, size_t size)
+{
+    const hip_node *node = stream->frontier_count ? stream->frontier[0] : NULL;
+    for (int steps = 0; node && steps < MOST_STEPS_BACK; steps++) {
+        hip_allocation *it =
+            node->command.type == hipGraphNodeTypeMemFree ? node->command.allocation : NULL;
+        if (it && it->freed_by == node && it->size >= size && it->size / 2 <= size)
+            return it;
+        node = node->after_count ? node->graph->nodes[node->after[0]] : NULL;
+    }
+    return NULL;
+}
+
+hip_allocation *hip_capture_reuse(hip_stream *stream, size_t size)
+{
+    pthread_mutex_lock(&lock);
+    hip_allocation *it = stream->capture && size ? find_freed(stream, size) : NULL;
+    if (it) {
+        it->freed_by = NULL;
+        hip_own_again(it);
+    }
+    pthread_mutex_unlock(&lock);
+    return it;
 }
 
 static hipError_t record(hip_stream *stream, hip_event *event)
@@ -97,10 +128,8 @@ static hipError_t join(hip_stream *stream, const hip_event *event, bool *out_han
 {
     hip_capture *own = stream->capture, *other = capture_of(event);
     *out_handled = own || other;
-    /* A replay cannot wait for work outside, so that must be over. */
-    if (!other)
-        return own && krm_event_wait(event->krm, 0) ? spoil(own, hipErrorStreamCaptureIsolation)
-                                                    : hipSuccess;
+    if (!other) /* its capture has ended */
+        return hipSuccess;
     if (own && own != other)
         return spoil(own, spoil(other, hipErrorStreamCaptureMerge));
     if (stream == stream->device->null_stream)

@@ -67,15 +67,17 @@ hipError_t hipStreamWaitEvent(hipStream_t handle, hipEvent_t event, unsigned fla
     HIP_NEED(event, hipErrorInvalidHandle);
     HIP_CHECK(hip_find_stream(handle, &stream));
     HIP_NEED(!flags, hipErrorInvalidValue);
-    if (stream->capture || event->capture_id) {
+    /* A replay cannot wait for work outside its capture, so the caller does. */
+    if (stream->capture && !event->capture_id)
+        return hip_done(hip_from(krm_event_wait(event->krm, KRM_FOREVER)));
+    if (event->capture_id) {
         bool handled;
         hipError_t error = hip_capture_wait(stream, event, &handled);
         if (handled)
             return hip_done(error);
     }
     HIP_CHECK(hip_begin_command(stream));
-    return hip_done(
-        hip_end_command(stream, hip_from(krm_stream_wait_event(stream->krm, event->krm))));
+    return hip_done(hip_end_command(stream, hip_from(hip_wait_event(stream, event->krm))));
 }
 
 static hipError_t wait_for(hip_event *event, uint64_t timeout_ns)

@@ -210,7 +210,7 @@ static hipError_t follow_last_replay(hip_exec *exec, hip_stream *stream)
     if (!last || last == stream)
         return hipSuccess;
     HIP_TRY(hip_from(krm_event_record(exec->last_launch, last->krm)));
-    return hip_from(krm_stream_wait_event(stream->krm, exec->last_launch));
+    return hip_from(hip_wait_event(stream, exec->last_launch));
 }
 
 static hipError_t replay(hip_exec *exec, hip_stream *stream)

@@ -136,6 +136,8 @@ struct ihipStream_t {
     bool belongs_to_thread;
     hip_side *side, *other_side;
     _Atomic uint64_t seen_round; /* of the other side */
+    /* Its waits for other streams while a host function was pending, and how many are over. */
+    _Atomic uint64_t risky_waits, finished_waits;
     krm_event *tail;
     uint64_t tail_round;
     unsigned flags;
@@ -149,6 +151,7 @@ struct ihipStream_t {
 hipError_t hip_make_stream(hip_device *device, unsigned flags, int priority, hip_stream **out);
 hipError_t hip_thread_stream(hip_stream **out);
 hipError_t hip_follow_other_side(hip_stream *stream);
+krm_status hip_wait_event(hip_stream *stream, krm_event *event);
 
 static inline bool hip_is_null_stream(hipStream_t handle)
 {
@@ -216,6 +219,7 @@ typedef struct hip_allocation {
     unsigned flags;
     unsigned holders; /* its owner, and graphs */
     bool freed, in_graph, survives_reset;
+    const hip_node *freed_by;    /* in a capture; only for comparing */
     struct hip_allocation *next; /* during a reset */
 } hip_allocation;
 
@@ -225,6 +229,7 @@ hipError_t hip_allocate(hip_allocation wanted, void **out, hip_allocation **out_
 
 /* Passes the owner's hold to the caller. NULL unless `ptr` starts a live allocation. */
 hip_allocation *hip_disown(const void *ptr);
+void hip_own_again(hip_allocation *allocation);
 void hip_free_all(const hip_device *device);
 void hip_hold(hip_allocation *allocation);
 void hip_release(hip_allocation *allocation);
@@ -307,6 +312,8 @@ hipError_t hip_add_node(hip_graph *graph, hip_node *const *after, size_t after_c
 hipError_t hip_set_command(hip_node *node, const hip_command *command);
 
 hipError_t hip_capture_command(hip_stream *stream, const hip_command *command);
+/* Gives the caller memory that the capture has freed before this point of the stream, or NULL. */
+hip_allocation *hip_capture_reuse(hip_stream *stream, size_t size);
 hipError_t hip_capture_record(hip_stream *stream, hip_event *event);
 void hip_abandon_capture(hip_stream *stream);
 

@@ -117,11 +117,16 @@ hipError_t hipFreeHost(void *ptr)
     return hipFree(ptr);
 }
 
-/* A graph's memory is allocated once, and lives as long as the graph does. */
+/* A graph's memory is allocated once, and lives as long as the graph does. What the stream has
+ * freed in this capture is taken again. */
 static hipError_t capture_allocation(hip_stream *stream, size_t size, void **out)
 {
-    hip_command command = {.type = hipGraphNodeTypeMemAlloc};
-    HIP_TRY(hip_allocate((hip_allocation){.size = size, .device = stream->device, .in_graph = true},
+    hip_command command = {hipGraphNodeTypeMemAlloc, .allocation = hip_capture_reuse(stream, size)};
+    if (command.allocation)
+        *out = command.allocation->base;
+    else
+        HIP_TRY(
+            hip_allocate((hip_allocation){.size = size, .device = stream->device, .in_graph = true},
                          out, &command.allocation));
     hipError_t error = size ? hip_capture_command(stream, &command) : hipSuccess;
     if (error) {

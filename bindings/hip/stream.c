@@ -60,6 +60,14 @@ static krm_status record_tails(hip_device *device, hip_side *side)
     return status;
 }
 
+krm_status hip_wait_event(hip_stream *stream, krm_event *event)
+{
+    krm_status status = krm_stream_wait_event(stream->krm, event);
+    if (hip_has_host_functions())
+        stream->risky_waits++;
+    return status;
+}
+
 hipError_t hip_follow_other_side(hip_stream *stream)
 {
     hip_device *device = stream->device;
@@ -68,7 +76,7 @@ hipError_t hip_follow_other_side(hip_stream *stream)
     krm_status status = side->fresh ? record_tails(device, side) : KRM_OK;
     for (hip_stream *member = device->streams; member && !status; member = member->next)
         if (member->side == side && member->tail_round > stream->seen_round)
-            status = krm_stream_wait_event(stream->krm, member->tail);
+            status = hip_wait_event(stream, member->tail);
     if (!status)
         stream->seen_round = side->round;
     pthread_mutex_unlock(&device->lock);

@@ -135,8 +135,11 @@ static bool may_pass_host_function(const hip_transfer *it)
 /* Another device's memory is moved by that device, while the caller waits. */
 hipError_t hip_run_transfer(hip_stream *stream, const hip_transfer *it)
 {
-    if (may_pass_host_function(it))
+    uint64_t waits = stream->risky_waits;
+    if (waits != stream->finished_waits && may_pass_host_function(it)) {
         HIP_TRY(hip_from(krm_stream_sync(stream->krm)));
+        stream->finished_waits = waits;
+    }
     bool may_cross = hip_device_count > 1 && !is_empty(it);
     hip_device *to = may_cross ? owner_of(it->to) : NULL;
     hip_device *from = may_cross && it->from ? owner_of(it->from) : NULL;

@@ -73,6 +73,7 @@ def test_a_rocm_6_program_gets_the_answers_of_amds_library(rig):
 def test_what_amds_library_cannot_be_asked(rig):
     rig.cc(SOURCES / "beyond.cu", "-o", "beyond")
     rig.sim("./beyond", "cuda", "callbacks", "pool", "graphs", "threads", "mapping", "cooperative")
+    rig.sim("./beyond", "held_queue", "temporaries")
     rig.sim("./beyond", "two_gpus", "graphs", gpus=2)
     assert rig.sim("./beyond", "unfinished").stdout == "said 5\n"
     rig.sim("./beyond", "leaving", status=3)

@@ -271,11 +271,62 @@ static void cooperative()
     assert(fetch(value) == 4);
 }
 
+// Other streams share the held one's queue, and their copies from ordinary memory must not wait.
+static void held_queue()
+{
+    static sem_t go;
+    cudaStream_t streams[6];
+    int *values = zeros(64 * 6), one = 1;
+    OK(cudaDeviceSynchronize());
+    OK(sem_init(&go, 0, 0));
+    for (cudaStream_t &stream : streams) {
+        OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+        step<<<1, 1, 0, stream>>>(values, 0);
+        OK(cudaStreamSynchronize(stream));
+    }
+    OK(cudaLaunchHostFunc(streams[0], [](void *) { sem_wait(&go); }, nullptr));
+    for (int i = 1; i < 6; i++)
+        OK(cudaMemcpyAsync(values + 64 * i, &one, sizeof one, cudaMemcpyHostToDevice, streams[i]));
+    sem_post(&go);
+    OK(cudaDeviceSynchronize());
+    assert(fetch(values + 64 * 5) == 1);
+}
+
+// The capture also waits for work outside it.
+static void temporaries()
+{
+    cudaStream_t stream, outside;
+    cudaEvent_t done;
+    cudaGraph_t graph;
+    cudaGraphExec_t exec;
+    int *total = zeros(), *first = nullptr;
+    OK(cudaStreamCreate(&stream) || cudaStreamCreate(&outside) || cudaEventCreate(&done));
+    step<<<1, 1, 0, outside>>>(total, 9);
+    OK(cudaEventRecord(done, outside));
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    OK(cudaStreamWaitEvent(stream, done));
+    for (int digit = 1; digit <= 3; digit++) {
+        int *one, *other;
+        OK(cudaMallocAsync(&one, 4096, stream) || cudaMallocAsync(&other, 256, stream));
+        first = first ? first : one;
+        assert(one == first && other != one);
+        OK(cudaMemcpyAsync(one, total, sizeof *one, cudaMemcpyDeviceToDevice, stream));
+        step<<<1, 1, 0, stream>>>(one, digit);
+        OK(cudaMemcpyAsync(total, one, sizeof *one, cudaMemcpyDeviceToDevice, stream));
+        OK(cudaFreeAsync(one, stream) || cudaFreeAsync(other, stream));
+    }
+    OK(cudaStreamEndCapture(stream, &graph) || cudaGraphInstantiate(&exec, graph));
+    OK(cudaGraphDestroy(graph) || cudaGraphLaunch(exec, stream) || cudaGraphLaunch(exec, stream));
+    assert(fetch(total) == 9123123);
+    OK(cudaGraphExecDestroy(exec));
+    assert(cudaFree(first) != cudaSuccess);
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name) !strcmp(argv[i], #name) ? name():
     for (int i = 1; i < argc; i++)
         CASE(cuda) CASE(callbacks) CASE(graphs) CASE(threads) CASE(two_gpus) CASE(devices)
         CASE(fault) CASE(assertion) CASE(unfinished) CASE(lacking) CASE(mapping)
-        CASE(cooperative) CASE(leaving) CASE(pool) abort();
+        CASE(cooperative) CASE(leaving) CASE(pool) CASE(held_queue) CASE(temporaries) abort();
 }
