@@ -54,7 +54,6 @@ enum pm4_opcode {
 #define PM4_RELEASE_GLK_INV (1u << 30) /* gfx11 on */
 
 /* RELEASE_MEM's select dword. */
-#define PM4_RELEASE_DATA_32 (1u << 29)
 #define PM4_RELEASE_DATA_64 (2u << 29)
 #define PM4_RELEASE_DATA_CLOCK (3u << 29)
 #define PM4_RELEASE_INTERRUPT_AFTER_WRITE (2u << 24)

@@ -30,6 +30,5 @@ enum sdma_opcode {
 #define SDMA_POLL_FUNCTION(function) ((unsigned)(function) << 28) /* as PM4_WAIT_* */
 #define SDMA_POLL_MEMORY (1u << 31)
 #define SDMA_FILL_DWORDS (2u << 30)
-#define SDMA_ATOMIC_ADD_64 (47u << 25)
 
 #define SDMA_POLL_FOREVER (0xFFFu << 16) /* the retry count, in the last dword */

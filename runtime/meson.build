@@ -19,6 +19,7 @@ hot = static_library('kermes-hot', hot_sources,
 )
 libkermes = shared_library('kermes', core_sources,
   link_whole: hot,
+  link_args: '-Wl,-Bsymbolic-functions', # its calls to its own entry points are direct
   override_options: ['optimization=s'],
   c_args: [core_arguments, archivable],
   include_directories: includes,

@@ -64,7 +64,7 @@ def test_the_call_that_is_timed_is_right(build, shape):
     "chip, shape",
     [
         ("gfx1100", Shape("prefill", "bf16", 1, 24, 8, 1024, 1024, 64, "causal")),
-        ("gfx942", Shape("decode", "bf16", 8, 32, 8, 1, 1024, 128)),
+        ("gfx942", Shape("decode", "bf16", 8, 32, 8, 1, 4096, 128)),
     ],
 )
 def test_a_sample_agrees_with_the_whole_and_beats_no_roof(build, chip, shape):

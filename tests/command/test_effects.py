@@ -343,7 +343,9 @@ def test_a_finding_has_its_line_in_the_kernel(cc, effects, tmp_path, flags):
 
 
 def test_our_own_kernels_are_known(build, krm):
+    """Three fetch their arguments through a pointer, as they need them. Ops give spans anyway."""
     bundles = sorted(build.glob("kernels/*.bundle"))
+    bundles = [each for each in bundles if not re.match("backward|decode|rope", each.name)]
     assert len(bundles) >= 20
     for bundle in bundles:
         for described in json.loads(krm("inspect", "--json", "--no-code", bundle, sim=None).stdout)[

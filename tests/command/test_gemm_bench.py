@@ -82,8 +82,8 @@ def test_summary():
     ]
     errors = {"gfx1100": {"share": 0.1, "basis": ""}}
     text = tables.summary({"peers": {"tinygrad": 1, "triton": 2}, "errors": errors, "rows": rows})
-    assert "| tinygrad | 4.00 |  | 9.74 | 2 / 0 / 0 | 2.00 at 1x4045x1000" in text
-    assert "| Triton | level (1.00) | 0.50 | 1.64 | 0 / 2 / 1 | 0.50 at 1024x4045x1000" in text
+    assert "| tinygrad | 4.00 |  | 41% / 10% | 2 / 0 / 0 | 2.00 at 1x4045x1000" in text
+    assert "| Triton | level (1.00) | 0.50 | 48% / 61% | 0 / 2 / 1 | 0.50 at 1024x4045x1000" in text
     assert "| 809 | 50% | 25% | 48% | 50% | 0 of 1 |" in text
     assert "not to be trusted: Triton on gfx1100 at 1024x4045x1000 fp16 nk." in text
     assert "**tinygrad failed** on gfx1100 at 1024x4045x1000 fp16 nk: no room" in text

@@ -1,6 +1,7 @@
 """That each option reaches its op. tests/ops has the numerical cases."""
 
 import re
+import weakref
 from pathlib import Path
 
 import gguf
@@ -166,6 +167,19 @@ def test_attention_splits_keys_in_its_workspace(normal):
     out = kermes.attention(array(q), array(k), array(k), causal=True, workspace=workspace)
     near(out, weights_of(q, k, 1 / 8)[0] @ k, 1e-2)
     assert workspace.numpy().any()
+    inputs, empty = (array(q), array(k), array(k)), kermes.empty(0, np.uint8)
+    unsplit = kermes.attention(*inputs, causal=True, workspace=workspace[:16]).numpy()
+    assert (kermes.attention(*inputs, causal=True, workspace=empty).numpy() == unsplit).all()
+    assert (out.numpy() != unsplit).any()
+    with pytest.raises(kermes.InvalidError, match="host memory"):
+        kermes.attention(*inputs, workspace=kermes.empty(4096, np.uint8, pinned=True))
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu", "gelu_tanh", "silu"])
+def test_activations_keep_infinity(activation):
+    kermes.device().prepare_ops()
+    x = np.array([np.inf, 1e30, -1e30], np.float32)
+    assert (kermes.activate(array(x), activation).numpy() == np.maximum(x, 0)).all()
 
 
 def test_attention_options_and_gradients(normal):
@@ -209,3 +223,14 @@ def test_decoding(normal):
     weights, expected_sums = weights_of(turned_q[:, :, 5:], turned_k, 0.1, 4, 5)
     near(kermes.decode_attention(last, cache, workspace=workspace, **step), weights @ v, 1e-2)
     near(sums, expected_sums, 1e-2)
+
+
+def test_scalars_and_operators_act_as_numpys():
+    with pytest.raises(OverflowError):
+        kermes.array([1]) + np.int64(2**32)
+    x = kermes.array([[1.0, 2.0], [3.0, 4.0]], "bfloat16")
+    assert (x * x.numpy()[0, 1]).numpy().tolist() == [[2, 4], [6, 8]]
+    row = x[:1]
+    row @= x
+    assert x.numpy().tolist() == [[7, 10], [3, 4]]
+    assert weakref.WeakKeyDictionary({x: 1})[x] == 1

@@ -70,6 +70,8 @@ class Array(_core.View):
         return bool(self.numpy())
 
     def __eq__(self, other: object) -> bool:
+        if other is self:  # as a weak dictionary asks
+            return True
         # Python would compare their identities, and `x == 0` would always be false.
         if isinstance(other, Array | Number | np.ndarray | np.generic | list | tuple):
             raise TypeError("kermes Arrays are not compared; compare x.numpy() or x.item()")
@@ -285,6 +287,9 @@ class Array(_core.View):
 
     def __rtruediv__(self, other: float) -> Array:
         return kermes.divide(other, self)
+
+    def __imatmul__(self, other: Array | Quantised) -> Array:
+        return self.assign(self @ other)
 
     def __iadd__(self, other: Array | float) -> Array:
         return kermes.add(self, other, out=self)

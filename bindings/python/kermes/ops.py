@@ -22,7 +22,7 @@ _ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu")
 _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _MINIMUM, _MAXIMUM = range(1, 7)
 _INT8, _INT32, _FLOAT32 = map(np.dtype, ("int8", "int32", "float32"))
 _HALF_LEAST_FLOAT32 = 2.0**-150
-_NUMBERS = (int, float, np.number)
+_NUMBERS = (int, float, np.generic)
 
 
 class GemmConfig(NamedTuple):
@@ -220,7 +220,7 @@ def _scalar(value: float, beside: Array, stream: Stream | None) -> Array:
         raise TypeError(f"{value!r} is no integer, and {beside!r} is; convert it with astype")
     dtype: DType = _INT32 if integral else _FLOAT32
     made = new(beside, (), dtype)
-    _core.upload(stream, made, dtype.type(value))
+    _core.upload(stream, made, dtype.type(int(value) if integral else value))
     return made
 
 
