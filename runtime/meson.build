@@ -19,7 +19,8 @@ hot = static_library('kermes-hot', hot_sources,
 )
 libkermes = shared_library('kermes', core_sources,
   link_whole: hot,
-  link_args: '-Wl,-Bsymbolic-functions', # its calls to its own entry points are direct
+  # It calls its own entry points directly, and no launch stops to look a symbol up.
+  link_args: '-Wl,-Bsymbolic-functions,-z,now',
   override_options: ['optimization=s'],
   c_args: [core_arguments, archivable],
   include_directories: includes,

@@ -61,17 +61,17 @@ def test_the_call_that_is_timed_is_right(build, shape):
 
 
 @pytest.mark.parametrize(
-    "chip, shape",
+    "chip, shape, error",  # as docs/timing-model.md gives it
     [
-        ("gfx1100", Shape("prefill", "bf16", 1, 24, 8, 1024, 1024, 64, "causal")),
-        ("gfx942", Shape("decode", "bf16", 8, 32, 8, 1, 4096, 128)),
+        ("gfx1100", Shape("prefill", "bf16", 1, 24, 8, 1024, 1024, 64, "causal"), 0.17),
+        ("gfx942", Shape("decode", "bf16", 8, 32, 8, 1, 4096, 128), 0.1),
     ],
 )
-def test_a_sample_agrees_with_the_whole_and_beats_no_roof(build, chip, shape):
+def test_a_sample_agrees_with_the_whole_and_beats_no_roof(build, chip, shape, error):
     job = {"shape": asdict(shape)}
     sampled, whole = (time_job(build, LAUNCHER, chip, job, sample) for sample in (4e5, 1e9))
     assert "ARE WRONG" in sampled["text"]
-    assert sampled["ns"] == pytest.approx(whole["ns"], rel=0.1)
+    assert sampled["ns"] == pytest.approx(whole["ns"], rel=error)
     assert sampled["ns"] > shape.flops / CHIPS[chip].peak_gflops(sampled["clock_mhz"])
     assert sampled["ns"] > 2 * shape.operands["k"].bytes / CHIPS[chip].achievable_gbps
 

@@ -197,6 +197,7 @@ void climb_preemption(void)
         check(&it, STEPS, "a chain whose wait was preempted");
         must(krm_device_trim(device));
         launch_steps(&it, stream, STEPS);
+        must(krm_stream_sync(stream));
         preempt_queues();
         launch_steps(&it, stream, STEPS);
         check(&it, 2 * STEPS, "a chain whose queue was preempted");
