@@ -16,9 +16,9 @@
 #define KRM_MIB(n) ((uint64_t)(n) << 20)
 #define KRM_GIB(n) ((uint64_t)(n) << 30)
 
-static inline uint64_t krm_div_up(uint64_t value, uint64_t divisor)
+static inline uint64_t krm_div_up(uint64_t value, uint64_t by)
 {
-    return value / divisor + (value % divisor != 0);
+    return value / by + (value % by != 0);
 }
 
 /* `alignment` is a power of two. */

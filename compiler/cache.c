@@ -58,9 +58,14 @@ static XXH128_hash_t hash_string(const char *string)
  * inputs, which are checked where they now lead. */
 static bool may_name_directory(const krm_bytes *flags)
 {
-    for (size_t at = 0; at < flags->size; at += strlen(flags->data + at) + 1)
-        if (!fnmatch("-[gX]*", flags->data + at, 0) || !fnmatch("--debug*", flags->data + at, 0))
+    static const char feature[] = "-Xclang\0-target-feature\0-Xclang";
+    for (size_t at = 0; at < flags->size; at += strlen(flags->data + at) + 1) {
+        const char *flag = flags->data + at;
+        if (flags->size - at > sizeof feature && !memcmp(flag, feature, sizeof feature))
+            at += sizeof feature;
+        else if (!fnmatch("-[gX]*", flag, 0) || !fnmatch("--debug*", flag, 0))
             return true;
+    }
     return false;
 }
 

@@ -19,6 +19,7 @@ FUNCTIONS = {
     "decode": ("krm_decode_attention", "krm_decode_workspace"),
     "backward": ("krm_attention_backward", "krm_attention_backward_workspace"),
 }
+SMALL_NUMBERS = 0x2C002C00  # in fp16 and bf16 alike
 
 
 def pointers(*names: str) -> list[tuple[str, type[c_void_p]]]:
@@ -79,6 +80,12 @@ def main() -> None:
         size = workspace and gpu.create(workspace, gpu.device, *arguments(shape, of)).value
         Path(job["answer"]).write_text(str(size or 0))
         return
+    if shape.stage == "prefill" and "inputs" not in job:
+        # Fresh memory holds NaN, on which an online softmax finds a new maximum in every tile.
+        for name in "qk":
+            size = c_size_t(shape.operands[name].bytes)
+            gpu.call("krm_fill", gpu.stream, c_void_p(of[name].data), SMALL_NUMBERS, size)
+        gpu.call("krm_stream_sync", gpu.stream)
     if shape.stage == "decode":
         tables = {"page_table": shape.page_table(), "lengths": [shape.keys] * shape.batch}
         for name, values in tables.items():

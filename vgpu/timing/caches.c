@@ -127,10 +127,10 @@ static uint32_t scatter(uint32_t line)
  * same channel, rows a power of two apart would be several times slower than is published. */
 static unsigned channel_of(const chip_path *chip, uint32_t line)
 {
-    uint32_t block = (line >> LINE_SHIFT) / (BLOCK_BYTES / LINE_BYTES);
-    uint32_t count = chip->channels[PIPE_L2], turn = block / count;
+    uint32_t unit = (line >> LINE_SHIFT) / (BLOCK_BYTES / LINE_BYTES);
+    uint32_t count = chip->channels[PIPE_L2], turn = unit / count;
     uint32_t start = (turn * 0x9E3779B1u >> 16) * chip->channel_starts >> 16;
-    uint32_t channel = block - turn * count + start * chip->start_distance;
+    uint32_t channel = unit - turn * count + start * chip->start_distance;
     return channel < count ? channel : channel - count;
 }
 
