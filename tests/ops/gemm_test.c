@@ -320,9 +320,9 @@ static void huge_strides_work(void **state)
         krm_gemm_options tiled = {sizeof tiled, .config = "128x128"};
         assert_ok(krm_gemm(stream, &a, MATRIX(data, KRM_F16, K, 1), &c, &tiled));
         for (int i = 0; i < rows; i += 7) {
-            float sum;
-            assert_ok(krm_copy(stream, &sum, data + K + i * stride, sizeof sum));
-            assert_int_equal((int)sum, 28 * i + 140);
+            float total;
+            assert_ok(krm_copy(stream, &total, data + K + i * stride, sizeof total));
+            assert_int_equal((int)total, 28 * i + 140);
         }
     }
 }

@@ -47,11 +47,11 @@ workload workload_fit(group_trace *const *probes, unsigned count, uint64_t total
     workload best = {1, 1, sum / count, 0};
     if (count < LEAST_PROBES || total > LARGEST_SLOPED_GRID)
         return best;
-    for (uint64_t step = 1; step < total; step++) {
-        for (uint64_t length = 2; total % step == 0 && length <= total / step; length++) {
-            workload line = {.step = step, .length = length};
+    for (uint64_t stride = 1; stride < total; stride++) {
+        for (uint64_t length = 2; total % stride == 0 && length <= total / stride; length++) {
+            workload line = {.step = stride, .length = length};
             double explained =
-                total / step % length ? 0 : fit_line(&line, probes, count, sum / count);
+                total / stride % length ? 0 : fit_line(&line, probes, count, sum / count);
             if (explained > most_explained) {
                 most_explained = explained;
                 best = line;
