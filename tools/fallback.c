@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "tools/child.h"
 #include "tools/commands.h"
-#include "tools/sim.h"
+#include "tools/sim/sim.h"
 #include "tools/sysfs.h"
 
 #define RESTARTED "KRM_RESTARTED"

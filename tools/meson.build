@@ -11,9 +11,9 @@ endif
 
 krm_sources = files(
   'fallback.c', 'info.c', 'main.c', 'output.c', 'sysfs.c',
-  'cc.c', 'cc_open.c', 'cc_flags.c', 'cc_program.c',
-  'hip.c', 'hip_check.c',
-  'child.c', 'trace.c', 'trace_output.c',
+  'cc/compile.c', 'cc/command.c', 'cc/flags.c', 'cc/program.c',
+  'hip/command.c', 'hip/check.c',
+  'child.c', 'trace/command.c', 'trace/output.c',
 )
 krm_arguments = [
   '-DKRM_VERSION="' + meson.project_version() + '"',
@@ -27,13 +27,13 @@ krm_dependencies = [
 
 # `krm inspect` has its own copy of the loader and the disassembler, which no library exports.
 krm_sources += loader_sources + files(
-  'inspect.c', 'inspect_code.c', 'inspect_effects.c', 'inspect_json.c', 'inspect_object.c',
-  'inspect_text.c', '../base/chips.c', '../base/effects_note.c', '../compiler/bytes.c',
+  'inspect/command.c', 'inspect/code.c', 'inspect/effects.c', 'inspect/json.c', 'inspect/object.c',
+  'inspect/text.c', '../base/chips.c', '../base/effects_note.c', '../compiler/bytes.c',
   '../vgpu/shader/code_lock.c', '../vgpu/shader/disassembler.c', '../vgpu/shader/isa.c',
 )
 
 krm_sources += files(
-  'sim.c', 'sim_options.c', 'sim_report.c', 'sim_sysfs.c', 'sim_constants.c', 'sim_timing.c',
+  'sim/command.c', 'sim/options.c', 'sim/report.c', 'sim/sysfs.c', 'sim/constants.c', 'sim/timing.c',
   '../vgpu/chip.c', '../vgpu/driver/machine.c', '../vgpu/timing/constants.c',
 )
 
@@ -47,8 +47,8 @@ if with['ops']
   subdir('bench')
   subdir('selftest')
   krm_sources += bench_sources + selftest_sources + files(
-    'array_command.c', 'attention.c', 'gemm.c', 'npy.c',
-    'tune.c', 'tune_store.c', 'tune_time.c', '../kernels/gemm/tuning_file.c',
+    'arrays/command.c', 'arrays/attention.c', 'arrays/gemm.c', 'arrays/npy.c',
+    'tune/command.c', 'tune/store.c', 'tune/time.c', '../kernels/gemm/tuning_file.c',
   )
   krm_arguments += ['-DKRM_WITH_OPS', bench_argument]
   krm_dependencies += kermes_ops

@@ -66,7 +66,7 @@ worker_home = '-DKRM_WORKER_HOME="' + get_option('prefix') / private_libdir + '"
 # `krm cc` with nothing of the runtime, for our own device code. Linking it again when the worker
 # changes has that code built again too.
 krm_cc = executable('krm-cc', compiler_sources,
-  '../../base/error.c', '../../tools/cc.c', '../../tools/cc_main.c', '../../tools/output.c',
+  '../../base/error.c', '../../tools/cc/compile.c', '../../tools/cc/main.c', '../../tools/output.c',
   c_args: worker_home,
   include_directories: includes,
   dependencies: [xxhash, threads],

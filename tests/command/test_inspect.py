@@ -182,7 +182,7 @@ def test_names_stay_text(clang, krm, inspect):
 
 def test_each_reason_is_explained_and_documented():
     explained = re.findall(
-        r'^    \{"([a-z-]+)",', (ROOT / "tools/inspect_effects.c").read_text(), re.M
+        r'^    \{"([a-z-]+)",', (ROOT / "tools/inspect/effects.c").read_text(), re.M
     )
     documented = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/effects.md").read_text(), re.M)
     assert len(explained) > 20 and set(explained) <= set(documented)

@@ -2,7 +2,7 @@
 #include <stdarg.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "tools/sim.h"
+#include "tools/sim/sim.h"
 
 static bool explained;
 

@@ -1,6 +1,6 @@
 /* A host program, as `krm hip --check` reads it. The command itself would also run ldd. */
 #include "tests/fuzz/fuzz.h"
-#include "tools/hip_check.c" /* NOLINT(bugprone-suspicious-include) */
+#include "tools/hip/check.c" /* NOLINT(bugprone-suspicious-include) */
 
 static bool has_half(const char *name)
 {

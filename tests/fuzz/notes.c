@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/loaded.h"
-#include "tools/inspect.h"
+#include "tools/inspect/inspect.h"
 
 static _Alignas(8) char object[1 << 20];
 static size_t object_bytes;

@@ -1,5 +1,5 @@
 /* A .npy file. What is accepted must hold the file's elements, and survive being saved. */
-#include "tools/npy.h"
+#include "tools/arrays/npy.h"
 
 #include "tests/fuzz/fuzz.h"
 #include "tools/output.h"

@@ -1,7 +1,7 @@
 /* A tuning file. Each entry must survive being printed, and storing a winner must lose no other. */
 #include "tests/fuzz/fuzz.h"
 #include "tools/output.h"
-#include "tools/tune.h"
+#include "tools/tune/tune.h"
 
 static const tuning_entry winner = {
     {64, 64, 64, 1, KRM_F16, KRM_F16, 1, 1, 96, "gfx1100"}, "winner", .modelled = true};

@@ -13,7 +13,7 @@
 #include "base/host.h"
 #include "base/trace_log.h"
 #include "tools/child.h"
-#include "tools/trace_output.h"
+#include "tools/trace/output.h"
 
 enum { MOST_ARGUMENTS = 8, MOST_LINES = 1000 };
 /* A process whose GPU hangs may stay in the driver after it is killed. */
