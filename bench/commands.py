@@ -27,6 +27,8 @@ LARGE = "root/kernels/attention/attention_kernel.c -DELEMENT=KRM_ELEMENT_F16 -DH
 COMMANDS = {
     "`sim`, of an empty program": [f"{SIM} true"],
     "`info`": [f"{SIM} krm info"],
+    "`doctor`": [f"{SIM} krm doctor"],
+    "`selftest`, one rung on four paths": ["krm sim -- krm selftest --only arguments"],
     "`gemm`, 64 cubed": [f"{SIM} krm gemm small.npy small.npy -o c.npy"],
     "`gemm`, 4096 cubed": [f"{SIM} krm gemm large.npy large.npy -o c.npy"],
     "the same in Fortran order": [f"{SIM} krm gemm fortran.npy fortran.npy -o c.npy"],

@@ -7,7 +7,8 @@ set -euo pipefail
 source=$(readlink -f "$(dirname "$0")/../..") native=$(readlink -f "$1") work=$(readlink -m "$2")
 root=$work/root build=$work/build
 tests=("${@:3}")
-[ $# -gt 2 ] || tests=(device memory sharing copy launch stream loader hazard graph random)
+# QEMU 7.2 cannot run `device`, whose child of fork starts threads, or hold `memory`'s reservations.
+[ $# -gt 2 ] || tests=(sharing copy launch stream loader hazard graph random)
 
 # Debian's arm64 libraries, unpacked beside the system and not into it.
 if [ ! -e "$root/complete" ]; then
@@ -71,6 +72,6 @@ done
 
 link_test demo "$source"/tests/ops/{demo,reference,attention_reference}.c
 emulate gfx1100 userq "$work/demo" gemm || status=1
-refusal=$(emulate gfx1100 userq -p 65536 "$build/tools/krm" info 2>&1 || true)
-grep 'pages of 64 KiB' <<<"$refusal" || { status=1; echo "$refusal"; }
+refusal=$(emulate gfx1100 userq -p 16384 "$build/tools/krm" info 2>&1 || true)
+grep 'pages of 16 KiB' <<<"$refusal" || { status=1; echo "$refusal"; }
 exit $status

@@ -91,10 +91,9 @@ class System:
         enter = ["unshare", "--mount-proc", f"--root={self.root}", "--wd=/work"]
         return run(*enter, *command, env={"PATH": "/usr/bin:/usr/sbin"}, **options)
 
-    def confined(self, krm, *command, **options):
-        return self.run(
-            krm, "sim", "--", "sh", "-c", OPEN_TO_ALL, "-", *NOBODY, *command, **options
-        )
+    def confined(self, *command, **options):
+        sim = ["/usr/bin/krm", "sim", "--", "sh", "-c", OPEN_TO_ALL, "-"]
+        return self.run(*sim, *NOBODY, *command, **options)
 
 
 @pytest.fixture(scope="module")
@@ -136,21 +135,21 @@ def test_the_user_has_nothing(system):
     worker.unlink()
     writable = "find / -path /proc -prune -o -type d -writable -print 2>/dev/null"
     script = f"id -u; printenv HOME; command -v cc clang-22; {writable}; true"
-    assert system.confined("krm", "sh", "-c", script) == "65534\n"
+    assert system.confined("sh", "-c", script) == "65534\n"
 
 
 @EACH_KRM
 def test_gemm_runs_for_such_a_user(system, krm):
     # Its own pipe, since root's is closed to it.
     script = '"$0" gemm a.npy b.npy -o /dev/stdout | cat'
-    result = system.confined(krm, "sh", "-c", script, krm, stdin=subprocess.DEVNULL)
+    result = system.confined("sh", "-c", script, krm, stdin=subprocess.DEVNULL)
     assert (np.load(io.BytesIO(result)) == A @ B).all()
 
 
 @EACH_KRM
 @pytest.mark.parametrize("command", ["doctor", "selftest"])
 def test_the_checks_pass_for_such_a_user(system, krm, command):
-    system.confined(krm, krm, command)
+    system.confined(krm, command)
 
 
 def test_the_virtual_gpu_needs_one_writable_directory(system):

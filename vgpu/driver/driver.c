@@ -100,8 +100,12 @@ static int copy_checked(long call, void *ours, uint64_t theirs, size_t size)
     struct iovec local = {ours, size}, remote = {(void *)(uintptr_t)theirs, size};
     if (!thread_id)
         thread_id = gettid();
-    if (size && syscall(call, thread_id, &local, 1L, &remote, 1L, 0L) != (long)size)
-        return -EFAULT;
+    long copied = size ? syscall(call, thread_id, &local, 1L, &remote, 1L, 0L) : 0;
+    if (copied >= 0 || errno != ENOSYS)
+        return copied == (long)size ? 0 : -EFAULT;
+    /* QEMU has neither call. */
+    bool reads = call == SYS_process_vm_readv;
+    memcpy(reads ? ours : remote.iov_base, reads ? remote.iov_base : ours, size);
     return 0;
 }
 
