@@ -83,8 +83,8 @@ def main() -> None:
     if shape.stage == "prefill" and "inputs" not in job:
         # Fresh memory holds NaN, on which an online softmax finds a new maximum in every tile.
         for name in "qk":
-            size = c_size_t(shape.operands[name].bytes)
-            gpu.call("krm_fill", gpu.stream, c_void_p(of[name].data), SMALL_NUMBERS, size)
+            whole = c_size_t(shape.operands[name].bytes)
+            gpu.call("krm_fill", gpu.stream, c_void_p(of[name].data), SMALL_NUMBERS, whole)
         gpu.call("krm_stream_sync", gpu.stream)
     if shape.stage == "decode":
         tables = {"page_table": shape.page_table(), "lengths": [shape.keys] * shape.batch}

@@ -80,7 +80,9 @@ def test_the_advice_makes_it_pass(selftest):
 
 
 def test_a_failure_by_chance_blames_no_workaround(selftest):
-    result, report = selftest("--path=kfd", "--only=empty", sim=["--fail", "KFD_CREATE_QUEUE:3=EIO"])
+    result, report = selftest(
+        "--path=kfd", "--only=empty", sim=["--fail", "KFD_CREATE_QUEUE:3=EIO"]
+    )
     (failed,) = rungs(report, "failed")
     assert failed["intermittent"] and "workaround" not in failed and result.returncode == 1
 
