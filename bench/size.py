@@ -53,13 +53,13 @@ def main() -> None:
         options = ["-Dauto_features=disabled", "-Dops=enabled", f"-Dkrm_cc={compiler}"]
         run("meson", "setup", build, ROOT, *options)
     core, ops = build / "runtime/libkermes.so", build / "kernels/libkermes-ops.so"
-    run("ninja", "-C", build, core.relative_to(build))
+    run("ninja", "-C", build)
     print("| Stripped libraries | Bytes (measured) | Target |\n|---|---|---|")
     print_row("Core", stripped_bytes(core), CORE_TARGET)
     print_row("The system's libraries that it loads, but for libc", system_bytes(core))
     for family, chips in {**FAMILIES, "every chip": ",".join(FAMILIES.values())}.items():
         run("meson", "configure", build, f"-Dchips={chips}")
-        run("ninja", "-C", build, ops.relative_to(build))
+        run("ninja", "-C", build)
         size = stripped_bytes(core) + stripped_bytes(ops)
         print_row(f"Core and ops, {family}", size, ONE_CHIP_TARGET if family in FAMILIES else None)
 

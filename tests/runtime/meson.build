@@ -130,7 +130,10 @@ alias_target('runtime-tests', behaviour, fault_test, failure_test)
 # One suite, on every chip and each path that it has, on the oldest and the newest kernel.
 each = find_program('run_each.sh')
 foreach chip, generic : test_chips
-  machines = [['kfd', '', 'oldest'], ['kfd', '', '7.0'], ['cs', '', 'oldest'], ['cs', '', '7.0']]
+  machines = [['kfd', '', '7.0'], ['cs', '', '7.0']]
+  if chip != 'gfx950' # for which 7.0 is the oldest
+    machines += [['kfd', '', 'oldest'], ['cs', '', 'oldest']]
+  endif
   if chip in ['gfx1100', 'gfx1201']
     machines += [['userq', '', '7.0']]
   endif
