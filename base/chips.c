@@ -1,8 +1,8 @@
 #include "base/chips.h"
 
 #include <stddef.h>
-#include <string.h>
 
+#include "base/names.h"
 #include "base/pm4.h"
 #include "base/registers.h"
 #include "base/sdma.h"
@@ -144,9 +144,9 @@ const char *krm_chip_work_around(krm_chip *chip, const char *list)
 #define WORKAROUND(name, field, value, assumption) {name, offsetof(krm_chip, field), value},
 #include "base/workarounds.def"
     };
-    for (size_t length, i; list && *(list += strspn(list, ", ")); list += length) {
-        length = strcspn(list, ", ");
-        for (i = 0; strncmp(known[i].name, list, length) != 0 || known[i].name[length];)
+    for (size_t length; list && (length = krm_next_name(&list)); list += length) {
+        size_t i = 0;
+        while (!krm_is_name(known[i].name, list, length))
             if (++i == KRM_COUNT(known))
                 return list;
         ((bool *)chip)[known[i].offset] = known[i].value;

@@ -1,5 +1,5 @@
 /* Times the host's part of each op, on the tensors of a layer: krm sim --null -- THIS TOKENS.
- * It prints JSON. python/package_side.py makes the same calls. */
+ * It prints JSON. python/op_calls.py makes the same calls. */
 #include <err.h>
 #include <kermes/ops.h>
 #include <stdio.h>

@@ -55,7 +55,8 @@ static XXH128_hash_t hash_string(const char *string)
 }
 
 /* Debug information names the working directory. Otherwise it matters only through relative
- * inputs, which are checked where they now lead. */
+ * inputs, which are checked where they now lead. A flag for clang's insides may be either, unless
+ * it sets a target feature. */
 static bool may_name_directory(const krm_bytes *flags)
 {
     static const char feature[] = "-Xclang\0-target-feature\0-Xclang";

@@ -4,11 +4,11 @@
 #include "base/util.h"
 #include "tests/ops/attention_reference.h"
 #include "tests/ops/operand.h"
+#include "tests/ops/tensor.h"
 #include "tests/seeded.h"
 
 #define SEQUENCE_OUTSIDE_HEADS ((layout){{3, 1, 2, 0}, 1, 0})
-#define TENSOR(data, ...) (&(krm_tensor){data, KRM_F16, 4, (int64_t[]){__VA_ARGS__}, NULL})
-#define STARTS(data, count) (&(krm_tensor){data, KRM_I32, 1, (int64_t[]){count}, NULL})
+#define STARTS(data, count) TENSOR(data, KRM_I32, count)
 
 enum { Q, K, V, O, LOG_SUM_EXP, MASK, QUERY_STARTS, KEY_STARTS, OPERANDS };
 enum { MOST_SEQUENCES = 6, UNSPLIT = 16 };
@@ -347,9 +347,9 @@ static void many_small_weights_add_up(void **state)
     krm_attention_options options = {sizeof options, .scale = 1,
                                      .workspace = device_memory(UNSPLIT),
                                      .workspace_bytes = UNSPLIT};
-    assert_ok(krm_attention(stream, TENSOR(upload(q, sizeof q), 1, 1, 1, SIZE),
-                            TENSOR(upload(k, sizeof k), 1, 1, KEYS, SIZE),
-                            TENSOR(upload(v, sizeof v), 1, 1, KEYS, SIZE), TENSOR(o, 1, 1, 1, SIZE),
+    assert_ok(krm_attention(stream, HALVES(upload(q, sizeof q), 1, 1, 1, SIZE),
+                            HALVES(upload(k, sizeof k), 1, 1, KEYS, SIZE),
+                            HALVES(upload(v, sizeof v), 1, 1, KEYS, SIZE), HALVES(o, 1, 1, 1, SIZE),
                             &options));
     assert_ok(krm_stream_sync(stream));
     double small = (KEYS - 1) * exp(-14);
@@ -393,12 +393,12 @@ static void a_graph_reads_the_starts_on_each_launch(void **state)
     int32_t *starts = host_memory(3 * sizeof *starts);
     for (int i = 0; i < ROWS * SIZE; i++)
         v[i / SIZE][i % SIZE] = (_Float16)i;
-    const krm_tensor *values = TENSOR(v, 1, 1, ROWS, SIZE);
+    const krm_tensor *values = HALVES(v, 1, 1, ROWS, SIZE);
     const krm_tensor same = {v, KRM_F16, 4, values->shape, (int64_t[]){0, 0, 0, 1}};
     krm_attention_options options = {sizeof options, .query_starts = STARTS(starts, 3)};
     krm_graph *graph;
     assert_ok(krm_graph_begin(stream));
-    assert_ok(krm_attention(stream, values, &same, values, TENSOR(o, 1, 1, ROWS, SIZE), &options));
+    assert_ok(krm_attention(stream, values, &same, values, HALVES(o, 1, 1, ROWS, SIZE), &options));
     assert_ok(krm_graph_end(stream, &graph));
     for (int32_t split = 1; split < ROWS; split += 3) {
         memcpy(starts, (int32_t[]){0, split, ROWS}, 3 * sizeof *starts);
@@ -414,8 +414,8 @@ static void bad_tensors_are_refused(void **state)
 {
     (void)state;
     void *x = device_memory(16384), *y = device_memory(16384);
-    const krm_tensor *q = TENSOR(x, 1, 4, 4, 64), *o = TENSOR(y, 1, 4, 4, 64);
-    const krm_tensor *three = TENSOR(x, 1, 3, 4, 64), *wide = TENSOR(x, 1, 4, 4, 264);
+    const krm_tensor *q = HALVES(x, 1, 4, 4, 64), *o = HALVES(y, 1, 4, 4, 64);
+    const krm_tensor *three = HALVES(x, 1, 3, 4, 64), *wide = HALVES(x, 1, 4, 4, 264);
     const krm_tensor brain = {x, KRM_BF16, 4, q->shape, NULL},
                      flat = {x, KRM_F16, 3, q->shape, NULL};
     const struct {
@@ -426,11 +426,11 @@ static void bad_tensors_are_refused(void **state)
         {q, three, three, o, KRM_ERR_INVALID, "Q has 4 heads and K has 3"},
         {q, wide, wide, o, KRM_ERR_INVALID, "must agree"},
         {q, q, three, o, KRM_ERR_INVALID, "V has shape [1, 3, 4, 64]"},
-        {q, q, q, TENSOR(y, 1, 4, 5, 64), KRM_ERR_INVALID, "O has shape"},
+        {q, q, q, HALVES(y, 1, 4, 5, 64), KRM_ERR_INVALID, "O has shape"},
         {q, q, &brain, o, KRM_ERR_INVALID, "V is bf16"},
         {&flat, q, q, o, KRM_ERR_INVALID, "Q has 3 axes; give it 4,"},
         {q, q, q, q, KRM_ERR_INVALID, "O overlaps Q"},
-        {wide, wide, wide, TENSOR(y, 1, 4, 4, 264), KRM_ERR_UNSUPPORTED, "head size is 264"},
+        {wide, wide, wide, HALVES(y, 1, 4, 4, 264), KRM_ERR_UNSUPPORTED, "head size is 264"},
     };
     for (size_t i = 0; i < KRM_COUNT(cases); i++)
         assert_refused(krm_attention(stream, cases[i].q, cases[i].k, cases[i].v, cases[i].o, NULL),
@@ -442,8 +442,8 @@ static void bad_options_are_refused(void **state)
 {
     (void)state;
     void *x = device_memory(8192), *y = device_memory(8192), *z = device_memory(8192);
-    const krm_tensor *q = TENSOR(x, 1, 4, 4, 64), *o = TENSOR(y, 1, 4, 4, 64);
-    const krm_tensor *starts = STARTS(z, 3), *longer = TENSOR(x, 1, 4, 5, 64);
+    const krm_tensor *q = HALVES(x, 1, 4, 4, 64), *o = HALVES(y, 1, 4, 4, 64);
+    const krm_tensor *starts = STARTS(z, 3), *longer = HALVES(x, 1, 4, 5, 64);
     const int64_t rows[] = {1, 4, 4};
     const struct {
         krm_attention_options options;
@@ -454,12 +454,12 @@ static void bad_options_are_refused(void **state)
         {{.window = -1}, "the window is -1"},
         {{.soft_cap = -1}, "the soft cap is -1"},
         {{.soft_cap = INFINITY}, "the soft cap is inf"},
-        {{.mask = TENSOR(z, 1, 2, 4, 4)}, "broadcast"},
-        {{.mask = TENSOR(y, 1, 1, 4, 4)}, "O overlaps the mask"},
+        {{.mask = HALVES(z, 1, 2, 4, 4)}, "broadcast"},
+        {{.mask = HALVES(y, 1, 1, 4, 4)}, "O overlaps the mask"},
         {{.workspace = y, .workspace_bytes = 64}, "the workspace overlaps"},
         {{.key_starts = starts}, "set query_starts"},
         {{.query_starts = STARTS(z, 0)}, "[sequences + 1]"},
-        {{.query_starts = TENSOR(z, 1, 1, 1, 3)}, "int32"},
+        {{.query_starts = HALVES(z, 1, 1, 1, 3)}, "int32"},
         {{.query_starts = starts, .key_starts = STARTS(z, 4)}, "key_starts has shape [4]"},
         {{.log_sum_exp = &(krm_tensor){z, KRM_F16, 3, rows, NULL}}, "make it fp32"},
         {{.log_sum_exp = &(krm_tensor){z, KRM_F32, 2, rows, NULL}}, "[1, 4, 4]"},
@@ -477,8 +477,8 @@ static void bad_options_are_refused(void **state)
     krm_attention_options packed = {sizeof packed, .query_starts = starts};
     assert_refused(krm_attention(stream, q, longer, longer, o, &packed), KRM_ERR_INVALID,
                    "set key_starts");
-    const krm_tensor *two = TENSOR(x, 2, 1, 4, 64);
-    assert_refused(krm_attention(stream, two, two, two, TENSOR(y, 2, 1, 4, 64), &packed),
+    const krm_tensor *two = HALVES(x, 2, 1, 4, 64);
+    assert_refused(krm_attention(stream, two, two, two, HALVES(y, 2, 1, 4, 64), &packed),
                    KRM_ERR_INVALID, "a batch of 1");
     assert_device_works();
 }

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "tests/ops/backward_reference.h"
 #include "tests/ops/operand.h"
+#include "tests/ops/tensor.h"
 #include "tests/seeded.h"
 
 #define SEQUENCE_OUTSIDE_HEADS ((layout){{3, 1, 2, 0}, 1, 0})
@@ -357,23 +358,21 @@ static void bad_starts_stay_inside_the_tensors(void **state)
     }
 }
 
-#define TENSOR(data, ...) (&(krm_tensor){data, KRM_F16, 4, (int64_t[]){__VA_ARGS__}, NULL})
-
 static size_t workspace_at(int64_t length, krm_backward_method method)
 {
     enum { HEADS = 4, KEY_HEADS = 1, SIZE = 128 };
     size_t each = (size_t)length * HEADS * SIZE * 2, bytes;
     char *x = device_memory(4 * each);
-    const krm_tensor *q = TENSOR(x, 1, HEADS, length, SIZE),
-                     *k = TENSOR(x, 1, KEY_HEADS, length, SIZE);
+    const krm_tensor *q = HALVES(x, 1, HEADS, length, SIZE),
+                     *k = HALVES(x, 1, KEY_HEADS, length, SIZE);
     krm_attention_options options = {
         sizeof options, .causal = 1,
         .log_sum_exp = &(krm_tensor){x, KRM_F32, 3, (int64_t[]){1, HEADS, length}, NULL}};
     krm_attention_gradients gradients = {sizeof gradients,
                                          q,
-                                         TENSOR(x + each, 1, HEADS, length, SIZE),
-                                         TENSOR(x + 2 * each, 1, KEY_HEADS, length, SIZE),
-                                         TENSOR(x + 3 * each, 1, KEY_HEADS, length, SIZE),
+                                         HALVES(x + each, 1, HEADS, length, SIZE),
+                                         HALVES(x + 2 * each, 1, KEY_HEADS, length, SIZE),
+                                         HALVES(x + 3 * each, 1, KEY_HEADS, length, SIZE),
                                          .method = method};
     assert_ok(krm_attention_backward_workspace(device, q, k, k, q, &options, &gradients, &bytes));
     assert_ok(krm_free(device, x));

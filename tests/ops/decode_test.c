@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "tests/ops/decode_case.h"
+#include "tests/ops/tensor.h"
 #include "tests/seeded.h"
 
 #define LENGTHS(...)       \
@@ -136,9 +137,6 @@ static void huge_scores_do_not_overflow(void **state)
                                 .amplitude = 1e12});
 }
 
-#define VIEW(data, type, rank, ...) \
-    (&(krm_tensor){data, type, rank, (int64_t[]){__VA_ARGS__}, NULL})
-#define HEADS(data, ...) VIEW(data, KRM_F16, 4, __VA_ARGS__)
 #define CACHE(...) (&(krm_kv_cache){sizeof(krm_kv_cache), .k = __VA_ARGS__})
 #define OPTIONS(...) (&(krm_decode_options){sizeof(krm_decode_options), __VA_ARGS__})
 
@@ -152,16 +150,16 @@ static void replay_growing(bool own_workspace)
     _Float16 *v = host_memory(2 * ELEMENTS), *o = host_memory(2 * ELEMENTS);
     int32_t *length = device_memory(4);
     krm_graph *graph;
-    const krm_kv_cache *cache = CACHE(HEADS(device_memory(cache_bytes), 1, 1, STEPS * CHUNK, SIZE),
-                                      HEADS(device_memory(cache_bytes), 1, 1, STEPS * CHUNK, SIZE),
-                                      VIEW(length, KRM_I32, 1, 1));
+    const krm_kv_cache *cache = CACHE(HALVES(device_memory(cache_bytes), 1, 1, STEPS * CHUNK, SIZE),
+                                      HALVES(device_memory(cache_bytes), 1, 1, STEPS * CHUNK, SIZE),
+                                      TENSOR(length, KRM_I32, 1));
     const krm_decode_options *options =
-        OPTIONS(.new_k = HEADS(zeros, 1, 1, CHUNK, SIZE), .new_v = HEADS(v, 1, 1, CHUNK, SIZE),
+        OPTIONS(.new_k = HALVES(zeros, 1, 1, CHUNK, SIZE), .new_v = HALVES(v, 1, 1, CHUNK, SIZE),
                 .workspace = own_workspace ? device_memory(KRM_MIB(1)) : NULL,
                 .workspace_bytes = KRM_MIB(1));
     assert_ok(krm_graph_begin(stream));
     assert_ok(
-        krm_decode_attention(stream, options->new_k, cache, HEADS(o, 1, 1, CHUNK, SIZE), options));
+        krm_decode_attention(stream, options->new_k, cache, HALVES(o, 1, 1, CHUNK, SIZE), options));
     assert_ok(krm_graph_end(stream, &graph));
     for (int32_t step = 1; step <= STEPS; step++) {
         for (int i = 0; i < ELEMENTS; i++)
@@ -190,12 +188,12 @@ static void nan_in_an_fp8_cache_shows(void **state)
     (void)state;
     uint8_t codes[16] = {0x7E, 0x7F, 0xFF, 0x01, 0x80};
     _Float16 zeros[16] = {0}, *o = host_memory(sizeof zeros);
-    const krm_tensor *q = HEADS(upload(zeros, sizeof zeros), 1, 1, 1, 16);
+    const krm_tensor *q = HALVES(upload(zeros, sizeof zeros), 1, 1, 1, 16);
     assert_ok(krm_decode_attention(stream, q,
-                                   CACHE(VIEW(q->data, KRM_F8_E4M3, 4, 1, 1, 1, 16),
-                                         VIEW(upload(codes, 16), KRM_F8_E4M3, 4, 1, 1, 1, 16),
-                                         VIEW(upload(&(int32_t){1}, 4), KRM_I32, 1, 1)),
-                                   HEADS(o, 1, 1, 1, 16), NULL));
+                                   CACHE(TENSOR(q->data, KRM_F8_E4M3, 1, 1, 1, 16),
+                                         TENSOR(upload(codes, 16), KRM_F8_E4M3, 1, 1, 1, 16),
+                                         TENSOR(upload(&(int32_t){1}, 4), KRM_I32, 1)),
+                                   HALVES(o, 1, 1, 1, 16), NULL));
     assert_ok(krm_stream_sync(stream));
     assert_true(o[0] == 448 && o[3] == 0x1p-9 && o[4] == 0);
     assert_false(isfinite((float)o[1]) || isfinite((float)o[2]));
@@ -205,17 +203,17 @@ static void bad_steps_are_refused(void **state)
 {
     (void)state;
     char *x = device_memory(8192), *y = device_memory(8192), *z = device_memory(65536);
-    const krm_tensor *q = HEADS(x, 2, 4, 1, 64), *o = HEADS(y, 2, 4, 1, 64);
-    const krm_tensor *k = HEADS(z, 2, 2, 16, 64), *v = HEADS(z + 32768, 2, 2, 16, 64);
-    const krm_tensor *new = HEADS(x + 2048, 2, 2, 1, 64), *lengths = VIEW(x + 4096, KRM_I32, 1, 2);
-    const krm_tensor *bytes = VIEW(z, KRM_F8_E4M3, 4, 2, 2, 16, 64);
-    const krm_tensor *three = HEADS(z, 2, 3, 16, 64), *single = HEADS(z, 1, 2, 16, 64);
-    const krm_tensor *narrow = HEADS(z, 2, 2, 16, 20), *brain = VIEW(z, KRM_BF16, 4, 2, 2, 16, 64);
+    const krm_tensor *q = HALVES(x, 2, 4, 1, 64), *o = HALVES(y, 2, 4, 1, 64);
+    const krm_tensor *k = HALVES(z, 2, 2, 16, 64), *v = HALVES(z + 32768, 2, 2, 16, 64);
+    const krm_tensor *new = HALVES(x + 2048, 2, 2, 1, 64), *lengths = TENSOR(x + 4096, KRM_I32, 2);
+    const krm_tensor *bytes = TENSOR(z, KRM_F8_E4M3, 2, 2, 16, 64);
+    const krm_tensor *three = HALVES(z, 2, 3, 16, 64), *single = HALVES(z, 1, 2, 16, 64);
+    const krm_tensor *narrow = HALVES(z, 2, 2, 16, 20), *brain = TENSOR(z, KRM_BF16, 2, 2, 16, 64);
     const krm_tensor transposed = {z, KRM_F16, 4, k->shape, (int64_t[]){2048, 1024, 1, 16}};
     const krm_tensor repeated = {z, KRM_F16, 4, k->shape, (int64_t[]){128, 64, 0, 1}};
     const krm_kv_cache *good = CACHE(k, v, lengths);
-    const krm_rope_options odd = {sizeof odd, .frequencies = VIEW(x + 4096, KRM_F32, 1, 3)};
-    const krm_rope_options many = {sizeof many, .frequencies = VIEW(x + 4096, KRM_F32, 1, 34)};
+    const krm_rope_options odd = {sizeof odd, .frequencies = TENSOR(x + 4096, KRM_F32, 3)};
+    const krm_rope_options many = {sizeof many, .frequencies = TENSOR(x + 4096, KRM_F32, 34)};
     const struct {
         const krm_kv_cache *cache;
         const krm_decode_options *options;
@@ -224,9 +222,9 @@ static void bad_steps_are_refused(void **state)
     } cases[] = {
         {NULL, NULL, KRM_ERR_INVALID, "the cache is NULL"},
         {CACHE(k, v), NULL, KRM_ERR_INVALID, "lengths or its shape is NULL"},
-        {CACHE(k, v, VIEW(x, KRM_F32, 1, 2)), NULL, KRM_ERR_INVALID, "make it int32 [batch]"},
-        {CACHE(k, v, VIEW(x, KRM_I32, 1, 3)), NULL, KRM_ERR_INVALID, "each of 2 sequences"},
-        {CACHE(k, v, lengths, VIEW(x, KRM_I32, 2, 1, 4)), NULL, KRM_ERR_INVALID, "a row for each"},
+        {CACHE(k, v, TENSOR(x, KRM_F32, 2)), NULL, KRM_ERR_INVALID, "make it int32 [batch]"},
+        {CACHE(k, v, TENSOR(x, KRM_I32, 3)), NULL, KRM_ERR_INVALID, "each of 2 sequences"},
+        {CACHE(k, v, lengths, TENSOR(x, KRM_I32, 1, 4)), NULL, KRM_ERR_INVALID, "a row for each"},
         {CACHE(single, single, lengths), NULL, KRM_ERR_INVALID, "1 pages for 2 sequences"},
         {CACHE(three, three, lengths), NULL, KRM_ERR_INVALID, "4 heads and the cache has 3"},
         {CACHE(k, three, lengths), NULL, KRM_ERR_INVALID, "the cache's V has shape"},
@@ -235,9 +233,9 @@ static void bad_steps_are_refused(void **state)
         {CACHE(brain, brain, lengths), NULL, KRM_ERR_UNSUPPORTED, "make it fp16 like Q"},
         {CACHE(&transposed, v, lengths), NULL, KRM_ERR_UNSUPPORTED, "contiguous"},
         {CACHE(&repeated, v, lengths), NULL, KRM_ERR_UNSUPPORTED, "have stride 0"},
-        {CACHE(k, v, lengths, .k_scale = VIEW(x, KRM_F32, 1, 1)), NULL, KRM_ERR_INVALID,
+        {CACHE(k, v, lengths, .k_scale = TENSOR(x, KRM_F32, 1)), NULL, KRM_ERR_INVALID,
          "leave it NULL"},
-        {CACHE(bytes, bytes, lengths, .v_scale = VIEW(x, KRM_F32, 1, 3)), NULL, KRM_ERR_INVALID,
+        {CACHE(bytes, bytes, lengths, .v_scale = TENSOR(x, KRM_F32, 3)), NULL, KRM_ERR_INVALID,
          "each of 2 heads"},
         {CACHE(k, k, lengths), OPTIONS(.new_k = new, .new_v = new), KRM_ERR_INVALID, "overlaps"},
         {good, OPTIONS(.new_k = new), KRM_ERR_INVALID, "the new V or its shape is NULL"},
@@ -254,16 +252,16 @@ static void bad_steps_are_refused(void **state)
         assert_refused(krm_decode_attention(stream, q, cases[i].cache, o, cases[i].options),
                        cases[i].status, cases[i].words);
     assert_refused(krm_decode_attention(stream, q, good, q, NULL), KRM_ERR_INVALID, "O overlaps Q");
-    assert_refused(krm_rope_append(stream, NULL, HEADS(x, 2, 2, 1, 20), HEADS(y, 2, 2, 1, 20),
+    assert_refused(krm_rope_append(stream, NULL, HALVES(x, 2, 2, 1, 20), HALVES(y, 2, 2, 1, 20),
                                    CACHE(narrow, narrow, lengths), NULL),
                    KRM_ERR_UNSUPPORTED, "head size is 20");
-    const krm_tensor *fnuz = VIEW(z, KRM_F8_E4M3_FNUZ, 4, 2, 2, 16, 64);
+    const krm_tensor *fnuz = TENSOR(z, KRM_F8_E4M3_FNUZ, 2, 2, 16, 64);
     if (!on_chip("gfx942"))
         assert_refused(krm_decode_attention(stream, q, CACHE(fnuz, fnuz, lengths), o, NULL),
                        KRM_ERR_UNSUPPORTED, "FNUZ");
-    assert_ok(krm_decode_attention(stream, HEADS(NULL, 2, 4, 0, 64), good, HEADS(NULL, 2, 4, 0, 64),
-                                   NULL));
-    assert_ok(krm_rope_append(stream, NULL, HEADS(NULL, 2, 2, 0, 64), HEADS(NULL, 2, 2, 0, 64),
+    assert_ok(krm_decode_attention(stream, HALVES(NULL, 2, 4, 0, 64), good,
+                                   HALVES(NULL, 2, 4, 0, 64), NULL));
+    assert_ok(krm_rope_append(stream, NULL, HALVES(NULL, 2, 2, 0, 64), HALVES(NULL, 2, 2, 0, 64),
                               good, NULL));
     assert_device_works();
 }

@@ -6,13 +6,11 @@
 #include <string.h>
 
 #include "tests/fixture.h"
+#include "tests/ops/tensor.h"
 
 enum { MANY = (1 << 16) + 5, SIZE = 8, ROW_BYTES = 2 * SIZE };
 
-#define VIEW(data, type, ...)                                                                  \
-    (&(krm_tensor){data, type, sizeof((int64_t[]){__VA_ARGS__}) / 8, (int64_t[]){__VA_ARGS__}, \
-                   NULL})
-#define ROWS(data, ...) VIEW(data, KRM_F16, __VA_ARGS__, SIZE)
+#define ROWS(data, ...) HALVES(data, __VA_ARGS__, SIZE)
 
 static bool launch_only;
 
@@ -44,7 +42,7 @@ static void attention_and_its_gradients_take_a_large_batch(void **state)
     for (int i = 0; i < 4; i++)
         results[i] = (krm_tensor){zeros(MANY * ROW_BYTES), KRM_F16, 4, q->shape, NULL};
     krm_attention_options options = {sizeof options,
-                                     .log_sum_exp = VIEW(zeros(4 * MANY), KRM_F32, MANY, 1, 1)};
+                                     .log_sum_exp = TENSOR(zeros(4 * MANY), KRM_F32, MANY, 1, 1)};
     assert_ok(krm_attention(stream, q, q, v, &results[0], &options));
     assert_same_rows(results[0].data, v->data, MANY);
     krm_attention_gradients gradients = {sizeof gradients, v, &results[1], &results[2],
@@ -64,7 +62,7 @@ static void attention_takes_many_packed_sequences(void **state)
     void *v = distinct_rows(COUNT), *o = zeros(COUNT * ROW_BYTES);
     const krm_tensor *q = ROWS(zeros(COUNT * ROW_BYTES), 1, 1, COUNT);
     krm_attention_options options = {sizeof options,
-                                     .query_starts = VIEW(starts, KRM_I32, MANY + 1)};
+                                     .query_starts = TENSOR(starts, KRM_I32, MANY + 1)};
     assert_ok(krm_attention(stream, q, q, ROWS(v, 1, 1, COUNT), ROWS(o, 1, 1, COUNT), &options));
     assert_same_rows(o, v, COUNT);
 }
@@ -80,7 +78,7 @@ static krm_kv_cache *first_tokens(krm_kv_cache *cache, int64_t batch)
     first_tokens(&(krm_kv_cache){sizeof(krm_kv_cache),                                        \
                                  ROWS(zeros((batch) * (heads) * ROW_BYTES), batch, heads, 1), \
                                  ROWS(zeros((batch) * (heads) * ROW_BYTES), batch, heads, 1), \
-                                 .lengths = VIEW(zeros(4 * (batch)), KRM_I32, batch)},        \
+                                 .lengths = TENSOR(zeros(4 * (batch)), KRM_I32, batch)},      \
                  batch)
 
 static void decoding_takes_a_large_batch(void **state)

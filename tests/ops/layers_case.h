@@ -2,10 +2,7 @@
 #pragma once
 
 #include "tests/ops/operand.h"
-
-#define TENSOR(data, type, ...)                                                    \
-    (&(krm_tensor){data, type, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), \
-                   (int64_t[]){__VA_ARGS__}, NULL})
+#include "tests/ops/tensor.h"
 
 /* Visits each index of a shape. */
 #define EACH_INDEX(at, shape)                                                                 \

@@ -4,10 +4,7 @@
 #include <kermes/ops.h>
 
 #include "tests/fixture.h"
-
-#define VIEW(data, ...)                                                                           \
-    (&(krm_tensor){data, KRM_F16, sizeof((int64_t[]){__VA_ARGS__}) / 8, (int64_t[]){__VA_ARGS__}, \
-                   NULL})
+#include "tests/ops/tensor.h"
 
 static void launches(void **state)
 {
@@ -56,12 +53,12 @@ static void tensors(void **state)
     char *in = device_memory(1 << 20), *out = device_memory(1 << 20);
     const int64_t too_long = 1ll << 31;
     assert_refused(
-        krm_gemm(stream, VIEW(in, 1, too_long), VIEW(in, too_long, 1), VIEW(out, 1, 1), NULL),
+        krm_gemm(stream, HALVES(in, 1, too_long), HALVES(in, too_long, 1), HALVES(out, 1, 1), NULL),
         KRM_ERR_INVALID, "2^31");
-    assert_refused(krm_softmax(stream, VIEW(in, 1, 1, 1, 1, 1), VIEW(out, 1, 1, 1, 1, 1), NULL),
+    assert_refused(krm_softmax(stream, HALVES(in, 1, 1, 1, 1, 1), HALVES(out, 1, 1, 1, 1, 1), NULL),
                    KRM_ERR_INVALID, "axes");
-    const krm_tensor *wide = VIEW(in, 1, 1, 1, 257);
-    assert_refused(krm_attention(stream, wide, wide, wide, VIEW(out, 1, 1, 1, 257), NULL),
+    const krm_tensor *wide = HALVES(in, 1, 1, 1, 257);
+    assert_refused(krm_attention(stream, wide, wide, wide, HALVES(out, 1, 1, 1, 257), NULL),
                    KRM_ERR_UNSUPPORTED, "256");
 }
 

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <kermes/kermes.h>
 
-#include "tools/json_text.h"
+#include "tools/json_members.h"
 #include "tools/sysfs.h"
 
 #define AMDGPU_MODULE "/sys/module/amdgpu"

@@ -6,7 +6,7 @@
 
 static json_int_t firmware_of(const json_t *gpu, const char *name)
 {
-    return json_integer_value(json_object_get(json_object_get(gpu, "firmware"), name));
+    return number_at(json_object_get(gpu, "firmware"), name);
 }
 
 /* Source: Linux 7.0's gfx_v11_0_sw_init and gfx_v12_0_sw_init. */

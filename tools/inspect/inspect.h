@@ -3,10 +3,9 @@
  */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/effects_note.h"
 #include "loader/internal.h"
+#include "tools/json_members.h"
 
 typedef struct inspect_options {
     const krm_chip *chip; /* NULL for the first that each object suits */
@@ -50,14 +49,3 @@ void inspect_print(const json_t *description);
 
 json_t *inspect_string(const char *text, size_t size);
 json_t *inspect_from_msgpack(const msgpack_object *object);
-
-static inline const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static inline json_int_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}

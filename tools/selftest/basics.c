@@ -44,7 +44,8 @@ void climb_fence(void)
         rung_fail("the GPU's clock went back by %jd ns", (intmax_t)-between);
 }
 
-/* Up, within the device and down, at odd addresses, and with a fill on either side. */
+/* Up, within the device and down, at odd addresses, between bytes that must stay as they were
+ * filled. */
 static void copy_through(size_t bytes)
 {
     size_t words = bytes / 4 + 4;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/json_text.h"
+#include "tools/json_members.h"
 #include "tools/selftest/attempt.h"
 #include "tools/selftest/selftest.h"
 #include "vgpu/run.h"
@@ -181,7 +181,7 @@ static void climb_rung(ascent *up, const rung *which)
 void climb_every_path(selftest *test, const json_t *gpu)
 {
     bool measured = false;
-    int index = (int)json_integer_value(json_object_get(gpu, "index"));
+    int index = (int)number_at(gpu, "index");
     for (const struct route *route = routes; route < routes + KRM_COUNT(routes); route++) {
         const json_t *path = json_object_get(json_object_get(gpu, "paths"), route->path);
         const char *packets = *route->packets ? route->packets : text_at(path, "packets");

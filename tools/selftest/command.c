@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/names.h"
 #include "kernels/gemm/tuning_file.h"
 #include "tools/commands.h"
 #include "tools/output.h"
@@ -13,7 +14,6 @@
 #include "tools/selftest/selftest.h"
 
 #define DEFAULT_REPORT "kermes-selftest.json"
-#define SEPARATORS ", "
 /* The report is also a file for `krm sim --time-constants`, whose version this is. */
 #define REPORT_VERSION 1
 
@@ -34,18 +34,16 @@ static const char usage[] =
 
 bool list_has(const char *list, const char *name)
 {
-    for (size_t length; *(list += strspn(list, SEPARATORS)); list += length) {
-        length = strcspn(list, SEPARATORS);
-        if (length == strlen(name) && !strncmp(list, name, length))
+    for (size_t length; (length = krm_next_name(&list)); list += length)
+        if (krm_is_name(name, list, length))
             return true;
-    }
     return false;
 }
 
 static const rung *find_rung(const char *name, size_t length)
 {
     for (const rung *each = ladder; each < ladder + ladder_height; each++)
-        if (length == strlen(each->name) && !strncmp(name, each->name, length))
+        if (krm_is_name(each->name, name, length))
             return each;
     warnx("there is no rung \"%.*s\"; `krm selftest --list` prints them", (int)length, name);
     return NULL;
@@ -53,8 +51,8 @@ static const rung *find_rung(const char *name, size_t length)
 
 static bool are_rungs(const char *list)
 {
-    for (size_t length; *(list += strspn(list, SEPARATORS)); list += length)
-        if (!find_rung(list, length = strcspn(list, SEPARATORS)))
+    for (size_t length; (length = krm_next_name(&list)); list += length)
+        if (!find_rung(list, length))
             return false;
     return true;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/json_text.h"
+#include "tools/json_members.h"
 #include "tools/output.h"
 #include "tools/selftest/selftest.h"
 
@@ -79,8 +79,8 @@ static void print_advice(const json_t *run)
     bool mended = true;
     json_array_foreach (json_object_get(run, "rungs"), i, outcome)
         mended &= !*text_at(outcome, "assumption") || *text_at(outcome, "workaround");
-    printf("GPU %d with KRM_PATH=%s%s", (int)json_integer_value(json_object_get(run, "gpu")),
-           text_at(run, "path"), !strcmp(text_at(run, "packets"), "aql") ? " KRM_PACKETS=aql" : "");
+    printf("GPU %d with KRM_PATH=%s%s", (int)number_at(run, "gpu"), text_at(run, "path"),
+           !strcmp(text_at(run, "packets"), "aql") ? " KRM_PACKETS=aql" : "");
     if (!mended)
         puts(" has a failure that no workaround mends.");
     else if (*text_at(run, "workarounds"))

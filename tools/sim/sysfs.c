@@ -211,9 +211,8 @@ static void write_pci_device(tree *out, uint32_t gpu)
 /* The host's PCI devices stay in view, but for its GPUs. */
 static void link_host_devices(tree *out)
 {
-    glob_t found = {0};
+    glob_t found = sysfs_list(SYSFS_PCI_DEVICES, "*");
     enter(out, "/sys/bus/pci/devices");
-    glob("/sys/bus/pci/devices/*", 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *device = found.gl_pathv[i];
         char target[PATH_MAX];
