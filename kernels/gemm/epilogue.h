@@ -7,7 +7,9 @@
 
 #include "kernels/gemm/operands.h"
 
+#ifndef EPILOGUE_RUN
 #define EPILOGUE_RUN 8
+#endif
 #define EPILOGUE_VECTOR(type) type __attribute__((ext_vector_type(EPILOGUE_RUN)))
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define EPILOGUE_EACH(i, count) \
@@ -179,12 +181,11 @@ KRM_DEVICE epilogue_run apply_terms(const gemm_epilogue *e, uint32_t types, epil
     return run;
 }
 
-/* Takes the first `width` sums of `run`, a constant, which start at `at` in the product. Those
- * outside it are dropped. For a gate, `width` and `at.n` must be even. If C is int32, `run` holds
- * the bits of integers. */
-KRM_DEVICE void finish_run(const gemm_epilogue *e, epilogue_place at, epilogue_run run,
-                           uint32_t width)
+/* Takes sums that start at `at` in the product. Those outside it are dropped. For a gate, `at.n`
+ * must be even. If C is int32, `run` holds the bits of integers. */
+KRM_DEVICE void finish_run(const gemm_epilogue *e, epilogue_place at, epilogue_run run)
 {
+    const uint32_t width = EPILOGUE_RUN;
     if (at.m >= e->m || at.n >= e->n)
         return;
     epilogue_extent extent = {width, e->n - at.n < width ? e->n - at.n : width};

@@ -19,5 +19,5 @@ KRM_KERNEL(GEMM_REDUCE_THREADS) gemm_reduce(gemm_reduce_arguments arguments)
     add_partials(partials_of(tiling, tile, 1u << shift), within, 0, 1, 4, arguments.integers, &sum);
     if (arguments.integers)
         sum = run_of_integers(&arguments.epilogue, sum);
-    finish_run(&arguments.epilogue, at, sum, EPILOGUE_RUN);
+    finish_run(&arguments.epilogue, at, sum);
 }

@@ -65,8 +65,7 @@ KRM_DEVICE void write_strided(const sums *c, const gemm_epilogue *e, position co
             epilogue_place at = {{krm_block_index(2), krm_block_index(1)},
                                  corner.m + within.m + i * ROWS,
                                  krm_opaque(corner.n + within.n)};
-            finish_run(e, at, ELEMENT == KRM_ELEMENT_I8 ? run_of_integers(e, run) : run,
-                       EPILOGUE_RUN);
+            finish_run(e, at, ELEMENT == KRM_ELEMENT_I8 ? run_of_integers(e, run) : run);
         }
         krm_wave_barrier();
     }

@@ -2,6 +2,8 @@
  * their sums meet in LDS in a fixed order, so the bits are the same on every run. */
 #pragma once
 
+#define EPILOGUE_RUN 2 /* the neighbours that a thread finishes */
+
 #include "kernels/arguments.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/skinny/arguments.h"
@@ -122,17 +124,15 @@ KRM_DEVICE void finish_block(const skinny_arguments *arguments, skinny_block blo
         if (column > last)
             continue;
         uint32_t next_row = krm_min(row + down, block.rows - 1);
-        epilogue_run run = {};
-        KRM_VECTOR(float, 2) sums = {}, squares = {};
-        KRM_VECTOR(uint32_t, 2) integer_sums = {};
+        epilogue_run sums = {}, squares = {};
+        epilogue_words integer_sums = {};
 #pragma clang loop unroll_count(2)
         for (uint32_t slice = 0; slice < slices; slice++) {
-            KRM_VECTOR(float, 2)
-            pair = {
+            epilogue_run pair = {
                 *partial_sum(arguments, block, slice, row, column),
                 *partial_sum(arguments, block, slice, next_row, krm_min(column + across, last))};
             sums += pair;
-            integer_sums += (KRM_VECTOR(uint32_t, 2))pair;
+            integer_sums += (epilogue_words)pair;
         }
         if (normalises) {
 #pragma clang loop unroll(disable)
@@ -145,10 +145,10 @@ KRM_DEVICE void finish_block(const skinny_arguments *arguments, skinny_block blo
             sums.x *= __builtin_amdgcn_rsqf(squares.x);
             sums.y *= __builtin_amdgcn_rsqf(squares.y);
         }
-        run.lo.lo = integers ? (KRM_VECTOR(float, 2))integer_sums : sums;
+        epilogue_run run = integers ? (epilogue_run)integer_sums : sums;
         uint32_t m = block.m + row, n = block.n + column;
         epilogue_place at = {{krm_block_index(2), krm_block_index(1)}, down ? n : m, down ? m : n};
         finish_run(&arguments->epilogue, at,
-                   integers ? run_of_integers(&arguments->epilogue, run) : run, 2);
+                   integers ? run_of_integers(&arguments->epilogue, run) : run);
     }
 }

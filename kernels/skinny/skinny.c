@@ -284,14 +284,15 @@ static void offer_others(const gemm_problem *p, const product *s, geometry best,
             offer_other(offers, s, g, best);
 }
 
-/* A quarter of the CUs can take all that memory delivers, and then no kernel is faster. With fewer
- * blocks, one CU's rate decides whether tiles that split K between blocks do better. */
+/* With enough blocks to take all that memory delivers, no kernel is faster. With fewer, one CU's
+ * rate decides whether tiles that split K between blocks do better. */
 static float estimate_ns(const gemm_problem *p, const product *s, geometry g)
 {
     const float cu_bytes_per_ns = 50;
     if (s->m > (g.matrix ? SKINNY_MATRIX_ROWS(true) : 2 * VECTOR_ROWS))
         return INFINITY;
-    if (load_log2(p, s, g) >= -2)
+    float blocks = (float)block_count(s, g) * (float)p->batch[0] * (float)p->batch[1];
+    if (blocks * cu_bytes_per_ns >= krm_gemm_chip(p->info)->bytes_per_ns)
         return 0;
     return (float)(krm_bytes_in(s->w_type, p->k) << g.columns_log2) / cu_bytes_per_ns;
 }
