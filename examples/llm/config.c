@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define MAX_LENGTH (1 << 24)
+#define MAX_NUMBER 1e15 /* a float holds the product of any two */
 #define REQUIRED 0
 
 json_t *read_json(const char *folder, const char *name, bool optional)
@@ -36,8 +37,8 @@ static double number(const json_t *object, const char *key, double otherwise)
 {
     const json_t *given = field(object, key);
     double value = given ? json_number_value(given) : otherwise;
-    if (!(value > 0))
-        die("config.json needs a positive number for %s", key);
+    if (!(value >= 1 / MAX_NUMBER && value <= MAX_NUMBER))
+        die("config.json needs a number from %g to %g for %s", 1 / MAX_NUMBER, MAX_NUMBER, key);
     return value;
 }
 

@@ -320,6 +320,8 @@ def test_unsupported_models_are_refused_by_name(llm, folder):
         ({"model_type": None}, "a string for model_type"),
         ({"mlp_bias": "true"}, "true or false for mlp_bias"),
         ({"hidden_size": None}, "hidden_size"),
+        ({"rms_norm_eps": 1e39}, "to 1e+15 for rms_norm_eps"),
+        ({"rope_scaling": {"rope_type": "linear", "factor": 1e-40}}, "from 1e-15"),
         ({"vocab_size": 1 << 40}, "vocab_size"),
         ({"num_key_value_heads": 3}, "num_key_value_heads"),
         ({"num_hidden_layers": 1 << 24}, "lacks model.layers.2.input_layernorm.weight"),

@@ -143,6 +143,7 @@ def models(_: Path) -> Iterator[bytes]:
     cases: list[tuple[str, dict[str, object], list[str]]] = [
         ("llama", {"rope_scaling": llama3, "rms_norm_eps": 1e-5}, ['{"eos_token_id": [1, 2]}', ""]),
         ("mistral", {"sliding_window": 16, "rope_theta": 1e6, "eos_token_id": 2}, ["", index]),
+        ("llama", {"rms_norm_eps": 1e39}, ["", ""]),
         ("qwen2", {"rope_parameters": {"type": "linear", "factor": 2}}, ["", ""]),
         ("llama", {"tie_word_embeddings": True, "mlp_bias": True, "hidden_act": "silu"}, ["", ""]),
     ]
